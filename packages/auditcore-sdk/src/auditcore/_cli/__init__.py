@@ -1,0 +1,1 @@
+"""The `auditcore` command: arguments in, exit code out."""

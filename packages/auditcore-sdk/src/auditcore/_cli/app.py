@@ -1,0 +1,62 @@
+"""The table of commands, and the one place where errors become exit codes."""
+
+import sys
+import warnings
+from importlib import import_module
+from pathlib import Path
+
+import typer
+
+from auditcore._model.errors import AuditError, AuditWarning
+from auditcore._report.text import printable
+
+# Each module has a `commands` group, and imports what a command needs inside that command.
+_MODULES = ("runs", "rank", "report", "lint", "regress", "gate", "log", "operations")
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        name="auditcore",
+        help="Record what an agent relied on; lint, gate, explain and diff what it does.\n\n"
+        "Exit 0: fine. 1: a finding that fails the check. 2: unusable input.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(_options)
+    for name in _MODULES:
+        if not (Path(__file__).parent / f"{name}.py").exists():  # WIP
+            continue
+        app.add_typer(import_module(f"auditcore._cli.{name}").commands)
+    return app
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"auditcore {version('auditcore-sdk')}")
+        raise typer.Exit
+
+
+def _options(
+    version: bool = typer.Option(False, "--version", callback=_print_version, help="Print the version."),
+) -> None:
+    pass
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run one command. It always ends in SystemExit."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", AuditWarning)
+        warnings.showwarning = lambda message, *_: _complain(f"warning: {message}")
+        try:
+            build()(arguments, prog_name="auditcore")
+        except AuditError as error:
+            _complain(str(error))
+            sys.exit(2)
+
+
+def _complain(message: str) -> None:
+    print(f"auditcore: {printable(message, multiline=True)}", file=sys.stderr)

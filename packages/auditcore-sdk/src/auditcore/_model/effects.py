@@ -1,0 +1,57 @@
+"""Whether a tool reads or writes: by its decorator, else by the user's globs, else by its verb."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+from auditcore._model.settings import settings
+from auditcore._model.trace import Effect, Step
+
+READ_VERBS = frozenset(
+    """browse calculate check compute count describe fetch find get glob grep inspect list load look lookup
+    query read retrieve search show think view""".split()  # noqa: SIM905
+)
+WRITE_VERBS = frozenset(
+    """add append apply approve assign book buy cancel charge close commit create delete deploy drop edit
+    exchange insert issue merge modify move pay place post publish purchase push put refund remove rename
+    reply reserve return save schedule sell send set submit transfer update upload upsert write""".split()  # noqa: SIM905
+)
+_CONJUNCTIONS = frozenset({"and", "or", "then"})
+
+
+class Effects:
+    """Classifies tools. The globs given here, as from a suite, come before those in the settings."""
+
+    def __init__(self, reads: Sequence[str] = (), writes: Sequence[str] = ()) -> None:
+        configured = settings()
+        self._globs: list[tuple[Effect, Sequence[str]]] = [
+            ("write", writes),
+            ("read", reads),
+            ("write", configured.writes),
+            ("read", configured.reads),
+        ]
+
+    def of(self, step: Step) -> Effect | None:
+        if step.effect or step.kind != "tool_call":
+            return step.effect
+        return self.of_tool(step.name or "")
+
+    def of_tool(self, name: str) -> Effect | None:
+        for effect, globs in self._globs:
+            if any(fnmatchcase(name.lower(), glob.lower()) for glob in globs):
+                return effect
+        return _by_verb(name)
+
+
+@lru_cache(maxsize=4096)
+def _by_verb(name: str) -> Effect | None:
+    """The first verb decides (`get_refund` reads), unless a write is joined to it (`get_or_create`)."""
+    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+    effect: Effect | None = None
+    for before, word in zip(["", *words], words, strict=False):
+        if word in WRITE_VERBS and (effect is None or before in _CONJUNCTIONS):
+            return "write"
+        if word in READ_VERBS:
+            effect = "read"
+    return effect

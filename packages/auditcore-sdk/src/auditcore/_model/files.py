@@ -1,0 +1,49 @@
+"""Users' files, read within the size limit and written whole or not at all."""
+
+import os
+from pathlib import Path
+
+from auditcore._model.errors import InputError
+from auditcore._model.settings import StrPath, settings
+
+
+def read_bytes(path: StrPath) -> bytes:
+    limit = settings().max_file_bytes
+    try:
+        with Path(path).open("rb") as file:
+            size = os.fstat(file.fileno()).st_size
+            # A pipe reports no size, so it is read up to the limit.
+            data = b"" if size > limit else file.read(size or limit + 1)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    if max(size, len(data)) > limit:
+        raise InputError(f"{path}: larger than the limit of {limit:,} bytes (the max_file_bytes setting)")
+    return data
+
+
+def read_text(path: StrPath) -> str:
+    try:
+        text = read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text (byte {error.start}); save it as UTF-8") from error
+    if not text or text.isspace():
+        raise InputError(f"{path}: the file is empty")
+    return text
+
+
+def write_file(path: StrPath, content: str | bytes) -> None:
+    data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
+    try:
+        if Path(path).exists() and not Path(path).is_file():
+            Path(path).write_bytes(data)
+            return
+        target = Path(path).resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
+        try:
+            draft.write_bytes(data)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"{path}: cannot write: {error.strerror}") from error

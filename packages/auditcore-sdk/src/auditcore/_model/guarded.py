@@ -1,0 +1,87 @@
+"""What the log knows about a guarded write: its evidence, verdict, review, outcome and undo."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+ReviewState = Literal["pending", "approved", "executed", "rejected", "expired", "withdrawn", "superseded"]
+ActionState = Literal["committed", "no_effect", "in_doubt", "undone", "undo_failed", "undo_in_doubt"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evidence:
+    """One fact that a write rests on: what the agent saw, and what the gate found."""
+
+    name: str
+    resource: str
+    tool: str
+    is_check: bool = False
+    """A check is read by the gate alone, so nothing was `seen`."""
+    seen: Any = None
+    seen_at: float | None = None
+    live: Any = None
+    live_at: float | None = None
+    """None when the gate did not, or could not, read it again."""
+    changed: bool | None = None
+    read_event: int | None = None
+    """The place in the log of the read that gave `seen`. It may belong to an earlier run."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Review:
+    """A request for a person's decision on one action."""
+
+    id: str
+    action_id: str
+    state: ReviewState
+    purpose: Literal["act", "undo"]
+    """`undo`: the action no longer holds and has no `undo`, so a person must reverse it."""
+    tool: str
+    arguments: Any
+    reason: str
+    evidence: tuple[Evidence, ...]
+    run: str
+    conversation: str | None
+    labels: dict[str, str]
+    asked_at: float
+    expires_at: float | None = None
+    decided_by: str | None = None
+    decided_at: float | None = None
+    decided_with_key: str | None = None
+    note: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Development:
+    """An outcome, a correction of it, or a stage of an undo."""
+
+    kind: str
+    at: float
+    by: str | None = None
+    detail: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class GuardedCall:
+    """The story of one call that went through the gate."""
+
+    action_id: str | None
+    tool: str
+    arguments: Any
+    resource: str | None
+    at: float
+    decision: Literal["allowed", "blocked", "held", "duplicate", "undone"]
+    """What the gate decided. In shadow mode the write ran all the same."""
+    verdict: str | None
+    """A `FixAction` value. None when no policy was reached, as for a duplicate."""
+    reason: str
+    shadow: bool = False
+    cost: Any = None
+    policy: str | None = None
+    policy_digest: str | None = None
+    evidence: tuple[Evidence, ...] = ()
+    review: Review | None = None
+    state: ActionState | None = None
+    """Where the action stands today. None when this call did not run the body."""
+    result: Any = None
+    developments: tuple[Development, ...] = field(default=())
+    erased: bool = False

@@ -1,0 +1,190 @@
+"""Decision records: one action, with the data, the model and the harness behind it."""
+
+import hashlib
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from enum import StrEnum
+from typing import Any, Self
+
+from auditcore._model.values import canonical_json, decode, encode
+
+
+def digest_of(tree: Any) -> str:
+    return hashlib.sha256(canonical_json(tree)).hexdigest()
+
+
+@dataclass
+class Action:
+    """Something that an agent does to the world."""
+
+    type: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    cost: Any = 0.0
+    _: KW_ONLY
+    id: str | None = field(default=None, compare=False)
+    """Set by the gate: an idempotency key for the outside system."""
+    labels: Mapping[str, str] = field(default_factory=dict, compare=False)
+
+
+@dataclass
+class DependencySnapshot:
+    """The state that a decision relied on, and when it was read (epoch seconds)."""
+
+    state: dict[str, Any] = field(default_factory=dict)
+    captured_at: float | None = None
+
+
+@dataclass
+class Report:
+    """One auditor's finding on one stage: data, model or harness."""
+
+    stage: str
+    name: str
+    score: float
+    flag: str = "ok"
+    reason: str = ""
+    evidence: dict[str, Any] = field(default_factory=dict)
+
+    def digest(self) -> str:
+        return digest_of(encode(self))
+
+
+@dataclass
+class CompoundReport:
+    """Several auditors' reports side by side. It never drives the gate."""
+
+    reports: list[Report] = field(default_factory=list)
+    uncalibrated_score: float | None = None
+
+    @classmethod
+    def of(cls, reports: Iterable[Report | None], *, score: bool = True) -> Self:
+        present = [report for report in reports if report is not None]
+        return cls(present, max((report.score for report in present), default=None) if score else None)
+
+    def by_stage(self) -> dict[str, Report]:
+        return {report.stage: report for report in self.reports}
+
+    def digest(self) -> str:
+        return digest_of(encode(self))
+
+
+@dataclass
+class DataSpan:
+    inputs: dict[str, Any] = field(default_factory=dict)
+    retrieved: list[Any] = field(default_factory=list)
+    snapshot: DependencySnapshot = field(default_factory=DependencySnapshot)
+    report: Report | None = None
+
+
+@dataclass
+class ModelSpan:
+    model_id: str = ""
+    decision_basis: str = ""
+    output: Any = None
+    report: Report | None = None
+
+
+@dataclass
+class HarnessSpan:
+    """The action taken. `action_type` is empty when there was none."""
+
+    action_type: str = ""
+    arguments: dict[str, Any] = field(default_factory=dict)
+    cost: Any = 0.0
+    report: Report | None = None
+
+
+@dataclass
+class DecisionRecord:
+    action_type: str
+    data: DataSpan = field(default_factory=DataSpan)
+    model: ModelSpan = field(default_factory=ModelSpan)
+    harness: HarnessSpan = field(default_factory=HarnessSpan)
+    compound: CompoundReport | None = None
+    decided_at: float = field(default_factory=time.time)
+    prev_digest: str | None = None
+    record_id: str = ""
+    _: KW_ONLY
+    earlier_actions: list[Action] = field(default_factory=list)
+    """Actions that a later `act` replaced."""
+    error: str | None = None
+    """The exception that ended the `audit` block."""
+    signed: bool = field(default=False, compare=False)
+    """Whether it stands in a log under a signature."""
+    _conceal: Callable[[Any], Any] = field(default=encode, compare=False, repr=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The record as it is stored: JSON-ready, and redacted if it came from `audit`."""
+        return {**self._body(), "record_id": self.record_id}
+
+    def digest(self) -> str:
+        return digest_of(self._body())
+
+    def _body(self) -> dict[str, Any]:
+        body = {
+            "action_type": self.action_type,
+            "data": {**vars(self.data), "snapshot": vars(self.data.snapshot)},
+            "model": vars(self.model),
+            "harness": vars(self.harness),
+            "compound": self.compound,
+            "decided_at": self.decided_at,
+            "prev_digest": self.prev_digest,
+        }
+        if self.earlier_actions:
+            body["earlier_actions"] = [[act.type, act.arguments, act.cost] for act in self.earlier_actions]
+        if self.error is not None:
+            body["error"] = self.error
+        concealed: dict[str, Any] = self._conceal(body)
+        return concealed
+
+
+def seal(record: DecisionRecord, prev_digest: str | None) -> dict[str, Any]:
+    """Link a record to the one before it, give it its id, and return its stored form."""
+    record.prev_digest = prev_digest
+    body = record._body()
+    record.record_id = body["record_id"] = digest_of(body)
+    return body
+
+
+def record_from(stored: Mapping[str, Any], *, signed: bool) -> DecisionRecord:
+    """The inverse of `to_dict`. Unsigned records are auditable's, whose values carry no type tags."""
+    fields = decode(dict(stored)) if signed else stored
+
+    def span(name: str) -> dict[str, Any]:
+        report = fields[name].get("report")
+        return {**fields[name], "report": report and Report(**report)}
+
+    data, compound = span("data"), fields.get("compound")
+    return DecisionRecord(
+        fields["action_type"],
+        DataSpan(**{**data, "snapshot": DependencySnapshot(**data["snapshot"])}),
+        ModelSpan(**span("model")),
+        HarnessSpan(**span("harness")),
+        compound
+        and CompoundReport([Report(**r) for r in compound["reports"]], compound["uncalibrated_score"]),
+        fields["decided_at"],
+        fields["prev_digest"],
+        fields["record_id"],
+        earlier_actions=[Action(*act) for act in fields.get("earlier_actions", ())],
+        error=fields.get("error"),
+        signed=signed,
+    )
+
+
+class FixAction(StrEnum):
+    ALLOW = "allow"
+    ROLLBACK = "rollback"
+    BLOCK = "block"
+    HUMAN_REVIEW = "human_review"
+
+
+@dataclass
+class Verdict:
+    """Whether a recorded decision still holds, and what to do about it."""
+
+    action: FixAction
+    justified: bool
+    reason: str
+    record_id: str = ""
+    _subject: Action | None = field(default=None, compare=False, repr=False, kw_only=True)

@@ -1,0 +1,176 @@
+"""Settings: `configure(...)` wins over the environment, which wins over `[tool.auditcore]`."""
+
+import os
+import tomllib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+
+from auditcore._model.errors import InputError, suggestion
+from auditcore._model.guarded import Review
+
+StrPath = str | os.PathLike[str]
+
+
+class Options(TypedDict, total=False):
+    store: StrPath | None
+    key: StrPath | None
+    trust: StrPath | None
+    secret: StrPath | None
+    shadow: bool | None
+    reads: Sequence[str] | None
+    writes: Sequence[str] | None
+    redact: Sequence[str] | None
+    redact_exempt: Sequence[str] | None
+    lock_timeout: float | None
+    read_timeout: float | None
+    max_file_bytes: int | None
+    max_steps: int | None
+    max_depth: int | None
+    max_value_bytes: int | None
+    on_review: Callable[[Review], object] | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    store: str = ".auditcore/log.db"
+    key: str | None = None
+    trust: str | None = None
+    secret: str | None = None
+    shadow: bool = False
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    redact: tuple[str, ...] = ()
+    redact_exempt: tuple[str, ...] = ()
+    lock_timeout: float = 30.0
+    read_timeout: float = 30.0
+    max_file_bytes: int = 2**30
+    max_steps: int = 1_000_000
+    max_depth: int = 200
+    max_value_bytes: int = 2**20
+    on_review: Callable[[Review], object] | None = None
+    lint: Mapping[str, Any] = field(default_factory=dict)
+
+
+def is_postgres(location: str) -> bool:
+    return location.lower().startswith(("postgresql://", "postgres://"))
+
+
+def _location(value: Any, folder: Path) -> str:
+    text = os.fspath(value)
+    if "://" in text and not is_postgres(text):
+        raise ValueError("expected a path or a postgresql:// URL")
+    return text if is_postgres(text) else str(folder / Path(text).expanduser())
+
+
+_FLAGS = {
+    "1": True,
+    "true": True,
+    "yes": True,
+    "on": True,
+    "0": False,
+    "false": False,
+    "no": False,
+    "off": False,
+}
+
+
+def _flag(value: Any, _: Path) -> bool:
+    if (flag := _FLAGS.get(str(value).strip().lower())) is None:
+        raise ValueError("expected true or false")
+    return flag
+
+
+def _names(value: Any, _: Path) -> tuple[str, ...]:
+    names = (value,) if isinstance(value, str) else tuple(value)
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError("expected a list of strings")
+    return names
+
+
+def _positive(kind: Callable[[Any], float]) -> Callable[[Any, Path], float]:
+    def parse(value: Any, _: Path) -> float:
+        if not 0 < (number := kind(value)) < float("inf"):
+            raise ValueError("expected a number above zero")
+        return number
+
+    return parse
+
+
+def _function(value: Any, _: Path) -> Any:
+    if not callable(value):
+        raise ValueError("expected a function, passed to auditcore.configure()")
+    return value
+
+
+_PARSERS: dict[str, Callable[[Any, Path], Any]] = {
+    **dict.fromkeys(("store", "key", "trust", "secret"), _location),
+    **dict.fromkeys(("reads", "writes", "redact", "redact_exempt"), _names),
+    **dict.fromkeys(("lock_timeout", "read_timeout"), _positive(float)),
+    **dict.fromkeys(("max_file_bytes", "max_steps", "max_depth", "max_value_bytes"), _positive(int)),
+    "shadow": _flag,
+    "on_review": _function,
+    "lint": lambda value, _: dict(value),
+}
+_VARIABLES = {name: f"AUDITCORE_{name.upper()}" for name in ("store", "key", "trust", "secret", "shadow")}
+
+_configured: dict[str, Any] = {}
+_resolved: tuple[list[str | None], Settings] | None = None
+
+
+def configure(**options: Unpack[Options]) -> None:
+    """Set options for this process. `None` gives an option back to the environment and pyproject.toml."""
+    global _resolved
+    _configured.update(_parse(options, Path.cwd(), "configure()"))
+    for name, value in options.items():
+        if value is None:
+            _configured.pop(name, None)
+    _resolved = None
+
+
+def reset() -> None:
+    """Forget `configure` and the folder that relative paths were resolved in."""
+    _configured.clear()
+    configure()
+
+
+def settings() -> Settings:
+    """The settings in force. Paths are fixed at first use, so that a `chdir` cannot lose the gate's memory."""
+    global _resolved
+    environment = [os.environ.get(variable) for variable in _VARIABLES.values()]
+    resolved = _resolved
+    if resolved is None or resolved[0] != environment:
+        here = Path.cwd()
+        variables = {name: value or None for name, value in zip(_VARIABLES, environment, strict=True)}
+        chosen = _from_pyproject(here) | _parse(variables, here, "the environment") | _configured
+        resolved = _resolved = environment, replace(Settings(store=str(here / Settings.store)), **chosen)
+    return resolved[1]
+
+
+def _from_pyproject(start: Path) -> dict[str, Any]:
+    for folder in (start, *start.parents):
+        path = folder / "pyproject.toml"
+        if not os.access(path, os.R_OK):
+            continue
+        try:
+            table = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("auditcore")
+        except (OSError, ValueError) as error:
+            raise InputError(f"{path}: {error}") from error
+        if table is not None:
+            return _parse(table, folder, f"{path}: [tool.auditcore]")
+    return {}
+
+
+def _parse(options: Mapping[str, Any], folder: Path, where: str) -> dict[str, Any]:
+    parsed = {}
+    for spelt, value in options.items():
+        name = spelt.replace("-", "_")
+        if name not in _PARSERS:
+            raise InputError(f"{where}: unknown setting {spelt!r}; {suggestion(name, _PARSERS)}")
+        if value is not None:
+            try:
+                parsed[name] = _PARSERS[name](value, folder)
+            except (TypeError, ValueError, OverflowError) as error:
+                raise InputError(f"{where}: {spelt}: {error}") from error
+    return parsed

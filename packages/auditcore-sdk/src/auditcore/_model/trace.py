@@ -1,0 +1,160 @@
+"""The one trace model. Adapters and importers produce it; ranking, diffs and reports read only it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from enum import StrEnum
+from typing import Any, Literal, TypeVar
+
+from auditcore._model.errors import InputError, suggestion
+from auditcore._model.guarded import GuardedCall
+
+KINDS = ("message", "decision", "tool_call", "node")
+STATUSES = ("ok", "error", "blocked", "held", "duplicate", "in_doubt", "undone")
+Effect = Literal["read", "write"]
+_Number = TypeVar("_Number", int, float)
+
+
+class Grade(StrEnum):
+    """How we know of a dependency, strongest first."""
+
+    OBSERVED = "observed"
+    MATCHED = "matched"
+    DECLARED = "declared"
+    INFERRED = "inferred"
+
+
+@dataclass(slots=True)
+class DependencyEdge:
+    """The step that holds this edge rests on step `src_idx`."""
+
+    src_idx: int
+    grade: Grade | str = Grade.DECLARED
+    resource: str | None = None
+    _: KW_ONLY
+    value: str | None = None
+    """For a matched edge: the value, which stands at `source_path` there and at `target_path` here."""
+    source_path: str | None = None
+    target_path: str | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            self.grade = Grade(self.grade)
+        except ValueError:
+            choices = [grade.value for grade in Grade]
+            raise InputError(f"unknown grade {self.grade!r}; {suggestion(self.grade, choices)}") from None
+
+
+@dataclass(slots=True)
+class Step:
+    """A user's message, a model turn, a tool call with its result, or a framework's node.
+
+    The text of a message or a model turn is its `result`. What is not known is None, never zero.
+    """
+
+    kind: str = "message"
+    name: str | None = None
+    args: Any = field(default_factory=dict)
+    result: Any = None
+    tokens_in: int | None = None
+    """Includes cached tokens."""
+    tokens_out: int | None = None
+    cost_usd: float | None = None
+    _: KW_ONLY
+    idx: int = -1
+    """Left out, it becomes the step's position in its trace."""
+    agent: str = "agent"
+    status: str = "ok"
+    error: str | None = None
+    deps: list[DependencyEdge] = field(default_factory=list)
+    exec_preds: Sequence[int] | None = None
+    """The steps that handed control to this one. None means the step before it."""
+    node_attrs: dict[str, Any] = field(default_factory=dict)
+    parent: int | None = None
+    """The step that this one ran inside."""
+    turn: int | None = None
+    """For a tool call: the model turn that asked for it."""
+    call_id: str | None = None
+    model: str | None = None
+    tokens_cached: int | None = None
+    effect: Effect | None = None
+    """What the tool's decorator says it is."""
+    reads: Sequence[str] = ()
+    writes: Sequence[str] = ()
+    started_at: float | None = None
+    ended_at: float | None = None
+    guard: GuardedCall | None = None
+
+    def __post_init__(self) -> None:
+        if self.kind == "llm":
+            self.kind = "decision"
+        if self.kind not in KINDS:
+            raise InputError(f"unknown step kind {self.kind!r}; {suggestion(self.kind, KINDS)}")
+        if self.status not in STATUSES:
+            raise InputError(f"unknown step status {self.status!r}; {suggestion(self.status, STATUSES)}")
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost_usd: float | None = None
+
+
+@dataclass(slots=True)
+class Trace:
+    """One run."""
+
+    steps: list[Step] = field(default_factory=list)
+    final_output: Any = None
+    _: KW_ONLY
+    id: str = ""
+    name: str | None = None
+    task: str | None = None
+    """What the run attempted. Runs with the same task are repeats of each other."""
+    passed: bool | None = None
+    input: Any = None
+    system: str | None = None
+    """The system prompts, which are not steps."""
+    conversation: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    status: Literal["ok", "error", "paused", "incomplete"] = "ok"
+    error: str | None = None
+    format: str | None = None
+    """Where it was read from, such as "auditcore" for our own signed logs, or "tau-bench"."""
+    started_at: float | None = None
+    ended_at: float | None = None
+    reported_usage: Usage | None = None
+    """Totals that the source gives for the whole run. They win over the sum of the steps."""
+    notes: list[str] = field(default_factory=list)
+    attrs: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.steps = list(self.steps)
+        for position, step in enumerate(self.steps):
+            if step.idx < 0:
+                step.idx = position
+
+    @property
+    def tool_calls(self) -> list[Step]:
+        return [step for step in self.steps if step.kind == "tool_call"]
+
+    @property
+    def usage(self) -> Usage:
+        """Each total is None unless every model turn gives its part."""
+        reported = self.reported_usage or Usage()
+        return Usage(
+            self._total(reported.input_tokens, (step.tokens_in for step in self.steps)),
+            self._total(reported.output_tokens, (step.tokens_out for step in self.steps)),
+            self._total(reported.cost_usd, (step.cost_usd for step in self.steps)),
+        )
+
+    def _total(self, reported: _Number | None, parts: Iterable[_Number | None]) -> _Number | None:
+        if reported is not None:
+            return reported
+        known = []
+        for step, part in zip(self.steps, parts, strict=True):
+            if part is not None:
+                known.append(part)
+            elif step.kind == "decision" and step.status == "ok":
+                return None
+        return sum(known) if known else None

@@ -1,0 +1,304 @@
+"""Python values as JSON and back, with their types.
+
+What JSON lacks is written `{"$t": tag, "v": payload}`. Decoding never imports or calls anything that the
+stored bytes name: a model comes back as a dict, and `rebuild` gives it the class that an annotation names.
+"""
+
+import base64
+import dataclasses
+import hashlib
+import json
+import math
+from collections.abc import Callable, Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from enum import Enum
+from pathlib import Path, PurePath
+from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from auditcore._model.settings import Settings
+
+TAG = "$t"
+PREVIEW_CHARS = 200
+_EXACT_INTEGERS = 2**53
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Withheld:
+    """Stands in a trace where the log does not hold a value. `reason` is redacted, lossy or erased."""
+
+    reason: str
+    preview: str = ""
+    digest: str | None = None
+
+    def __str__(self) -> str:
+        if self.reason == "redacted" and self.preview:
+            return self.preview
+        return f"[{self.reason}: {self.preview}]" if self.preview else f"[{self.reason}]"
+
+
+ERASED = Withheld("erased")
+
+
+def encode(value: Any, max_depth: int = Settings.max_depth) -> Any:
+    """A JSON-ready copy of `value`. It never raises: what cannot be copied is marked lossy."""
+    try:
+        return _encode(value, max_depth, set())
+    except RecursionError:
+        return _lossy("nested too deeply")
+
+
+def _encode(value: Any, depth: int, parents: set[int]) -> Any:
+    kind = type(value)
+    if kind is str:
+        return value if value.isascii() else _text(value)
+    if value is None or kind is bool:
+        return value
+    if kind is int:
+        return value if -_EXACT_INTEGERS <= value <= _EXACT_INTEGERS else {TAG: "int", "v": hex(value)}
+    if kind is float:
+        return value if math.isfinite(value) else {TAG: "float", "v": repr(value)}
+    if (identity := id(value)) in parents:
+        return _lossy("a cycle")
+    if depth <= 0:
+        return _lossy("nested too deeply")
+    parents.add(identity)
+    try:
+        if kind is dict:
+            return _mapping(value, depth - 1, parents)
+        if kind is list:
+            return [_encode(item, depth - 1, parents) for item in value]
+        return _other(value, depth - 1, parents)
+    except Exception:
+        return _lossy(f"<{kind.__name__}>")
+    finally:
+        parents.discard(identity)
+
+
+def _text(value: str) -> Any:
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        return {TAG: "str", "v": json.dumps(value)[1:-1]}
+    return value
+
+
+def _mapping(value: Mapping[Any, Any], depth: int, parents: set[int]) -> Any:
+    encoded = {}
+    for key, item in value.items():
+        if type(key) is not str or key == TAG or not (key.isascii() or _text(key) is key):
+            pairs = [[_encode(k, depth, parents), _encode(v, depth, parents)] for k, v in value.items()]
+            return {TAG: "map", "v": pairs}
+        encoded[key] = item if type(item) is str and item.isascii() else _encode(item, depth, parents)
+    return encoded
+
+
+def _moment(value: datetime) -> str:
+    zone = value.tzinfo.key if isinstance(value.tzinfo, ZoneInfo) else None
+    return f"{value.isoformat()} {zone}" if zone else value.isoformat()
+
+
+def _parse_moment(text: str) -> datetime:
+    stamp, _, zone = text.partition(" ")
+    moment = datetime.fromisoformat(stamp)
+    try:
+        return moment.astimezone(ZoneInfo(zone)) if zone else moment
+    except ZoneInfoNotFoundError:
+        return moment
+
+
+def _base64(value: bytes | bytearray) -> str:
+    return base64.b64encode(value).decode()
+
+
+# datetime is a date, so it comes first.
+_SCALARS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "decimal": (Decimal, str, Decimal),
+    "datetime": (datetime, _moment, _parse_moment),
+    "date": (date, date.isoformat, date.fromisoformat),
+    "time": (time, time.isoformat, time.fromisoformat),
+    "timedelta": (timedelta, lambda v: [v.days, v.seconds, v.microseconds], lambda v: timedelta(*v)),
+    "uuid": (UUID, str, UUID),
+    "bytes": (bytes, _base64, base64.b64decode),
+    "bytearray": (bytearray, _base64, lambda v: bytearray(base64.b64decode(v))),
+    "path": (PurePath, lambda v: _text(str(v)), lambda v: Path(decode(v))),
+    "complex": (complex, repr, complex),
+}
+_COLLECTIONS: dict[str, type[Any]] = {"tuple": tuple, "set": set, "frozenset": frozenset}
+
+
+def _other(value: Any, depth: int, parents: set[int]) -> Any:
+    if isinstance(value, Withheld):
+        return {TAG: value.reason, "v": value.preview, "digest": value.digest}
+    if isinstance(value, Enum):
+        return _encode(value.value, depth, parents)
+    for tag, (kind, write, _) in _SCALARS.items():
+        if isinstance(value, kind):
+            return {TAG: tag, "v": write(value)}
+    for tag, kind in _COLLECTIONS.items():
+        if isinstance(value, kind):
+            items = [_encode(item, depth, parents) for item in value]
+            return {TAG: tag, "v": items if kind is tuple else sorted(items, key=canonical_json)}
+    if hasattr(type(value), "get_secret_value"):
+        return {TAG: "secret", "v": _encode(value.get_secret_value(), depth, parents)}
+    if (simpler := _simplify(value)) is not value:
+        return _encode(simpler, depth + 1, parents)
+    return _lossy(repr(value)[:PREVIEW_CHARS], type(value).__qualname__)
+
+
+def _simplify(value: Any) -> Any:
+    """The built-in value that holds the same data, or `value` itself when there is none."""
+    kind = type(value)
+    if hasattr(kind, "__pydantic_fields__") and hasattr(kind, "model_dump"):
+        return value.root if getattr(kind, "__pydantic_root_model__", False) else dict(iter(value))
+    if dataclasses.is_dataclass(kind):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
+    if isinstance(value, Mapping):
+        return dict(value.items())
+    if isinstance(value, str):
+        return str.__str__(value)
+    for builtin in (int, float, list):
+        if isinstance(value, builtin):
+            return builtin(value)
+    return value.tolist() if kind.__module__ == "numpy" else value
+
+
+def _lossy(preview: str, kind: str | None = None) -> dict[str, Any]:
+    printable = preview.encode(errors="backslashreplace").decode()
+    return {TAG: "lossy", "v": printable, "digest": None, "type": kind}
+
+
+def decode(tree: Any) -> Any:
+    kind = type(tree)
+    if kind is list:
+        return [decode(item) for item in tree]
+    if kind is not dict:
+        return tree
+    if TAG not in tree:
+        return {key: decode(item) for key, item in tree.items()}
+    try:
+        return _decode_tagged(tree[TAG], tree["v"], tree.get("digest"))
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+        return Withheld("lossy", canonical_json(tree)[:PREVIEW_CHARS].decode(errors="ignore"))
+
+
+_READERS: dict[str, Callable[[Any], Any]] = {
+    **{tag: read for tag, (_, _, read) in _SCALARS.items()},
+    "int": lambda payload: int(payload, 16),
+    "float": float,
+    "str": lambda payload: json.loads(f'"{payload}"'),
+    "map": lambda payload: {decode(key): decode(item) for key, item in payload},
+    "secret": lambda _: Withheld("redacted"),
+}
+
+
+def _decode_tagged(tag: str, payload: Any, digest: str | None) -> Any:
+    if tag in ("redacted", "lossy", "erased"):
+        return Withheld(tag, payload, digest)
+    if tag in _COLLECTIONS:
+        return _COLLECTIONS[tag](decode(item) for item in payload)
+    return _READERS[tag](payload)
+
+
+def find_withheld(value: Any) -> Withheld | None:
+    """The first stand-in inside a decoded value."""
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Withheld):
+            return item
+        if isinstance(item, dict):
+            pending += [*item, *item.values()]
+        elif isinstance(item, list | tuple | set | frozenset):
+            pending += item
+    return None
+
+
+def rebuild(value: Any, annotation: Any) -> Any:
+    """Give a decoded value the classes that `annotation` names. Anything else is left as it is."""
+    from pydantic import TypeAdapter
+
+    try:
+        rebuilt = TypeAdapter(annotation).validate_python(value, by_name=True, by_alias=False)
+    except Exception:
+        return value
+    # Validation may coerce or transform. What was recorded wins over what the annotation would prefer.
+    same = fingerprint(encode(rebuilt)) == fingerprint(encode(value))
+    return rebuilt if same and not isinstance(rebuilt, float) else value
+
+
+def canonical_json(tree: Any) -> bytes:
+    return _CANONICAL.encode(tree).encode(errors="backslashreplace")
+
+
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False, check_circular=False)
+
+
+def fingerprint(tree: Any) -> bytes:
+    """A digest that encoded values share when they mean the same: 5, 5.0 and Decimal("5.00") do."""
+    return hashlib.sha256(canonical_json(_normal(tree))).digest()
+
+
+def _normal(tree: Any) -> Any:
+    kind = type(tree)
+    if kind is int or kind is float:
+        return {TAG: number_text(Decimal(repr(tree)))}
+    if kind is list:
+        return [_normal(item) for item in tree]
+    if kind is not dict:
+        return tree
+    match tree.get(TAG):
+        case None:
+            return {key: _normal(item) for key, item in tree.items()}
+        case "decimal" | "int":
+            return {TAG: number_text(Decimal(decode(tree)))}
+        case "tuple" | "secret":
+            return _normal(tree["v"])
+        case "map" | "set" | "frozenset" as tag:
+            return {TAG: tag.removeprefix("frozen"), "v": sorted(_normal(tree["v"]), key=canonical_json)}
+        case "lossy":
+            # A repr often holds an address, which differs between two equal calls.
+            return {TAG: "lossy", "v": tree.get("type"), "digest": tree.get("digest")}
+    return tree
+
+
+def number_text(number: Decimal) -> str:
+    """One spelling for each number, with no rounding."""
+    if not number.is_finite():
+        return str(number)
+    if not number:
+        return "0"
+    plain = abs(number.adjusted()) <= 64
+    digits, mark, exponent = format(number, "f" if plain else "e").partition("e")
+    return (digits.rstrip("0").rstrip(".") if "." in digits else digits) + mark + exponent
+
+
+def readable(value: Any) -> Any:
+    """Plain JSON for output that is read and not decoded again: no tags, and text for what JSON lacks."""
+    return _readable(encode(value))
+
+
+def _readable(tree: Any) -> Any:
+    if type(tree) is list:
+        return [_readable(item) for item in tree]
+    if type(tree) is not dict:
+        return tree
+    match tree.get(TAG):
+        case None:
+            return {key: _readable(item) for key, item in tree.items()}
+        case "map":
+            return {str(_readable(key)): _readable(item) for key, item in tree["v"]}
+        case "int":
+            return decode(tree) if len(tree["v"]) < 1000 else tree["v"]
+        case "redacted" | "lossy" | "erased" | "secret" | "timedelta":
+            return str(decode(tree))
+    return _readable(tree["v"])
+
+
+def display(value: Any, limit: int | None = None) -> str:
+    """A value as one piece of text: a string as it is, anything else as JSON, cut at `limit` characters."""
+    shown = readable(value)
+    text = shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
+    return text if limit is None or len(text) <= limit else text[: limit - 1] + "…"
