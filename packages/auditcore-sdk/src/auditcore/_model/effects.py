@@ -45,9 +45,17 @@ class Effects:
 
 
 @lru_cache(maxsize=4096)
+def name_words(name: str) -> tuple[str, ...]:
+    """The words of a name in snake, kebab or camel case."""
+    return tuple(
+        word.lower() for word in re.findall(r"[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)
+    )
+
+
+@lru_cache(maxsize=4096)
 def _by_verb(name: str) -> Effect | None:
     """The first verb decides (`get_refund` reads), unless a write is joined to it (`get_or_create`)."""
-    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+    words = name_words(name)
     effect: Effect | None = None
     for before, word in zip(["", *words], words, strict=False):
         if word in WRITE_VERBS and (effect is None or before in _CONJUNCTIONS):

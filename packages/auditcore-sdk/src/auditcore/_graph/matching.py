@@ -1,0 +1,125 @@
+"""Matched edges: a distinctive value that one step produced and a later one used."""
+
+from collections.abc import Iterator, Sequence
+from copy import copy
+from typing import Any, NamedTuple
+
+from auditcore._graph.contents import Vocabulary, fields
+from auditcore._model.trace import DependencyEdge, Grade, Step, Trace
+
+
+class _Place(NamedTuple):
+    step: Step
+    path: str
+
+
+def add_matched_edges(trace: Trace) -> Trace:
+    """A copy of the trace in which each step also rests on the steps whose values it used."""
+    index = _Index(trace)
+    containers = {step.parent for step in trace.steps}
+    edges: dict[int, list[DependencyEdge]] = {}
+    for step, starting in _starts_and_ends(trace.steps):
+        # A node with steps inside it only passes their values along.
+        if step.kind == "node" and step.idx in containers:
+            continue
+        if starting:
+            edges[step.idx] = index.start(step)
+        else:
+            index.finish(step)
+    matched = copy(trace)
+    matched.steps = [_with_edges(step, edges.get(step.idx, ())) for step in trace.steps]
+    return matched
+
+
+def _with_edges(step: Step, edges: Sequence[DependencyEdge]) -> Step:
+    present = {(edge.src_idx, edge.target_path) for edge in step.deps if edge.grade == Grade.MATCHED}
+    if fresh := [edge for edge in edges if (edge.src_idx, edge.target_path) not in present]:
+        step = copy(step)
+        step.deps = [*step.deps, *fresh]
+    return step
+
+
+def _starts_and_ends(steps: Sequence[Step]) -> Iterator[tuple[Step, bool]]:
+    """Each step as it starts, and again as it ends, which is after the last step inside it."""
+    last_inside = {step.idx: position for position, step in enumerate(steps)}
+    for step in reversed(steps):
+        if step.parent is not None and step.parent in last_inside:
+            last_inside[step.parent] = max(last_inside[step.parent], last_inside[step.idx])
+    ending: dict[int, list[Step]] = {}
+    for position, step in enumerate(steps):
+        yield step, True
+        ending.setdefault(max(position, last_inside[step.idx]), []).append(step)
+        for ended in reversed(ending.pop(position, ())):
+            yield ended, False
+
+
+def could_see(step: Step, earlier: Step) -> bool:
+    """Whether `earlier` had given its result by the time that `step` was decided."""
+    if step.turn is not None and step.turn == earlier.turn:
+        return False
+    if step.started_at is None or earlier.started_at is None or earlier.ended_at is None:
+        return True
+    # Clocks are coarse, so steps overlap only if this one began in the first nine tenths of the other.
+    return step.started_at >= earlier.ended_at - (earlier.ended_at - earlier.started_at) / 10
+
+
+class _Index:
+    """Where each value came from: its first appearance, or the latest repeat of the call that gave it."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._vocabulary = Vocabulary()
+        for agent in {step.agent for step in trace.steps}:
+            self._vocabulary.ignore(agent)
+        self._given = {key for key, _, _ in self._values(trace.system, "system")}
+        self._given.update(step.name.lower() for step in trace.steps if step.name)
+        self._origins: dict[str, _Place] = {}
+        self._passed: dict[int, set[str]] = {}
+
+    def start(self, step: Step) -> list[DependencyEdge]:
+        """The edges of a step. A call uses its arguments, and a model turn what it says."""
+        if step.kind == "message":
+            return []
+        speaks = step.kind == "decision"
+        used = self._values(step.result, "result") if speaks else self._values(step.args, "args")
+        edges: dict[tuple[int, str], DependencyEdge] = {}
+        for key, value, path in sorted(used, key=_most_telling):
+            origin = self._origins.get(key)
+            if origin is None:
+                if speaks and key not in self._given:
+                    self._origins[key] = _Place(step, path)
+            elif origin.step is not step and could_see(step, origin.step):
+                source = origin.step.idx
+                if (source, path) not in edges:
+                    edges[source, path] = DependencyEdge(
+                        source, Grade.MATCHED, value=value, source_path=origin.path, target_path=path
+                    )
+        if not speaks:
+            self._passed[step.idx] = {key for key, _, _ in used}
+        return sorted(edges.values(), key=lambda edge: edge.src_idx)
+
+    def finish(self, step: Step) -> None:
+        if step.kind == "decision":
+            return
+        echoes = self._passed.pop(step.idx, ())
+        for key, _, path in self._values(step.result or step.error, "result"):
+            if key not in echoes:
+                origin = self._origins.get(key)
+                if origin is None or _repeats(step, origin.step):
+                    self._origins[key] = _Place(step, path)
+
+    def _values(self, content: Any, root: str) -> list[tuple[str, str, str]]:
+        return [
+            (key, value, field.path)
+            for field in fields(content, root)
+            for key, value in self._vocabulary.values(field).items()
+        ]
+
+
+def _most_telling(use: tuple[str, str, str]) -> tuple[bool, int]:
+    return use[0].isalpha(), -len(use[0])
+
+
+def _repeats(step: Step, earlier: Step) -> bool:
+    if step is earlier or step.kind != "tool_call" or step.name != earlier.name:
+        return False
+    return list(fields(step.args)) == list(fields(earlier.args))

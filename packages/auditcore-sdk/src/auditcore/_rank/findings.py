@@ -1,0 +1,14 @@
+"""The rules that a finished run is checked against."""
+
+from collections.abc import Mapping
+
+from auditcore._model.trace import Trace
+from auditcore._rank.calls import Call
+from auditcore._rank.results import Finding
+from auditcore._rank.unsourced import unsourced_arguments
+
+_RULES = (unsourced_arguments,)
+
+
+def find(trace: Trace, calls: Mapping[int, Call]) -> list[Finding]:
+    return sorted((finding for rule in _RULES for finding in rule(trace, calls)), key=lambda f: f.step)

@@ -1,0 +1,46 @@
+"""The rows of an analysis."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from auditcore._model.trace import Step
+
+
+def label_of(step: Step) -> str:
+    """A call or a node is known by its name, and a turn by its speaker."""
+    if step.kind in ("tool_call", "node"):
+        return step.name or str(step.node_attrs.get("tool") or step.kind)
+    return f"{step.agent} {'message' if step.kind == 'message' else 'turn'}"
+
+
+@dataclass(frozen=True, slots=True)
+class RankedStep:
+    idx: int
+    kind: str
+    agent: str
+    score: float | None
+    """The blast share: the part of the other steps that rests on this one. None in an unscored run."""
+    label: str
+    node_attrs: dict[str, Any]
+    dependents: int | None
+    """How many steps rest on this one, directly or not."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    rule: str
+    step: int
+    tool: str | None
+    evidence: str
+    """One sentence that says what was seen."""
+    argument: str | None = None
+    """The path of the argument at fault, such as `payments[0].id`."""
+    related: tuple[int, ...] = ()
+    """The other steps that the evidence names."""
+
+
+@dataclass(frozen=True, slots=True)
+class Suspect:
+    idx: int
+    label: str
+    reasons: tuple[str, ...]

@@ -1,0 +1,80 @@
+"""`unsourced_argument`: an id passed to a write that nothing before it gave."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from auditcore._graph.contents import WITHHELD, Field, fields
+from auditcore._graph.matching import could_see
+from auditcore._model.trace import Step, Trace
+from auditcore._model.values import find_withheld
+from auditcore._rank.calls import Call, argument_words
+from auditcore._rank.results import Finding
+
+_Pieces = tuple[str, ...]
+_PIECE = re.compile(r"\\[nrt]|(\w+)", re.ASCII)
+# The caller is meant to make these up.
+_FRESH = frozenset({"idempotency", "nonce", "password", "correlation"})
+
+
+def unsourced_arguments(trace: Trace, calls: Mapping[int, Call]) -> Iterator[Finding]:
+    if trace.attrs.get("continues"):
+        return
+    open_ids = {idx: ids for idx, call in calls.items() if (ids := _untraced(call))}
+    if not open_ids:
+        return
+    seen = _Sightings({_pieces(field.text) for ids in open_ids.values() for field in ids})
+    seen.note([trace.system, trace.input, trace.labels], None)
+    for step in trace.steps:
+        for field in open_ids.get(step.idx, ()):
+            if not seen.before(_pieces(field.text), step):
+                evidence = f"{field.text} appears in no earlier message or result"
+                yield Finding("unsourced_argument", step.idx, step.name, evidence, field.path)
+        if (withheld := find_withheld(step.result)) and withheld.reason != "redacted":
+            return  # From here on, an id may have come from what we cannot see.
+        seen.note(step.args if step.kind == "node" else None, None)
+        if step.status == "ok":
+            seen.note(step.result, step)
+        else:
+            echoes = {_pieces(field.text) for field in fields(step.args)}
+            seen.note([step.result, step.error], step, but=echoes)
+
+
+def _untraced(call: Call) -> list[Field]:
+    if call.effect != "write":
+        return []
+    traced = {(edge.target_path, edge.value) for edge in call.step.deps if edge.src_idx != call.step.turn}
+    return [
+        field
+        for field in call.ids
+        if (f"args.{field.path}", field.text) not in traced
+        and not field.text.startswith(WITHHELD)
+        and _pieces(field.text)
+        and _FRESH.isdisjoint(argument_words(field.path))
+    ]
+
+
+def _pieces(text: str) -> _Pieces:
+    return tuple(filter(None, _PIECE.findall(text.lower())))
+
+
+class _Sightings:
+    """The first step to show each of the wanted ids, in whatever case and punctuation."""
+
+    def __init__(self, wanted: set[_Pieces]) -> None:
+        self._wanted = wanted
+        self._lengths = {len(pieces) for pieces in wanted}
+        self._first: dict[_Pieces, Step | None] = {}
+
+    def note(self, content: Any, step: Step | None, but: set[_Pieces] | None = None) -> None:
+        pieces = _pieces(" ".join(field.text for field in fields(content)))
+        for length in self._lengths:
+            runs = zip(*(pieces[start:] for start in range(length)), strict=False)
+            for found in self._wanted.intersection(runs).difference(but or ()):
+                self._first.setdefault(found, step)
+
+    def before(self, pieces: _Pieces, step: Step) -> bool:
+        if pieces not in self._first:
+            return False
+        source = self._first[pieces]
+        return source is None or (source.idx != step.turn and could_see(step, source))
