@@ -1,0 +1,1 @@
+"""Lints over a plan: what an agent could do, before it has done anything."""
