@@ -1,0 +1,74 @@
+"""The options that choose runs, for every command that reads them."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from auditcore._model.errors import InputError
+from auditcore._model.filters import RunFilter
+from auditcore._model.times import parse_time
+
+
+def filtered(command: Callable[..., None]) -> Callable[..., None]:
+    """Replace a command's keyword parameter `where: RunFilter` by the options that make one.
+
+    It goes beneath `@commands.command()`.
+    """
+    options = inspect.signature(_where).parameters
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "where"]
+
+    @functools.wraps(command)
+    def with_options(**given: Any) -> None:
+        where = _where(**{name: given.pop(name) for name in options})
+        command(where=where, **given)
+
+    with_options.__signature__ = inspect.Signature([*own, *options.values()])  # type: ignore[attr-defined]
+    with_options.__annotations__ = {p.name: p.annotation for p in (*own, *options.values())}
+    return with_options
+
+
+def _option(metavar: str, description: str) -> Any:
+    return typer.Option(metavar=metavar, help=description)
+
+
+def _where(
+    *,
+    label: Annotated[
+        list[str] | None, _option("NAME=VALUE", "Only runs with this label. Repeatable.")
+    ] = None,
+    conversation: Annotated[str | None, _option("ID", "Only runs of this conversation.")] = None,
+    tool: Annotated[str | None, _option("NAME", "Only runs that called this tool.")] = None,
+    resource: Annotated[str | None, _option("ID", "Only runs that read or wrote this resource.")] = None,
+    status: Annotated[
+        str | None, _option("NAME", "Only runs that have this status, or a step with it.")
+    ] = None,
+    since: Annotated[str | None, _option("TIME", "Only runs from then on: 7d, a date or ISO 8601.")] = None,
+    until: Annotated[str | None, _option("TIME", "Only runs up to then. A date includes its day.")] = None,
+    limit: Annotated[int | None, _option("N", "At most this many runs.")] = None,
+    after: Annotated[str | None, _option("ID", "Go on after this run, the last of the page before.")] = None,
+) -> RunFilter:
+    return RunFilter(
+        labels=_labels(label or []),
+        conversation=conversation,
+        tool=tool,
+        resource=resource,
+        status=status,
+        since=None if since is None else parse_time(since),
+        until=None if until is None else parse_time(until, end_of_day=True),
+        limit=limit,
+        after=after,
+    )
+
+
+def _labels(pairs: list[str]) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, value = (part.strip() for part in pair.partition("="))
+        if not (name and equals):
+            raise InputError(f"--label {pair}: expected NAME=VALUE, such as subject=customer-17")
+        if labels.setdefault(name, value) != value:
+            raise InputError(f"--label {name} is given two values, and a run has only one")
+    return labels

@@ -1,0 +1,78 @@
+"""A tool call and its result, whatever format they came in."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from auditcore._ingest.documents import embedded
+from auditcore._model.trace import Step
+from auditcore._model.values import display
+
+_ERROR_TEXT = re.compile(
+    r"""\s*(?: (?i:(?:tool\ )?(?:error|exception|failed))\s*(?:[:!]|-\s|$)
+             | [\w.]*[a-z](?:Error|Exception)[:(]
+             | Error\ (?:\w+ing|while|in\ call)\b
+             | An\ error\ occurred\b
+             | Traceback\ \(most\ recent
+             | <tool_use_error> )""",
+    re.VERBOSE,
+)
+_ERROR_FIELD = re.compile(r'"(?:error|is_?[eE]rror|success|ok|status)"')
+
+
+@dataclass(slots=True)
+class Result:
+    value: Any
+    call_id: str | None = None
+    name: str | None = None
+    failed: bool | None = None
+    """None where the format does not say, so that only the value can."""
+
+    def put_on(self, step: Step) -> None:
+        step.result = self.value
+        step.node_attrs.pop("no_result", None)
+        if self.failed or (self.failed is None and reports_error(self.value)):
+            step.status, step.error = "error", display(self.value, 2000) if self.value else None
+
+
+@dataclass(slots=True)
+class Call:
+    name: str | None
+    args: Any
+    id: str | None = None
+    hosted: bool = False
+    """The provider ran it, inside the model call."""
+
+    def as_step(self, agent: str) -> Step:
+        attrs = {"no_result": True, "hosted": True} if self.hosted else {"no_result": True}
+        args = arguments(self.args)
+        return Step("tool_call", self.name, args, agent=agent, call_id=self.id, node_attrs=attrs)
+
+
+def arguments(given: Any) -> dict[str, Any]:
+    """Always a dict. Text that is not JSON stays visible under `_raw`, and a lone value under `value`."""
+    if given is None or (isinstance(given, str) and not given.strip()):
+        return {}
+    if isinstance(given, str):
+        if isinstance(parsed := embedded(given), dict):
+            return parsed
+        wrapped = embedded(f"[{given}]")
+        if not isinstance(wrapped, list) or len(wrapped) != 1:
+            return {"_raw": given}
+        given = wrapped[0]
+    return given if isinstance(given, dict) else {"value": given}
+
+
+def reports_error(value: Any) -> bool:
+    """Whether a result announces a failure, as tools do that return their errors and raise nothing."""
+    if isinstance(value, str):
+        if _ERROR_TEXT.match(value):
+            return True
+        value = embedded(value) if _ERROR_FIELD.search(value) else None
+    if not isinstance(value, dict):
+        return False
+    if value.get("success") is False or value.get("ok") is False:
+        return True
+    if value.get("isError") is True or value.get("is_error") is True or value.get("status") == "error":
+        return True
+    return isinstance(error := value.get("error"), str | dict | bool) and bool(error)

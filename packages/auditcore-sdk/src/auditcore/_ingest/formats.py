@@ -1,0 +1,78 @@
+"""Recognises a document by its content, and hands it to the reader of its format."""
+
+from collections.abc import Callable
+from typing import Any
+
+from auditcore._ingest import steps, transcripts
+from auditcore._ingest.documents import check_steps, place
+from auditcore._ingest.fields import record
+from auditcore._model.errors import InputError, warn
+from auditcore._model.pricing import fill_costs
+from auditcore._model.trace import Trace
+
+# Each gives None for a document that is not its own.
+_READERS: tuple[Callable[[Any], list[Trace] | None], ...] = (steps.read, transcripts.read)
+_DEPTH = 5
+_LOOKED_FOR = (
+    "message lists (OpenAI, Anthropic, LangChain), spans (OpenTelemetry GenAI, OpenInference), "
+    "LangSmith runs, OpenAI Agents traces, Claude Agent SDK streams, tau-bench results, "
+    "results files and logs"
+)
+
+
+class NoSteps(InputError):
+    """The document is sound, but holds no run."""
+
+
+def read_document(document: Any, origin: str) -> list[Trace]:
+    skipped: list[str] = []
+    traces = _search(document, _DEPTH, skipped)
+    if not any(trace.steps for trace in traces):
+        raise NoSteps(f"no steps found; looked for {_LOOKED_FOR}")
+    if skipped:
+        more = f" and {len(skipped) - 1:,} more" if len(skipped) > 1 else ""
+        warn(f"{origin}: skipped {skipped[0]}{more}: no run found there")
+    return [_finished(trace) for trace in traces]
+
+
+def _search(document: Any, depth: int, skipped: list[str]) -> list[Trace]:
+    """The runs of the first reader that knows the document, or else those of its parts."""
+    if isinstance(document, Trace):
+        return [document]
+    if document is None or isinstance(document, str | int | float):
+        return []
+    for read in _READERS:
+        if (traces := read(document)) is not None:
+            return traces
+    if not depth:
+        return []
+    is_list = isinstance(document, list | tuple)
+    found: list[Trace] = []
+    empty = []
+    for key, part in enumerate(document) if is_list else record(document).items():
+        where = place(document, key) if isinstance(key, int) and is_list else str(key)
+        try:
+            traces = _search(part, depth - 1, skipped)
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+        found += traces
+        if is_list and not traces:
+            empty.append(where)
+    if found:
+        skipped += empty
+    return found
+
+
+def _finished(trace: Trace) -> Trace:
+    check_steps(len(trace.steps))
+    if trace.format is None:
+        return fill_costs(trace)
+    outer = [step for step in trace.steps if step.result and step.parent is None]
+    if trace.input is None:
+        trace.input = next((step.result for step in outer if step.kind == "message"), None)
+    if trace.final_output is None:
+        trace.final_output = next((step.result for step in outer[::-1] if step.kind == "decision"), None)
+    times = [at for step in trace.steps for at in (step.started_at, step.ended_at) if at]
+    trace.started_at = trace.started_at or min(times, default=None)
+    trace.ended_at = trace.ended_at or max(times, default=None)
+    return fill_costs(trace)

@@ -1,0 +1,251 @@
+"""One message, in any provider's or framework's spelling."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from auditcore._ingest.calls import Call, Result
+from auditcore._ingest.documents import place
+from auditcore._ingest.fields import Record, dig, first, record, records, sequence, timestamp, word
+from auditcore._ingest.usage import UNKNOWN, Tokens, read_tokens
+from auditcore._model.errors import InputError
+from auditcore._model.values import display
+
+_ROLES = {
+    **dict.fromkeys(("system", "developer"), "system"),
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("assistant", "ai", "model"), "assistant"),
+    **dict.fromkeys(("tool", "function"), "tool"),
+}
+_BODIES = ("content", "parts", "tool_calls", "function_call", "refusal")
+_TEXTS = ("text", "input_text", "output_text", "refusal")
+_CALLS = ("tool_use", "tool_call", "tool-call", "function_call", "invalid_tool_call", "server_tool_call")
+_RESULTS = ("tool_result", "tool-result", "tool_call_response")
+# Items of the Responses API that are neither a message, a call nor a result.
+_BOOKKEEPING = (
+    "mcp_list_tools",
+    "mcp_approval_request",
+    "mcp_approval_response",
+    "item_reference",
+    "compaction",
+)
+_NOT_ARGUMENTS = (
+    "type",
+    "id",
+    "call_id",
+    "status",
+    "name",
+    "output",
+    "outputs",
+    "result",
+    "results",
+    "error",
+)
+
+
+@dataclass(slots=True)
+class Message:
+    role: str
+    """system, user, assistant or tool."""
+    text: str | None = None
+    name: str | None = None
+    calls: list[Call] = field(default_factory=list)
+    results: list[Result] = field(default_factory=list)
+    tokens: Tokens = UNKNOWN
+    model: str | None = None
+    at: float | None = None
+    position: int | None = None
+    """Its place in the list that it came from."""
+    is_fragment: bool = False
+    """A Responses item, which makes one turn with the assistant's items beside it."""
+    turn_id: str | None = None
+    """Shared by the lines that one turn was split over."""
+    inside: str | None = None
+    """The id of the tool call whose sub-agent this message belongs to."""
+
+
+def is_message(item: Any) -> bool:
+    if isinstance(item, list | tuple):
+        return len(item) == 2 and isinstance(item[0], str) and item[0] in _ROLES
+    body = _unwrap(record(item))
+    if isinstance(body.get("role"), str):
+        return body["role"] in _ROLES or any(key in body for key in _BODIES)
+    kind = _type(body)
+    if kind in _ROLES:
+        return "content" in body
+    return kind.endswith(("_call", "_call_output")) and ("call_id" in body or "status" in body)
+
+
+def is_message_list(value: Any) -> bool:
+    return isinstance(value, list | tuple) and any(map(is_message, value[:20]))
+
+
+def read_messages(items: list[Any]) -> list[Message]:
+    messages = []
+    for position, item in enumerate(items):
+        try:
+            message = read_message(item)
+        except InputError as error:
+            raise InputError(f"{place(items, position)}: {error}") from None
+        message.position = position
+        messages.append(message)
+    return messages
+
+
+def read_message(item: Any) -> Message:
+    if isinstance(item, list | tuple) and is_message(item):
+        item = {"role": item[0], "content": item[1]}
+    body = _unwrap(record(item))
+    speaker = word(body.get("role")) or _type(body)
+    if "role" not in body and speaker not in _ROLES:
+        return _responses_item(body, item)
+    # A role that no provider has is the name of an agent, as multi-agent harnesses write it.
+    role = _ROLES.get(speaker.lower())
+    message = Message(role or "assistant", name=word(body.get("name")) or (None if role else speaker))
+    message.at = timestamp(first(body, "timestamp", "created_at"))
+    content = first(body, "content", "parts")
+    if role == "tool" and not any(_type(block) in _RESULTS for block in records(content)):
+        failed = True if body.get("status") == "error" or body.get("error") is True else None
+        call_id = word(first(body, "tool_call_id", "toolCallId", "call_id"))
+        message.results.append(Result(result_value(content), call_id, message.name, failed))
+        return message
+    _read_content(message, content)
+    if message.role == "assistant":
+        _read_turn(message, body)
+    return message
+
+
+def _type(body: Record) -> str:
+    kind = body.get("type")
+    return kind if isinstance(kind, str) else ""
+
+
+def _unwrap(body: Record) -> Record:
+    """The fields of a LangChain message, out of its constructor form or its `messages_to_dict` form."""
+    if "role" in body:
+        return body
+    kind = _type(body)
+    if kind == "constructor" and (path := sequence(body.get("id"))):
+        kind, body = str(path[-1]), record(body.get("kwargs"))
+    elif "content" in record(body.get("data")):
+        body = body["data"]
+    elif not kind.endswith("Chunk"):
+        return body
+    return {**body, "type": kind.removesuffix("Chunk").removesuffix("Message").lower()}
+
+
+def _read_turn(message: Message, body: Record) -> None:
+    extra, metadata = record(body.get("additional_kwargs")), record(body.get("response_metadata"))
+    listed = [*sequence(body.get("tool_calls")), *sequence(body.get("invalid_tool_calls"))]
+    if body.get("tool_calls") and not isinstance(body["tool_calls"], list | tuple):
+        raise InputError("tool_calls is not a list")
+    listed = listed or sequence(extra.get("tool_calls"))
+    if not listed and (legacy := body.get("function_call") or extra.get("function_call")):
+        listed = [legacy]
+    if listed:
+        # LangChain repeats in `tool_calls` what the provider's blocks say, except for hosted tools.
+        message.calls = [call for call in message.calls if call.hosted]
+        message.calls += [read_call(record(call)) for call in listed]
+    message.text = message.text or word(body.get("refusal"))
+    usage = first(body, "usage_metadata", "usage") or first(metadata, "token_usage", "tokenUsage", "usage")
+    message.tokens = read_tokens(usage)
+    message.model = word(body.get("model") or first(metadata, "model_name", "model"))
+
+
+def read_call(call: Record, *, hosted: bool = False) -> Call:
+    inner = record(first(call, "function", "custom")) or call
+    name = word(first(inner, "name", "toolName"))
+    if name is None and _type(call) != "invalid_tool_call":
+        raise InputError(f"a tool call names no tool: {display(call, 80)}")
+    args = first(inner, "arguments", "args", "input")
+    return Call(name, args, word(first(call, "call_id", "id", "toolCallId", "toolUseId")), hosted)
+
+
+def _read_content(message: Message, content: Any) -> None:
+    if content is None or isinstance(content, str):
+        message.text = content or None
+        return
+    blocks = content if isinstance(content, list | tuple) else [content]
+    texts = [text for block in blocks if (text := _read_block(message, block))]
+    message.text = "\n".join(texts) or None
+
+
+def _read_block(message: Message, item: Any) -> str | None:
+    """Put a block's call or result on the message, or return its text."""
+    if not (block := record(item)):
+        return display(item) if item else None
+    kind = _type(block)
+    if (text := _block_text(block)) is not None:
+        return text
+    if kind in _CALLS or kind.endswith("_tool_use"):
+        message.calls.append(read_call(block, hosted=kind.startswith(("server_", "mcp_"))))
+    elif kind.endswith((*_RESULTS, "_tool_result")):
+        message.results.append(_block_result(block))
+    elif call := record(first(block, "functionCall", "function_call", "toolUse")):
+        message.calls.append(read_call(call))
+    elif result := record(first(block, "functionResponse", "function_response", "toolResult")):
+        message.results.append(_block_result(result))
+    elif kind.endswith("_call"):
+        hosted = _responses_item(block, item)
+        message.calls += hosted.calls
+        message.results += hosted.results
+    elif "tool" in kind.lower():
+        raise InputError(
+            f"a content block of type {kind!r} looks like a tool call, in a form that is not known"
+        )
+    elif "thinking" not in kind and kind != "reasoning" and not block.get("thought"):
+        return f"[{kind}]" if kind else display(block)
+    return None
+
+
+def _block_text(block: Record) -> str | None:
+    kind = _type(block)
+    if kind in _TEXTS or (not kind and isinstance(block.get("text"), str) and not block.get("thought")):
+        return word(first(block, "text", "content", "refusal")) or ""
+    return None
+
+
+def _block_result(block: Record) -> Result:
+    value = first(block, "content", "response", "result", "output")
+    failed = first(block, "is_error", "isError")
+    if block.get("status") == "error" or _type(record(value)).endswith("_error"):
+        failed = True
+    call_id = word(first(block, "tool_use_id", "tool_call_id", "toolCallId", "toolUseId", "id"))
+    name = word(first(block, "name", "toolName"))
+    return Result(result_value(value), call_id, name, None if failed is None else bool(failed))
+
+
+def result_value(content: Any) -> Any:
+    """A result that is all text blocks, as its text."""
+    texts = [_block_text(block) if "type" in block or len(block) == 1 else None for block in records(content)]
+    if texts and None not in texts and len(texts) == len(content):
+        return "\n".join(text or "" for text in texts)
+    return content
+
+
+def _responses_item(body: Record, item: Any) -> Message:
+    kind = _type(body)
+    call_id = word(first(body, "call_id", "callId", "id"))
+    failed = True if body.get("status") == "failed" or body.get("error") else None
+    if kind.endswith(("_call_output", "_call_result")):
+        return Message("tool", results=[Result(result_value(body.get("output")), call_id, failed=failed)])
+    if kind in _BOOKKEEPING or kind == "remove":
+        return Message("system")
+    message = Message("assistant", is_fragment=True)
+    if kind == "function_call":
+        message.calls.append(read_call(body))
+    elif kind.endswith("_call"):
+        hosted = "call_id" not in body
+        args = first(body, "arguments", "input", "action")
+        if args is None:
+            args = {key: value for key, value in body.items() if key not in _NOT_ARGUMENTS}
+        elif kind == "custom_tool_call":
+            args = {"input": args}
+        message.calls.append(
+            Call(word(body.get("name")) or kind.removesuffix("_call"), args, call_id, hosted)
+        )
+        if hosted:
+            value = first(body, "error", "output", "outputs", "result", "results")
+            message.results.append(Result(value or dig(body, "action", "sources"), call_id, failed=failed))
+    elif kind != "reasoning":
+        raise InputError(f"not a message: it has no role, and no type that is known: {display(item, 80)}")
+    return message

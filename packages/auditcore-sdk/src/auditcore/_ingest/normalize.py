@@ -1,0 +1,57 @@
+"""What an agent under test returns, as a `Trace` whose steps count as tracediff's do."""
+
+from dataclasses import replace
+from typing import Any
+
+from auditcore._ingest.documents import check_depth
+from auditcore._ingest.fields import record, word
+from auditcore._ingest.formats import NoSteps, read_document
+from auditcore._ingest.steps import read_steps
+from auditcore._ingest.usage import read_tokens
+from auditcore._model.errors import InputError
+from auditcore._model.pricing import fill_costs
+from auditcore._model.trace import Step, Trace
+from auditcore._model.values import display
+
+
+def normalize_trace(obj: Any) -> Trace:
+    """A `Trace` from a `Trace`, `{"steps", "final_output"}`, `{"messages", "usage"}` or a message list.
+
+    Of a message list it keeps the assistant's texts and the tool calls. `usage` adds one model step.
+    """
+    if isinstance(obj, Trace):
+        return obj
+    body = record(obj)
+    if "steps" in body:
+        return fill_costs(read_steps(body))
+    check_depth(obj)
+    try:
+        whole, *others = read_document(obj, "the trace")
+    except NoSteps:
+        raise InputError(
+            'not a trace: expected a Trace, {"steps": [...]}, {"messages": [...]} or a list of messages, '
+            f"got {type(obj).__name__} {display(obj, 80)}"
+        ) from None
+    if others:
+        raise InputError(f"expected one run, got {len(others) + 1}")
+    steps = _without_silent_steps(whole.steps)
+    if usage := record(body.get("usage")):
+        model = word(usage.get("model"))
+        steps.append(Step("llm", model, model=model))
+        read_tokens(usage).put_on(steps[-1])
+    output = body.get("final_output", whole.final_output)
+    return fill_costs(replace(whole, steps=steps, final_output=output, reported_usage=whole.usage))
+
+
+def _without_silent_steps(steps: list[Step]) -> list[Step]:
+    """Calls of one turn still share a `turn`: the first step that is kept of it."""
+    kept: list[Step] = []
+    turns: dict[int | None, int] = {}
+    for step in steps:
+        if step.kind == "decision" and step.result:
+            turns[step.idx] = len(kept)
+            kept.append(Step("message", result=step.result, agent=step.agent))
+        elif step.kind == "tool_call":
+            turn = None if step.turn is None else turns.setdefault(step.turn, len(kept))
+            kept.append(replace(step, idx=len(kept), turn=turn, exec_preds=None, parent=None, deps=[]))
+    return kept

@@ -1,0 +1,129 @@
+"""From whatever a user names to its runs."""
+
+import os
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from auditcore._ingest.documents import check_depth, parse
+from auditcore._ingest.formats import NoSteps, read_document
+from auditcore._model.errors import InputError, warn
+from auditcore._model.files import read_text
+from auditcore._model.filters import RunFilter
+from auditcore._model.settings import settings
+from auditcore._model.times import When, parse_time
+from auditcore._model.trace import Trace
+
+_SUFFIXES = (".json", ".jsonl", ".ndjson")
+
+
+def runs(
+    source: Any = None,
+    *,
+    run: str | None = None,
+    labels: Mapping[str, object] | None = None,
+    conversation: str | None = None,
+    tool: str | None = None,
+    resource: str | None = None,
+    status: str | None = None,
+    since: When | None = None,
+    until: When | None = None,
+    limit: int | None = None,
+    after: str | None = None,
+) -> list[Trace]:
+    """The runs in a store, a log, a trace file, a folder or parsed data. Default: the configured store.
+
+    For the next page, pass the id of the last run as `after`.
+    """
+    where = RunFilter(
+        labels={name: str(value) for name, value in (labels or {}).items()},
+        conversation=conversation,
+        tool=tool,
+        resource=resource,
+        status=status,
+        since=None if since is None else parse_time(since),
+        until=None if until is None else parse_time(until, end_of_day=True),
+        limit=limit,
+        after=after,
+    )
+    return load_traces(source, run=run, where=where)
+
+
+def load_traces(source: Any, *, run: str | None = None, where: RunFilter | None = None) -> list[Trace]:
+    where = where or RunFilter()
+    if source is None:
+        source = settings().store
+    if not isinstance(source, str | os.PathLike):
+        check_depth(source)
+        return _select(_identified(read_document(source, "the data")), run, where, "the data")
+    location = os.fspath(source)
+    traces = _read_folder(Path(location)) if os.path.isdir(location) else _identified(_read_file(location))  # noqa: PTH112
+    return _select(traces, run, where, location)
+
+
+def _read_file(path: str | Path) -> list[Trace]:
+    text = read_text(path)
+    try:
+        document = parse(text)
+        del text
+        return read_document(document, str(path))
+    except InputError as error:
+        raise type(error)(f"{path}: {error}") from None
+
+
+def _read_folder(folder: Path) -> list[Trace]:
+    found: dict[str, list[Trace]] = {}
+    skipped = []
+    for path in sorted(folder.rglob("*")):
+        relative = path.relative_to(folder)
+        hidden = any(part.startswith(".") for part in relative.parts)
+        if path.suffix.lower() in _SUFFIXES and not hidden and path.is_file():
+            try:
+                found[relative.as_posix()] = _read_file(path)
+            except NoSteps as error:
+                skipped.append(error)
+    if not found:
+        raise (
+            skipped[0] if skipped else InputError(f"{folder}: no {', '.join(_SUFFIXES)} file in this folder")
+        )
+    for reason in skipped:
+        warn(f"skipped {str(reason).partition('; looked for')[0]}")
+    files_with = Counter(run for traces in found.values() for run in {trace.id for trace in traces})
+    return [
+        named if trace.id and files_with[trace.id] == 1 else replace(named, id=f"{name}:{named.id}")
+        for name, traces in found.items()
+        for trace, named in zip(traces, _identified(traces), strict=True)
+    ]
+
+
+def _identified(traces: list[Trace]) -> list[Trace]:
+    """A run keeps the id that its source gives it. Otherwise, and on a clash, its position names it."""
+    taken: set[str] = set()
+    named = []
+    for position, trace in enumerate(traces, 1):
+        run = trace.id or f"run-{position}"
+        while run in taken:
+            run += f"-{position}"
+        taken.add(run)
+        named.append(trace if run == trace.id else replace(trace, id=run))
+    return named
+
+
+def _select(traces: list[Trace], run: str | None, where: RunFilter, origin: str) -> list[Trace]:
+    if (where.since is not None or where.until is not None) and not any(t.started_at for t in traces):
+        raise InputError(f"{origin}: its runs have no times, so they cannot be filtered by time")
+    if run is not None:
+        traces = [traces[_position(traces, run, origin)]]
+    elif where.after is not None:
+        traces = traces[_position(traces, where.after, origin) + 1 :]
+    return list(islice(filter(where.matches, traces), where.limit))
+
+
+def _position(traces: list[Trace], run: str, origin: str) -> int:
+    for position, trace in enumerate(traces):
+        if trace.id == run:
+            return position
+    raise InputError(f"{origin}: no run {run!r}; `auditcore runs` lists the ids")

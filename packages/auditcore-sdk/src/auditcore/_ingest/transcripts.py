@@ -1,0 +1,138 @@
+"""Message lists, bare or inside whatever record a harness wrote around them."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from auditcore._ingest.conversation import read_conversation
+from auditcore._ingest.fields import Record, amount, dig, first, record, records, sequence, timestamp, word
+from auditcore._ingest.messages import Message, is_message, is_message_list, read_message, read_messages
+from auditcore._ingest.usage import read_tokens
+from auditcore._model.trace import Trace
+
+_Path = tuple[str, ...]
+_DEPTH = 4
+_REQUEST_KEYS = ("messages", "traj", "trajectory", "history", "conversation", "input", "contents", "prompt")
+_REPLY_KEYS = frozenset({"output", "outputs", "response", "completion", "choices", "result", "new_items"})
+
+
+def read(document: Any) -> list[Trace] | None:
+    if is_message_list(document):
+        return [_trace(read_messages(sequence(document)), sequence(document))]
+    if not (body := record(document)):
+        return None
+    if "traj" in body and "task_id" in body and (is_message_list(body["traj"]) or not body["traj"]):
+        return [_tau_bench(body)]
+    if is_message(body):
+        return read([body])
+    trace = _in_record(body)
+    return None if trace is None else [_described(trace, body)]
+
+
+def _trace(messages: list[Message], items: list[Any]) -> Trace:
+    trace = read_conversation(messages)
+    trace.format = _dialect(items)
+    return trace
+
+
+def _dialect(items: list[Any]) -> str:
+    for item in map(record, items):
+        if "lc" in item or "additional_kwargs" in (record(item.get("data")) or item):
+            return "langchain"
+        kinds = {word(part.get("type")) or "" for part in (item, *records(item.get("content")))}
+        if "stop_reason" in item or any(kind.endswith(("tool_use", "tool_result")) for kind in kinds):
+            return "anthropic-messages"
+        if any(kind.endswith(("_call", "_call_output", "put_text")) for kind in kinds):
+            return "openai-responses"
+    return "openai-chat"
+
+
+def _tau_bench(body: Record) -> Trace:
+    trace = _described(read_conversation(read_messages(sequence(body["traj"]))), body)
+    trace.format = "tau-bench"
+    trial = word(body.get("trial"))
+    trace.id = trace.id or f"task-{trace.task}" + (f"-trial-{trial}" if trial else "")
+    if error := word(dig(body, "info", "error")):
+        trace.status, trace.error = "error", error
+    return trace
+
+
+def _lists(body: Record, path: _Path = ()) -> Iterator[tuple[_Path, list[Any], Record]]:
+    """Each message list under `body`, with its path and the record that holds it."""
+    for key, value in body.items():
+        here = (*path, key)
+        if key == "choices" and records(value):
+            value = record(records(value)[0].get("message"))
+        if is_message_list(value):
+            yield here, sequence(value), body
+        elif _REPLY_KEYS.intersection(here) and is_message(value):
+            yield here, [value], body
+        elif isinstance(value, dict) and len(here) < _DEPTH:
+            yield from _lists(value, here)
+
+
+def _in_record(body: Record) -> Trace | None:
+    """The one conversation in a record: its request and, where that is kept apart, the reply."""
+    found = list(_lists(body))
+    replies = [entry for entry in found if _REPLY_KEYS.intersection(entry[0])]
+    requests = [entry for entry in found if not _REPLY_KEYS.intersection(entry[0])]
+    requests = [entry for entry in requests if entry[0][-1] in _REQUEST_KEYS] or requests
+    if len(requests) > 1:
+        # Siblings under known keys are views of one run. Anything else is a table of runs.
+        if any(path[-1] not in _REQUEST_KEYS or len(path) > 1 for path, _, _ in requests[1:]):
+            return None
+        requests = [max(requests, key=lambda entry: len(entry[1]))]
+    if not found or (not requests and len({path[0] for path, _, _ in replies} - _REPLY_KEYS) > 1):
+        return None
+    _, items, request = requests[0] if requests else ((), [], record(body.get("request")) or body)
+    messages = read_messages(items)
+    holder = request
+    if replies:
+        _, reply, holder = max(replies, key=lambda entry: len(entry[1]))
+        if not items and (prompt := word(first(request, "input", "prompt"))):
+            messages = [Message("user", prompt)]
+        messages, items = _joined(messages, read_messages(reply)), [*items, *reply]
+    trace = _trace(messages, items)
+    if instructions := first(request, "system", "instructions"):
+        parts = (read_message({"role": "system", "content": instructions}).text, trace.system)
+        trace.system = "\n\n".join(filter(None, parts))
+    _add_usage(
+        trace, holder if holder.get("usage") else body, word(holder.get("model") or request.get("model"))
+    )
+    return trace
+
+
+def _joined(request: list[Message], reply: list[Message]) -> list[Message]:
+    """A reply may hold the whole conversation, or only what is new, or repeat the request's last turn."""
+    if reply[0].role in ("system", "user"):
+        return reply if len(reply) >= len(request) else request
+    if [(m.role, m.text, m.calls) for m in request[-len(reply) :]] == [
+        (m.role, m.text, m.calls) for m in reply
+    ]:
+        return request
+    for message in reply:
+        message.position = len(request) + (message.position or 0)
+    return [*request, *reply]
+
+
+def _add_usage(trace: Trace, holder: Record, model: str | None) -> None:
+    turns = [step for step in trace.steps if step.kind == "decision"]
+    tokens = read_tokens(holder.get("usage"))
+    if tokens.known:
+        trace.reported_usage = tokens.as_total(word(dig(holder, "usage", "model")) or model)
+        if len(turns) > 1 and holder.get("object") in ("response", "chat.completion"):
+            trace.notes.append("The usage is that of one response, and may leave out earlier model calls.")
+    for turn in turns:
+        turn.model = turn.model or model
+
+
+def _described(trace: Trace, body: Record) -> Trace:
+    trace.id = word(first(body, "id", "run_id", "trace_id")) or ""
+    trace.task = word(first(body, "task_id", "instance_id", "question_id", "task"))
+    trace.conversation = word(first(body, "conversation_id", "thread_id", "session_id"))
+    trace.started_at = timestamp(first(body, "start_time", "started_at", "created_at", "timestamp"))
+    reward = amount(body.get("reward", dig(body, "reward_info", "reward")))
+    if isinstance(passed := first(body, "passed", "success"), bool):
+        trace.passed = passed
+    elif reward is not None:
+        trace.passed = reward >= 1 - 1e-6
+    return trace

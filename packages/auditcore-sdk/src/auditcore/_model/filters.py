@@ -1,0 +1,58 @@
+"""Which runs a reader wants."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from auditcore._model.errors import InputError, suggestion
+from auditcore._model.trace import STATUSES, Trace
+
+RUN_STATUSES = ("ok", "error", "paused", "incomplete")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunFilter:
+    """A run must meet every condition that is set."""
+
+    labels: Mapping[str, str] = field(default_factory=dict)
+    conversation: str | None = None
+    tool: str | None = None
+    resource: str | None = None
+    status: str | None = None
+    """The run's own status, or that of any of its steps. `ok` is about the run alone."""
+    since: float | None = None
+    until: float | None = None
+    """The run started at or after `since`, and before `until`."""
+    limit: int | None = None
+    after: str | None = None
+    """The id of the last run of the page before."""
+
+    def __post_init__(self) -> None:
+        if self.status is not None:
+            status = self.status.strip().lower().replace("-", "_").replace(" ", "_")
+            if status not in (known := {*RUN_STATUSES, *STATUSES}):
+                raise InputError(f"unknown status {self.status!r}; {suggestion(status, known)}")
+            object.__setattr__(self, "status", status)
+        if self.limit is not None and self.limit < 1:
+            raise InputError(f"the limit must be at least 1, not {self.limit}")
+        if self.since is not None and self.until is not None and self.since > self.until:
+            raise InputError("'since' is later than 'until', so no run can match")
+
+    def matches(self, trace: Trace) -> bool:
+        return (
+            all(trace.labels.get(name) == value for name, value in self.labels.items())
+            and self.conversation in (None, trace.conversation)
+            and (self.tool is None or any(step.name == self.tool for step in trace.tool_calls))
+            and (self.resource is None or self._touches(trace))
+            and (self.status in (None, trace.status) or self._has_step_status(trace))
+            and (self.since is None or (trace.started_at is not None and trace.started_at >= self.since))
+            and (self.until is None or (trace.started_at is not None and trace.started_at < self.until))
+        )
+
+    def _touches(self, trace: Trace) -> bool:
+        return any(
+            self.resource in (*step.reads, *step.writes, step.guard and step.guard.resource)
+            for step in trace.steps
+        )
+
+    def _has_step_status(self, trace: Trace) -> bool:
+        return self.status != "ok" and any(step.status == self.status for step in trace.steps)
