@@ -1,0 +1,1 @@
+"""Suites, repeated runs, and diffs that are judged against noise."""
