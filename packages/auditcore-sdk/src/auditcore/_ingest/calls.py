@@ -1,6 +1,7 @@
 """A tool call and its result, whatever format they came in."""
 
 import re
+from collections import defaultdict, deque
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,8 @@ from auditcore._model.values import display
 
 _ERROR_TEXT = re.compile(
     r"""\s*(?: (?i:(?:tool\ )?(?:error|exception|failed))\s*(?:[:!]|-\s|$)
-             | [\w.]*[a-z](?:Error|Exception)[:(]
+             | [\w.]{1,80}(?:Error|Exception)[:(]
+             | \w{1,20}\ Error:
              | Error\ (?:\w+ing|while|in\ call)\b
              | An\ error\ occurred\b
              | Traceback\ \(most\ recent
@@ -47,6 +49,33 @@ class Call:
         attrs = {"no_result": True, "hosted": True} if self.hosted else {"no_result": True}
         args = arguments(self.args)
         return Step("tool_call", self.name, args, agent=agent, call_id=self.id, node_attrs=attrs)
+
+
+class Pending:
+    """Calls that await a result. A result takes the oldest that fits, so a reused id pairs in order."""
+
+    def __init__(self) -> None:
+        self._queues: dict[tuple[str, str | None], deque[Step]] = defaultdict(deque)
+
+    def add(self, step: Step) -> None:
+        for key in (("id", step.call_id), ("name", step.name), ("any", None)):
+            queue = self._queues[key]
+            # A call that an earlier turn left unanswered must not take the result of a new one with its id.
+            if key[0] == "id" and step.call_id and queue and queue[-1].turn != step.turn:
+                queue.clear()
+            queue.append(step)
+
+    def take(self, result: Result) -> Step | None:
+        if result.call_id:
+            return self._oldest("id", result.call_id) or self._oldest("id", None)
+        return self._oldest("name", result.name) if result.name else self._oldest("any", None)
+
+    def _oldest(self, kind: str, value: str | None) -> Step | None:
+        queue = self._queues.get((kind, value))
+        while queue:
+            if "no_result" in (step := queue.popleft()).node_attrs:
+                return step
+        return None
 
 
 def arguments(given: Any) -> dict[str, Any]:

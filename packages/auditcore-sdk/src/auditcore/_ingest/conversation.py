@@ -1,10 +1,9 @@
 """Messages become steps: one for each user message, each model turn and each tool call."""
 
-from collections import defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from auditcore._ingest.calls import Call, Result
+from auditcore._ingest.calls import Call, Pending, Result
 from auditcore._ingest.documents import check_steps
 from auditcore._ingest.messages import Message
 from auditcore._model.settings import settings
@@ -33,38 +32,11 @@ class _Thread:
     awaits_text: bool = False
 
 
-class _Pending:
-    """Calls that await a result. A result takes the oldest that fits, so a reused id pairs in order."""
-
-    def __init__(self) -> None:
-        self._queues: dict[tuple[str, str | None], deque[Step]] = defaultdict(deque)
-
-    def add(self, step: Step) -> None:
-        for key in (("id", step.call_id), ("name", step.name), ("any", None)):
-            queue = self._queues[key]
-            # A call that an earlier turn left unanswered must not take the result of a new one with its id.
-            if key[0] == "id" and step.call_id and queue and queue[-1].turn != step.turn:
-                queue.clear()
-            queue.append(step)
-
-    def take(self, result: Result) -> Step | None:
-        if result.call_id:
-            return self._oldest("id", result.call_id) or self._oldest("id", None)
-        return self._oldest("name", result.name) if result.name else self._oldest("any", None)
-
-    def _oldest(self, kind: str, value: str | None) -> Step | None:
-        queue = self._queues.get((kind, value))
-        while queue:
-            if "no_result" in (step := queue.popleft()).node_attrs:
-                return step
-        return None
-
-
 class _Conversation:
     def __init__(self) -> None:
         self.steps: list[Step] = []
         self._system: list[str] = []
-        self._pending = _Pending()
+        self._pending = Pending()
         self._threads: dict[str | None, _Thread] = {}
         self._turns: dict[str, Step] = {}
         self._calls: dict[str | None, Step] = {}

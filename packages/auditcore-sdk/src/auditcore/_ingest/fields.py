@@ -1,6 +1,7 @@
 """Fields of other programs' JSON, where anything may be missing or of another type."""
 
 import math
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -68,3 +69,18 @@ def timestamp(value: Any) -> float | None:
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     except (TypeError, ValueError, OverflowError):
         return None
+
+
+def collect(document: Any, wanted: Callable[[Record], bool], under: Sequence[str]) -> list[Record]:
+    """The wanted records, in order, from lists and from beneath the keys that containers use."""
+    found = []
+    pending = [document]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, list):
+            pending += reversed(item)
+        elif isinstance(item, dict):
+            if wanted(item):
+                found.append(item)
+            pending += [item[key] for key in reversed(under) if key in item]
+    return found

@@ -3,15 +3,23 @@
 from collections.abc import Callable
 from typing import Any
 
-from auditcore._ingest import steps, transcripts
+from auditcore._ingest import claude, steps, transcripts
 from auditcore._ingest.documents import check_steps, place
 from auditcore._ingest.fields import record
+from auditcore._ingest.spans import agents, langsmith, otel
 from auditcore._model.errors import InputError, warn
 from auditcore._model.pricing import fill_costs
 from auditcore._model.trace import Trace
 
 # Each gives None for a document that is not its own.
-_READERS: tuple[Callable[[Any], list[Trace] | None], ...] = (steps.read, transcripts.read)
+_READERS: tuple[Callable[[Any], list[Trace] | None], ...] = (
+    agents.read,
+    langsmith.read,
+    otel.read,
+    claude.read,
+    steps.read,
+    transcripts.read,
+)
 _DEPTH = 5
 _LOOKED_FOR = (
     "message lists (OpenAI, Anthropic, LangChain), spans (OpenTelemetry GenAI, OpenInference), "

@@ -49,3 +49,12 @@ def read_tokens(value: Any) -> Tokens:
     cached = count(first(details, "cached_tokens", "cache_read"))
     cost = amount(first(usage, "cost_usd", "total_cost", "cost"))
     return Tokens(tokens_in, count(tokens_out), apart if cached is None else cached, cost)
+
+
+def span_tokens(
+    tokens_in: int | None, tokens_out: int | None, cached: int | None, written: int | None, cost: float | None
+) -> Tokens:
+    """The conventions count cached tokens in the input. A producer that did not shows it by the numbers."""
+    if tokens_in is not None and (apart := (cached or 0) + (written or 0)) > tokens_in:
+        tokens_in += apart
+    return Tokens(tokens_in, tokens_out, cached, cost)

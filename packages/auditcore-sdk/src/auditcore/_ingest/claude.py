@@ -1,0 +1,87 @@
+"""Streams of the Claude Agent SDK, and the session transcripts that Claude Code keeps."""
+
+from collections import defaultdict
+from typing import Any
+
+from auditcore._ingest.conversation import read_conversation
+from auditcore._ingest.documents import place
+from auditcore._ingest.fields import Record, amount, dig, first, record, records, timestamp, word
+from auditcore._ingest.messages import Message, read_message
+from auditcore._ingest.usage import Tokens, read_tokens
+from auditcore._model.errors import InputError
+from auditcore._model.trace import Trace, Usage
+
+_SPEAKERS = ("user", "assistant")
+
+
+def read(document: Any) -> list[Trace] | None:
+    lines = document if isinstance(document, list) else [document]
+    if not any(_is_message(record(line)) for line in lines):
+        return None
+    messages: dict[str, list[Message]] = defaultdict(list)
+    results: dict[str, list[Record]] = defaultdict(list)
+    seen = set()
+    session = ""
+    for position, line in enumerate(map(record, lines)):
+        session = word(first(line, "session_id", "sessionId")) or session
+        if line.get("type") == "result":
+            results[session].append(line)
+        # A sub-agent's lines are also reported as progress of the call that started it.
+        inner = record(dig(line, "data", "message")) if line.get("type") == "progress" else line
+        key = (session, word(inner.get("uuid")) or position)
+        if _is_message(inner) and key not in seen:
+            seen.add(key)
+            try:
+                messages[session].append(_message(inner, line, position))
+            except InputError as error:
+                raise InputError(f"{place(lines, position)}: {error}") from None
+    if len(messages) > 1 and "" in messages:
+        opening = messages.pop("")
+        next(iter(messages.values()))[:0] = opening
+    return [_trace(session, said, results[session]) for session, said in messages.items()]
+
+
+def _is_message(line: Record) -> bool:
+    return line.get("type") in _SPEAKERS and "content" in record(line.get("message"))
+
+
+def _message(line: Record, outer: Record, position: int) -> Message:
+    body = record(line["message"])
+    message = read_message({"role": line["type"], **body})
+    message.position, message.at = position, timestamp(line.get("timestamp"))
+    message.inside = word(first(outer, "parent_tool_use_id", "parentToolUseID"))
+    if message.inside is None and line.get("isSidechain"):
+        message.inside = word(line.get("agentId")) or "sidechain"
+    if message.role == "assistant":
+        message.turn_id = word(body.get("id"))
+        message.name = word(first(line, "subagent_type", "agentId"))
+        # A stream's line is written before its turn ends, so its output count is only a placeholder.
+        if "session_id" in line and not body.get("stop_reason"):
+            message.tokens = message.tokens._replace(output=None)
+    elif line.get("isMeta") and not message.results:
+        message.role = "system"
+    return message
+
+
+def _trace(session: str, messages: list[Message], results: list[Record]) -> Trace:
+    trace = read_conversation(messages)
+    trace.id, trace.conversation, trace.format = session, session or None, "claude"
+    if results:
+        last = results[-1]
+        trace.final_output = last.get("result")
+        trace.reported_usage = _usage(results)
+        if last.get("is_error"):
+            trace.status, trace.error = "error", word(first(last, "result", "subtype"))
+    return trace
+
+
+def _usage(results: list[Record]) -> Usage:
+    """`modelUsage` and the cost are running totals that include sub-agents. `usage` covers one query."""
+    by_model = records(list(record(results[-1].get("modelUsage")).values()))
+    parts: list[Tokens] = [
+        read_tokens(usage) for usage in by_model or [result.get("usage") for result in results]
+    ]
+    cost = amount(results[-1].get("total_cost_usd"))
+    if any(part.input is None or part.output is None for part in parts):
+        return Usage(cost_usd=cost)
+    return Usage(sum(part.input or 0 for part in parts), sum(part.output or 0 for part in parts), cost)

@@ -1,0 +1,1 @@
+"""Trees of timed spans. Containers and dialects give activities, and `tree` makes steps of them."""
