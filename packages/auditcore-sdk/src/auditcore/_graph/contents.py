@@ -1,7 +1,7 @@
 """The fields inside a step's arguments or result, and the distinctive values inside those."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any, NamedTuple
@@ -28,21 +28,32 @@ _ORDINARY = """
     monday tuesday wednesday thursday friday saturday sunday january february march april may june july
     august september october november december
 """
-_TOKEN = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?(?!\w)|\w+(?:[-.@+]\w+)*", re.ASCII)
+TOKEN = re.compile(r"\d{1,3}(?:,\d{3})+(?:\.\d+)?(?!\w)|\w+(?:[-.@+]\w+)*", re.ASCII)
 _WORD = re.compile(r"[^\W\d_]+")
 # A capital counts unless it opens a sentence or a line, or the word is a label before a colon.
 _NAME = re.compile(r"(?<=[\w,:] )[*\"'(]{0,2}([^\W\d_a-z][^\W\d_]{3,})\b(?![\w ]{0,20}\**:)")
 _NUMBER = re.compile(r"(?:0|[1-9][\d,]*)(?:\.\d+)?")
 _QUANTITY = re.compile(r"[\d.]{1,5}(?:-?[a-z]{1,3}|(?:-[a-zA-Z][a-z]+)+)")
 _DIGIT = re.compile(r"\d")
-_ESCAPE = re.compile(r"\\[nrt]")
+# Escapes and field names, where JSON is quoted in prose.
+_SYNTAX = re.compile(r'\\(?:[nrt]|u[0-9a-f]{4})|"[A-Za-z_]+":')
+_FIELD_NAME = re.compile(r"[A-Za-z_ -]+\d?")
+_SHORT = 64
 _LONGEST = 200
+WITHHELD = "\x00withheld:"
 
 
 class Field(NamedTuple):
     path: str
     text: str
     is_key: bool = False
+
+
+class Value(NamedTuple):
+    key: str
+    """What all spellings of the value share."""
+    spelt: str
+    path: str
 
 
 def fields(value: Any, path: str = "") -> Iterator[Field]:
@@ -80,46 +91,45 @@ def _stand_in(value: Withheld) -> str:
     return f"{WITHHELD}{value.digest}" if value.digest else value.preview
 
 
-WITHHELD = "\x00withheld:"
-
-
 class Vocabulary:
     """Finds distinctive values, and learns from a run's own prose which words are ordinary in it."""
 
-    def __init__(self) -> None:
-        self._ordinary = set(_ORDINARY.split())
-        self._keys: dict[str, str | None] = {}
+    def __init__(self, speakers: Iterable[str]) -> None:
+        self._ordinary = {*_ORDINARY.split(), *_WORD.findall(" ".join(set(speakers)).lower())}
+        self._short: dict[str, dict[str, str]] = {}
 
-    def ignore(self, name: str) -> None:
-        self._ordinary.update(_WORD.findall(name.lower()))
+    def values(self, content: Any, root: str) -> list[Value]:
+        found = []
+        for path, text, is_key in fields(content, root):
+            candidates = self._short.get(text)
+            if candidates is None:
+                candidates = self._candidates(text)
+                if len(text) <= _SHORT:
+                    self._short[text] = candidates
+            for key, spelt in candidates.items():
+                if not self._is_ordinary(key) and not (is_key and _FIELD_NAME.fullmatch(text)):
+                    found.append(Value(key, spelt, path))
+        return found
 
-    def values(self, field: Field) -> dict[str, str]:
-        """The distinctive values in a field: the key that equal values share, and the spelling here."""
-        text = field.text
+    def _candidates(self, text: str) -> dict[str, str]:
         if text.startswith(WITHHELD):
             return {text: "[withheld]"}
-        if "\\" in text:
-            text = _ESCAPE.sub(" ", text)
-        found = {}
-        for token in dict.fromkeys(_TOKEN.findall(text)):
+        found = _whole(text)
+        if "\\" in text or '":' in text:
+            text = _SYNTAX.sub(" ", text)
+        is_prose = " " in text
+        for token in dict.fromkeys(TOKEN.findall(text)):
             if not token.isalpha():
-                if key := self._key(token):
+                if key := _key(token):
                     found[key] = token
             elif token.islower():
-                if " " in text:
+                if is_prose:
                     self._ordinary.add(token)
             elif token.isupper() and len(token) >= 5:
                 found[token.lower()] = token
-        if not field.is_key:
-            found.update(_whole(text))
-            if " " in text and not text.islower():
-                found.update((name.lower(), name) for name in _NAME.findall(text) if name[0].isupper())
-        return {key: token for key, token in found.items() if not self._is_ordinary(key)}
-
-    def _key(self, token: str) -> str | None:
-        if token not in self._keys:
-            self._keys[token] = _key(token)
-        return self._keys[token]
+        if is_prose and not text.islower():
+            found.update((name.lower(), name) for name in _NAME.findall(text) if name[0].isupper())
+        return found
 
     def _is_ordinary(self, key: str) -> bool:
         if key.isalpha():

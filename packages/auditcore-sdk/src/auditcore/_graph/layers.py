@@ -1,9 +1,9 @@
 """Steps as one graph with an execution layer and a dependency layer."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from auditcore._graph.reach import reach_counts, reachable
 from auditcore._model.errors import InputError
@@ -23,6 +23,14 @@ class Coverage:
     by_grade: dict[Grade, int]
     rho: float
     observed_fraction: float
+
+    @classmethod
+    def of(cls, by_grade: Mapping[Grade, int], n_steps: int) -> Self:
+        counts = {grade: by_grade.get(grade, 0) for grade in Grade}
+        total = sum(counts.values())
+        pairs = n_steps * (n_steps - 1) // 2
+        evidence = counts[Grade.OBSERVED] + counts[Grade.MATCHED]
+        return cls(total, counts, total / pairs if pairs else 0.0, evidence / total if total else 0.0)
 
 
 class StepGraph:
@@ -82,10 +90,7 @@ class StepGraph:
         for edges in self.dependencies.values():
             for edge in edges.values():
                 by_grade[edge.grade] += 1  # type: ignore[index]
-        total = sum(by_grade.values())
-        pairs = len(self.steps) * (len(self.steps) - 1) // 2
-        evidence = by_grade[Grade.OBSERVED] + by_grade[Grade.MATCHED]
-        return Coverage(total, by_grade, total / pairs if pairs else 0.0, evidence / total if total else 0.0)
+        return Coverage.of(by_grade, len(self.steps))
 
     def to_networkx(self) -> "nx.MultiDiGraph[int | str]":
         """Steps are nodes by idx, and agents by "agent:NAME". Each edge has a `type`."""

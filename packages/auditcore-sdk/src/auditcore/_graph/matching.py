@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from copy import copy
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from auditcore._graph.contents import Vocabulary, fields
+from auditcore._graph.contents import Value, Vocabulary
 from auditcore._model.trace import DependencyEdge, Grade, Step, Trace
 
 
 class _Place(NamedTuple):
     step: Step
     path: str
+    before: "_Place | None" = None
+    """Where the value stood before the call was repeated."""
 
 
 def add_matched_edges(trace: Trace) -> Trace:
@@ -67,10 +69,8 @@ class _Index:
     """Where each value came from: its first appearance, or the latest repeat of the call that gave it."""
 
     def __init__(self, trace: Trace) -> None:
-        self._vocabulary = Vocabulary()
-        for agent in {step.agent for step in trace.steps}:
-            self._vocabulary.ignore(agent)
-        self._given = {key for key, _, _ in self._values(trace.system, "system")}
+        self._vocabulary = Vocabulary(step.agent for step in trace.steps)
+        self._given = {key for key, _, _ in self._vocabulary.values(trace.system, "system")}
         self._given.update(step.name.lower() for step in trace.steps if step.name)
         self._origins: dict[str, _Place] = {}
         self._passed: dict[int, set[str]] = {}
@@ -80,19 +80,21 @@ class _Index:
         if step.kind == "message":
             return []
         speaks = step.kind == "decision"
-        used = self._values(step.result, "result") if speaks else self._values(step.args, "args")
+        used = (
+            self._vocabulary.values(step.result, "result")
+            if speaks
+            else self._vocabulary.values(step.args, "args")
+        )
         edges: dict[tuple[int, str], DependencyEdge] = {}
         for key, value, path in sorted(used, key=_most_telling):
             origin = self._origins.get(key)
             if origin is None:
                 if speaks and key not in self._given:
                     self._origins[key] = _Place(step, path)
-            elif origin.step is not step and could_see(step, origin.step):
-                source = origin.step.idx
-                if (source, path) not in edges:
-                    edges[source, path] = DependencyEdge(
-                        source, Grade.MATCHED, value=value, source_path=origin.path, target_path=path
-                    )
+            elif (seen := _seen_by(step, origin)) and (seen.step.idx, path) not in edges:
+                edges[seen.step.idx, path] = DependencyEdge(
+                    seen.step.idx, Grade.MATCHED, value=value, source_path=seen.path, target_path=path
+                )
         if not speaks:
             self._passed[step.idx] = {key for key, _, _ in used}
         return sorted(edges.values(), key=lambda edge: edge.src_idx)
@@ -101,25 +103,26 @@ class _Index:
         if step.kind == "decision":
             return
         echoes = self._passed.pop(step.idx, ())
-        for key, _, path in self._values(step.result or step.error, "result"):
+        for key, _, path in self._vocabulary.values(step.result or step.error, "result"):
             if key not in echoes:
                 origin = self._origins.get(key)
-                if origin is None or _repeats(step, origin.step):
+                if origin is None:
                     self._origins[key] = _Place(step, path)
-
-    def _values(self, content: Any, root: str) -> list[tuple[str, str, str]]:
-        return [
-            (key, value, field.path)
-            for field in fields(content, root)
-            for key, value in self._vocabulary.values(field).items()
-        ]
+                elif _repeats(step, origin.step):
+                    self._origins[key] = _Place(step, path, _Place(origin.step, origin.path))
 
 
-def _most_telling(use: tuple[str, str, str]) -> tuple[bool, int]:
-    return use[0].isalpha(), -len(use[0])
+def _seen_by(step: Step, origin: _Place) -> _Place | None:
+    for place in (origin, origin.before):
+        if place and place.step is not step and could_see(step, place.step):
+            return place
+    return None
+
+
+def _most_telling(value: Value) -> tuple[bool, int]:
+    return value.key.isalpha(), -len(value.key)
 
 
 def _repeats(step: Step, earlier: Step) -> bool:
-    if step is earlier or step.kind != "tool_call" or step.name != earlier.name:
-        return False
-    return list(fields(step.args)) == list(fields(earlier.args))
+    is_same_tool = step is not earlier and step.kind == "tool_call" and step.name == earlier.name
+    return is_same_tool and step.args == earlier.args

@@ -6,47 +6,41 @@ from collections.abc import Collection, Iterable, Mapping
 def reach_counts(successors: Mapping[int, Collection[int]]) -> dict[int, int]:
     """For each node, the number of other nodes that it reaches. The graph may loop.
 
-    Each component's reach is an integer bitset, built in reverse topological order and freed after its
-    last use, so memory follows the width of the graph and not its size.
+    Each component's reach is an integer bitset, built in reverse topological order. It is handed to the
+    components that lead to it and then freed, so memory follows the width of the graph and not its size.
     """
     components = _sinks_first(successors)
     component_of = {node: number for number, members in enumerate(components) for node in members}
-    targets = [
-        {component_of[target] for node in members for target in successors[node]} - {number}
-        for number, members in enumerate(components)
-    ]
-    uses_left = [0] * len(components)
-    for reached in targets:
-        for target in reached:
-            uses_left[target] += 1
+    sources: list[list[int]] = [[] for _ in components]
+    for number, members in enumerate(components):
+        for target in {component_of[target] for node in members for target in successors[node]} - {number}:
+            sources[target].append(number)
 
     counts: dict[int, int] = {}
-    live: dict[int, _Reach] = {}
+    gathered: dict[int, _Reach] = {}
     next_bit = 0
     for number, members in enumerate(components):
-        reach = _union([live[target] for target in targets[number]], next_bit, len(members))
+        low, bits, size = gathered.pop(number, (next_bit, 0, 0))
+        size = (bits.bit_count() if size is None else size) + len(members)
+        if sources[number]:
+            reach = low, bits | ((1 << len(members)) - 1) << (next_bit - low), size
+            for source in sources[number]:
+                gathered[source] = _union(gathered[source], reach) if source in gathered else reach
         next_bit += len(members)
-        for target in targets[number]:
-            uses_left[target] -= 1
-            if not uses_left[target]:
-                del live[target]
-        if uses_left[number]:
-            live[number] = reach
         for node in members:
-            counts[node] = reach[2] - 1
+            counts[node] = size - 1
     return {node: counts[node] for node in successors}
 
 
-_Reach = tuple[int, int, int]
-"""A set of nodes as (lowest bit, bits from there on, size), so that a local reach stays a small integer."""
+_Reach = tuple[int, int, int | None]
+"""A set of nodes as (lowest bit, bits from there on, size if known): a local reach stays a small integer."""
 
 
-def _union(parts: list[_Reach], first_bit: int, own: int) -> _Reach:
-    low = min((part[0] for part in parts), default=first_bit)
-    bits = ((1 << own) - 1) << (first_bit - low)
-    for offset, part, _ in parts:
-        bits |= part if offset == low else part << (offset - low)
-    return low, bits, own + parts[0][2] if len(parts) == 1 else bits.bit_count()
+def _union(one: _Reach, other: _Reach) -> _Reach:
+    if one[0] > other[0]:
+        one, other = other, one
+    shift = other[0] - one[0]
+    return one[0], one[1] | (other[1] << shift if shift else other[1]), None
 
 
 def _sinks_first(successors: Mapping[int, Collection[int]]) -> list[Collection[int]]:
@@ -54,7 +48,7 @@ def _sinks_first(successors: Mapping[int, Collection[int]]) -> list[Collection[i
         return [(node,) for node in sorted(successors, reverse=True)]
     import networkx as nx
 
-    condensed = nx.condensation(nx.DiGraph({node: list(targets) for node, targets in successors.items()}))
+    condensed = nx.condensation(nx.from_dict_of_lists(dict(successors), nx.DiGraph))
     return [condensed.nodes[number]["members"] for number in reversed(list(nx.topological_sort(condensed)))]
 
 

@@ -56,6 +56,9 @@ def name_words(name: str) -> tuple[str, ...]:
 def _by_verb(name: str) -> Effect | None:
     """The first verb decides (`get_refund` reads), unless a write is joined to it (`get_or_create`)."""
     words = name_words(name)
+    # Frameworks name their handoffs `transfer_to_AGENT`, which cannot be told from a transfer of money.
+    if words[:2] == ("transfer", "to"):
+        return None
     effect: Effect | None = None
     for before, word in zip(["", *words], words, strict=False):
         if word in WRITE_VERBS and (effect is None or before in _CONJUNCTIONS):

@@ -1,69 +1,139 @@
 """One finished run, analysed."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from auditcore._graph.layers import Coverage, StepGraph
 from auditcore._graph.matching import add_matched_edges
-from auditcore._model.trace import Trace
+from auditcore._ingest.documents import check_steps
+from auditcore._model.errors import InputError
+from auditcore._model.trace import Step, Trace
+from auditcore._rank import prior_reads
+from auditcore._rank.adapters import Adapter, adapter_id
 from auditcore._rank.calls import Call, calls_of
 from auditcore._rank.findings import find
-from auditcore._rank.results import Finding, RankedStep, Suspect, label_of
+from auditcore._rank.results import Finding, RankedStep, Suspect, Tally, label_of, steps_text
 from auditcore._rank.suspects import suspects_of
 
 State = Literal["scored", "no_score:single_decision", "no_score:low_coverage"]
 TRIAGE = "The keystone and the suspects are triage: they say where to look, not what went wrong."
+ASSUMED = "The edges are an assumption, graded inferred: every write is taken to rest on every earlier read."
+_CONTINUES = "The run continues an earlier conversation, so its ids were not checked for a source."
 
 
 class Analysis:
     """What a run rests on, what looks wrong in it, and where to look first.
 
-    `trace` holds the edges that were scored. With `assumed`, inferred edges count towards a score.
+    `trace` holds the edges that are scored. Where an adapter gave those, findings and suspects come from
+    the values in `recorded`, which is the run without the adapter's assumptions.
     """
 
-    def __init__(self, trace: Trace, *, assumed: bool = False) -> None:
+    def __init__(self, trace: Trace, adapter: Adapter | None = None, recorded: Trace | None = None) -> None:
         self.trace = trace
+        self.adapter = adapter_id(adapter) if adapter else "matched_values_v1"
         self.graph = StepGraph(trace.steps)
-        self.coverage: Coverage = self.graph.coverage()
-        self.state: State
-        self.state, self.no_score_reason = _state(self.coverage, len(trace.steps), assumed)
-        self.ranked = self._ranked(self.graph.dependent_counts() if self.state == "scored" else {})
+        self._recorded = recorded
+        self._assumed = isinstance(adapter, prior_reads.PriorReads)
+        self.coverage, dependents = (
+            prior_reads.measure(trace.steps)
+            if self._assumed
+            else (self.graph.coverage(), self.graph.dependent_counts())
+        )
+        self.state, self.no_score_reason = _state(self.coverage, len(trace.steps), self._assumed)
+        self.ranked = _ranked(trace, dependents if self.state == "scored" else {})
         self.keystone = self.ranked[0] if self.state == "scored" else None
 
     @cached_property
+    def keystone_reason(self) -> str | None:
+        if self.keystone is None:
+            return None
+        idx, count = self.keystone.idx, self.keystone.dependents
+        reason = (
+            f"{count:,} of the {len(self.ranked) - 1:,} other steps {'rests' if count == 1 else 'rest'} on it"
+        )
+        if self._assumed:
+            return f"{reason}, by assumption"
+        direct = self.graph.dependents[idx]
+        edges = (self.graph.dependencies[step][idx] for step in direct)
+        names = Counter(name for edge in edges if (name := edge.resource or edge.value)).most_common(2)
+        through = f", through {' and '.join(name for name, _ in names)}" if names else ""
+        return f"{reason}; directly {steps_text(direct)}{through}"
+
+    @cached_property
     def findings(self) -> list[Finding]:
-        return find(self.trace, self._calls)
+        return find(self._evidence, self._calls)
 
     @cached_property
     def suspects(self) -> list[Suspect]:
         """Every step, the most suspect first."""
-        return suspects_of(self.graph, self._calls, self.findings)
+        return suspects_of(self._evidence, self._calls, self.findings)
+
+    @property
+    def notes(self) -> list[str]:
+        """What limits this analysis, beyond `TRIAGE`."""
+        own = [(ASSUMED, self._assumed), (_CONTINUES, self.trace.attrs.get("continues"))]
+        return [*self.trace.notes, *(note for note, applies in own if applies)]
+
+    @cached_property
+    def _evidence(self) -> Trace:
+        return add_matched_edges(self._recorded) if self._recorded else self.trace
 
     @cached_property
     def _calls(self) -> dict[int, Call]:
-        return calls_of(self.trace)
-
-    def _ranked(self, counts: Mapping[int, int]) -> list[RankedStep]:
-        others = len(self.trace.steps) - 1
-        rows = [
-            RankedStep(
-                step.idx,
-                step.kind,
-                step.agent,
-                counts[step.idx] / others if counts else None,
-                label_of(step),
-                step.node_attrs,
-                counts.get(step.idx),
-            )
-            for step in self.trace.steps
-        ]
-        return sorted(rows, key=lambda row: (-(row.dependents or 0), row.idx))
+        return calls_of(self._evidence)
 
 
 def analyze(trace: Trace) -> Analysis:
     """Analyse a run on its own edges and those that matched values add."""
     return Analysis(add_matched_edges(trace))
+
+
+def analyze_with(adapter: Adapter, source: Any) -> Analysis:
+    """Analyse a source on the edges that the adapter gives, and no others."""
+    if not isinstance(adapter, Adapter):
+        raise InputError(f"adapter: {adapter!r} needs a name, a version and to_steps(source)")
+    recorded = None
+    if isinstance(adapter, prior_reads.PriorReads):
+        source = recorded = prior_reads.read_run(source)
+    steps = list(adapter.to_steps(source))
+    check_steps(len(steps))
+    for step in steps:
+        if not isinstance(step, Step):
+            raise InputError(f"adapter {adapter_id(adapter)} gave a {type(step).__name__}, not a Step")
+    trace = replace(source, steps=steps) if isinstance(source, Trace) else Trace(steps)
+    return Analysis(trace, adapter, recorded or trace)
+
+
+def tally(findings_by_run: Iterable[Iterable[Finding]]) -> list[Tally]:
+    """Findings over many runs by rule and tool, the most frequent first."""
+    findings: Counter[tuple[str, str | None]] = Counter()
+    runs: Counter[tuple[str, str | None]] = Counter()
+    for found in findings_by_run:
+        keys = [(finding.rule, finding.tool) for finding in found]
+        findings.update(keys)
+        runs.update(set(keys))
+    rows = [Tally(*key, count, runs[key]) for key, count in findings.items()]
+    return sorted(rows, key=lambda row: (-row.findings, row.rule, row.tool or ""))
+
+
+def _ranked(trace: Trace, dependents: Mapping[int, int]) -> list[RankedStep]:
+    others = len(trace.steps) - 1
+    rows = [
+        RankedStep(
+            step.idx,
+            step.kind,
+            step.agent,
+            dependents[step.idx] / others if dependents else None,
+            label_of(step),
+            step.node_attrs,
+            dependents.get(step.idx),
+        )
+        for step in trace.steps
+    ]
+    return sorted(rows, key=lambda row: (-(row.dependents or 0), row.idx))
 
 
 def _state(coverage: Coverage, n_steps: int, assumed: bool) -> tuple[State, str | None]:

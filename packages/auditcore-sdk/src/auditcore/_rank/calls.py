@@ -23,7 +23,33 @@ class Call:
 
     @property
     def took_effect(self) -> bool:
-        return self.effect == "write" and self.step.status == "ok"
+        return self.effect == "write" and self.step.status == "ok" and "no_result" not in self.step.node_attrs
+
+    @property
+    def failed(self) -> bool:
+        return self.step.status in ("error", "blocked", "in_doubt")
+
+    @property
+    def ran(self) -> bool:
+        return self.step.status not in ("blocked", "held", "duplicate")
+
+    @property
+    def place(self) -> str:
+        return f"{self.step.name} at step {self.step.idx}"
+
+    @property
+    def spelt_ids(self) -> list[str]:
+        return list(dict.fromkeys(field.text for field in self.ids))
+
+    @cached_property
+    def returned(self) -> frozenset[str]:
+        """The whole fields of the result."""
+        return frozenset(field.text.lower().lstrip("#") for field in fields(self.step.result))
+
+    @cached_property
+    def returns_record(self) -> bool:
+        """Whether the result says more than a receipt for the arguments would."""
+        return self.effect == "read" or len(self.returned) > sum(1 for _ in fields(self.step.args)) + 1
 
     @cached_property
     def ids(self) -> list[Field]:

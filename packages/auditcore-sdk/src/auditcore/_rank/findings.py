@@ -4,10 +4,13 @@ from collections.abc import Mapping
 
 from auditcore._model.trace import Trace
 from auditcore._rank.calls import Call
+from auditcore._rank.ignored import ignored_errors
+from auditcore._rank.repeats import loops, repeated_writes
 from auditcore._rank.results import Finding
+from auditcore._rank.stale import stale_reads
 from auditcore._rank.unsourced import unsourced_arguments
 
-_RULES = (unsourced_arguments,)
+_RULES = (unsourced_arguments, stale_reads, repeated_writes, ignored_errors, loops)
 
 
 def find(trace: Trace, calls: Mapping[int, Call]) -> list[Finding]:

@@ -1,5 +1,6 @@
 """The rows of an analysis."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,14 @@ def label_of(step: Step) -> str:
     """A call or a node is known by its name, and a turn by its speaker."""
     if step.kind in ("tool_call", "node"):
         return step.name or str(step.node_attrs.get("tool") or step.kind)
+    if action := step.node_attrs.get("action_type"):
+        return str(action)
     return f"{step.agent} {'message' if step.kind == 'message' else 'turn'}"
+
+
+def steps_text(indexes: Sequence[int]) -> str:
+    shown = [str(idx) for idx in indexes[:3]] + ([f"{len(indexes) - 3:,} more"] if len(indexes) > 3 else [])
+    return f"steps {', '.join(shown[:-1])} and {shown[-1]}" if len(shown) > 1 else f"step {shown[0]}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,3 +52,11 @@ class Suspect:
     idx: int
     label: str
     reasons: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Tally:
+    rule: str
+    tool: str | None
+    findings: int
+    runs: int

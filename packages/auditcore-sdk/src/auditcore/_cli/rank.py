@@ -1,0 +1,42 @@
+"""`auditcore rank`."""
+
+from typing import Annotated
+
+import typer
+
+from auditcore._cli.filters import filtered
+from auditcore._cli.options import Format, OutputFormat, RunId, Source
+from auditcore._model.filters import RunFilter
+
+commands = typer.Typer()
+
+
+@commands.command()
+@filtered
+def rank(
+    source: Source = None,
+    run: RunId = None,
+    adapter: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Score on the edges of tau_bench_prior_db_reads_v1 or own_record_v1. "
+            "Default: recorded edges and matched values.",
+        ),
+    ] = None,
+    output: OutputFormat = Format.TEXT,
+    *,
+    where: RunFilter,
+) -> None:
+    """Say what each run rests on, what looks wrong in it, and where to look first."""
+    from auditcore._ingest.sources import load_traces
+    from auditcore._rank.adapters import adapter_named
+    from auditcore._rank.analysis import analyze, analyze_with
+    from auditcore._report.ranking import runs_document, runs_lines
+    from auditcore._report.text import json_text
+
+    chosen = None if adapter is None else adapter_named(adapter)
+    traces = load_traces(source, run=run, where=where)
+    analyses = (analyze_with(chosen, trace) if chosen else analyze(trace) for trace in traces)
+    for line in [json_text(runs_document(analyses))] if output is Format.JSON else runs_lines(analyses):
+        print(line)

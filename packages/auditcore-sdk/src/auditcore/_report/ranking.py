@@ -1,0 +1,164 @@
+"""Analyses as text, Markdown and JSON."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from auditcore._rank.analysis import ASSUMED, TRIAGE, Analysis, tally
+from auditcore._rank.results import Finding, Suspect
+from auditcore._report.text import inline, markdown
+
+_SUSPECTS_SHOWN = 3
+_ROWS_SHOWN = 10
+_FINDINGS_SHOWN = 50
+
+
+def runs_lines(analyses: Iterable[Analysis]) -> Iterator[str]:
+    """Each run as soon as it is analysed, and then a summary."""
+    findings = []
+    scored = 0
+    assumed = False
+    for analysis in analyses:
+        yield from run_lines(analysis, omit=ASSUMED)
+        yield ""
+        findings.append(analysis.findings)
+        scored += analysis.state == "scored"
+        assumed = ASSUMED in analysis.notes
+    if not findings:
+        yield "No runs."
+        return
+    yield from [ASSUMED, TRIAGE] if assumed else [TRIAGE]
+    if len(findings) > 1:
+        total = _count(sum(map(len, findings)), "finding")
+        yield f"\n{len(findings):,} runs, {scored:,} scored, {total}"
+        rows = [
+            (f"{row.findings:,}", f"{row.runs:,}", row.rule, inline(row.tool or "-"))
+            for row in tally(findings)
+        ]
+        for row in [("findings", "runs", "rule", "tool"), *rows] if rows else []:
+            yield "  {:>8}  {:>6}  {:<18}  {}".format(*row)
+
+
+def run_lines(analysis: Analysis, omit: str | None = None) -> Iterator[str]:
+    yield f"{inline(_title(analysis))}: {_facts(analysis)}"
+    if keystone := analysis.keystone:
+        reason = f"step {keystone.idx} ({keystone.label}): {analysis.keystone_reason}"
+    else:
+        reason = f"none: {analysis.no_score_reason}"
+    found = [
+        f"step {f.step} {f.rule}{_subject(f)}: {f.evidence}" for f in analysis.findings[:_FINDINGS_SHOWN]
+    ]
+    sections = {
+        "keystone": [reason],
+        "suspects": [f"step {s.idx} ({s.label}): {_reasons(s)}" for s in _leading(analysis, _SUSPECTS_SHOWN)],
+        "findings": found + _more_findings(analysis),
+        "notes": [note for note in analysis.notes if note != omit],
+    }
+    for heading, lines in sections.items():
+        for position, line in enumerate(lines):
+            yield f"  {'' if position else heading:<8}  {inline(line)}"
+
+
+def run_markdown(analysis: Analysis, level: int) -> str:
+    title, section = ("#" * min(max(depth, 1), 6) for depth in (level, level + 1))
+    lines = [
+        f"{title} {markdown(_title(analysis))}",
+        "",
+        f"{_facts(analysis)}.",
+        "",
+        f"{section} Keystone",
+        "",
+    ]
+    if keystone := analysis.keystone:
+        lines += [markdown(f"Step {keystone.idx} ({keystone.label}): {analysis.keystone_reason}."), ""]
+        ranked = [
+            (r.idx, r.label, f"{r.score:.3f}", r.dependents) for r in analysis.ranked[:_ROWS_SHOWN] if r.score
+        ]
+        lines += _table(("Step", "What", "Blast share", "Steps that rest on it"), ranked)
+    else:
+        lines += [f"None: {analysis.no_score_reason}."]
+    suspects = [(s.idx, s.label, _reasons(s)) for s in _leading(analysis, _ROWS_SHOWN)]
+    lines += ["", f"{section} Suspects", "", *_table(("Step", "What", "Why"), suspects)]
+    found = [
+        (f.step, f.rule, f.tool or "", f.argument or "", f.evidence)
+        for f in analysis.findings[:_FINDINGS_SHOWN]
+    ]
+    lines += ["", f"{section} Findings", "", *_table(("Step", "Rule", "Tool", "Argument", "Evidence"), found)]
+    for note in (*_more_findings(analysis), *analysis.notes, TRIAGE):
+        lines += ["", markdown(note)]
+    return "\n".join(lines) + "\n"
+
+
+def runs_document(analyses: Iterable[Analysis]) -> dict[str, Any]:
+    runs = []
+    findings = []
+    for analysis in analyses:
+        runs.append(_run_document(analysis))
+        findings.append(analysis.findings)
+    summary = {
+        "runs": len(runs),
+        "scored": sum(run["state"] == "scored" for run in runs),
+        "findings": [asdict(row) for row in tally(findings)],
+    }
+    return {"runs": runs, "summary": summary, "note": TRIAGE}
+
+
+def _run_document(analysis: Analysis) -> dict[str, Any]:
+    keystone, coverage = analysis.keystone, analysis.coverage
+    return {
+        "id": analysis.trace.id,
+        "task": analysis.trace.task,
+        "passed": analysis.trace.passed,
+        "adapter": analysis.adapter,
+        "state": analysis.state,
+        "no_score_reason": analysis.no_score_reason,
+        "n_steps": len(analysis.trace.steps),
+        "coverage": {**asdict(coverage), "by_grade": {str(g): n for g, n in coverage.by_grade.items()}},
+        "keystone": keystone.idx if keystone else None,
+        "keystone_reason": analysis.keystone_reason,
+        "ranked": [{"idx": r.idx, "label": r.label, "score": r.score} for r in analysis.ranked if r.score],
+        "suspects": [suspect.idx for suspect in analysis.suspects],
+        "suspect_reasons": [asdict(suspect) for suspect in _leading(analysis, _ROWS_SHOWN)],
+        "findings": [asdict(finding) for finding in analysis.findings],
+        "notes": analysis.notes,
+    }
+
+
+def _title(analysis: Analysis) -> str:
+    return f"Run {analysis.trace.id}".rstrip()
+
+
+def _facts(analysis: Analysis) -> str:
+    grades = ", ".join(f"{count:,} {grade}" for grade, count in analysis.coverage.by_grade.items() if count)
+    edges = _count(analysis.coverage.n_dep_edges, "edge") + (f" ({grades})" if grades else "")
+    outcome = {True: ", passed", False: ", failed", None: ""}[analysis.trace.passed]
+    return f"{_count(len(analysis.trace.steps), 'step')}, {edges}, {analysis.state}{outcome}"
+
+
+def _leading(analysis: Analysis, count: int) -> list[Suspect]:
+    return [suspect for suspect in analysis.suspects[:count] if suspect.reasons]
+
+
+def _reasons(suspect: Suspect) -> str:
+    return "; ".join(suspect.reasons[:3])
+
+
+def _subject(finding: Finding) -> str:
+    named = ", ".join(filter(None, (finding.tool, finding.argument)))
+    return f" ({named})" if named else ""
+
+
+def _more_findings(analysis: Analysis) -> list[str]:
+    more = len(analysis.findings) - _FINDINGS_SHOWN
+    return [f"{_count(more, 'more finding')}; `auditcore rank --format json` lists all."] if more > 0 else []
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str]:
+    if not rows:
+        return ["None."]
+    cells = [header, ["---"] * len(header), *([markdown(cell) for cell in row] for row in rows)]
+    return [f"| {' | '.join(row)} |" for row in cells]
