@@ -47,7 +47,8 @@ def _where(
     ] = None,
     since: Annotated[str | None, _option("TIME", "Only runs from then on: 7d, a date or ISO 8601.")] = None,
     until: Annotated[str | None, _option("TIME", "Only runs up to then. A date includes its day.")] = None,
-    limit: Annotated[int | None, _option("N", "At most this many runs.")] = None,
+    limit: Annotated[int | None, _option("N", "Only the first N runs that match.")] = None,
+    last: Annotated[int | None, _option("N", "Only the last N runs that match.")] = None,
     after: Annotated[str | None, _option("ID", "Go on after this run, the last of the page before.")] = None,
 ) -> RunFilter:
     return RunFilter(
@@ -59,6 +60,7 @@ def _where(
         since=None if since is None else parse_time(since),
         until=None if until is None else parse_time(until, end_of_day=True),
         limit=limit,
+        last=last,
         after=after,
     )
 

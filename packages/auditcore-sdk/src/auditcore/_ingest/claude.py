@@ -5,9 +5,9 @@ from typing import Any
 
 from auditcore._ingest.conversation import read_conversation
 from auditcore._ingest.documents import place
-from auditcore._ingest.fields import Record, amount, dig, first, record, records, timestamp, word
+from auditcore._ingest.fields import Record, amount, dig, first, record, timestamp, word
 from auditcore._ingest.messages import Message, read_message
-from auditcore._ingest.usage import Tokens, read_tokens
+from auditcore._ingest.usage import read_tokens
 from auditcore._model.errors import InputError
 from auditcore._model.trace import Trace, Usage
 
@@ -77,10 +77,8 @@ def _trace(session: str, messages: list[Message], results: list[Record]) -> Trac
 
 def _usage(results: list[Record]) -> Usage:
     """`modelUsage` and the cost are running totals that include sub-agents. `usage` covers one query."""
-    by_model = records(list(record(results[-1].get("modelUsage")).values()))
-    parts: list[Tokens] = [
-        read_tokens(usage) for usage in by_model or [result.get("usage") for result in results]
-    ]
+    usages = list(record(results[-1].get("modelUsage")).values()) or [line.get("usage") for line in results]
+    parts = [read_tokens(usage) for usage in usages]
     cost = amount(results[-1].get("total_cost_usd"))
     if any(part.input is None or part.output is None for part in parts):
         return Usage(cost_usd=cost)

@@ -1,11 +1,12 @@
 """Recognises a document by its content, and hands it to the reader of its format."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from auditcore._ingest import claude, steps, transcripts
+from auditcore._ingest import claude, results, steps, transcripts
 from auditcore._ingest.documents import check_steps, place
-from auditcore._ingest.fields import record
+from auditcore._ingest.fields import record, sequence
 from auditcore._ingest.spans import agents, langsmith, otel
 from auditcore._model.errors import InputError, warn
 from auditcore._model.pricing import fill_costs
@@ -33,14 +34,16 @@ class NoSteps(InputError):
 
 
 def read_document(document: Any, origin: str) -> list[Trace]:
+    if results.recognises(document):
+        return results.read(document)
     skipped: list[str] = []
     traces = _search(document, _DEPTH, skipped)
-    if not any(trace.steps for trace in traces):
+    if not any(trace.steps or trace.format is None for trace in traces):
         raise NoSteps(f"no steps found; looked for {_LOOKED_FOR}")
     if skipped:
         more = f" and {len(skipped) - 1:,} more" if len(skipped) > 1 else ""
         warn(f"{origin}: skipped {skipped[0]}{more}: no run found there")
-    return [_finished(trace) for trace in traces]
+    return traces
 
 
 def _search(document: Any, depth: int, skipped: list[str]) -> list[Trace]:
@@ -51,30 +54,35 @@ def _search(document: Any, depth: int, skipped: list[str]) -> list[Trace]:
         return []
     for read in _READERS:
         if (traces := read(document)) is not None:
-            return traces
+            return [_finished(trace) for trace in traces]
     if not depth:
         return []
-    is_list = isinstance(document, list | tuple)
-    found: list[Trace] = []
-    empty = []
-    for key, part in enumerate(document) if is_list else record(document).items():
-        where = place(document, key) if isinstance(key, int) and is_list else str(key)
-        try:
-            traces = _search(part, depth - 1, skipped)
-        except InputError as error:
-            raise InputError(f"{where}: {error}") from None
-        found += traces
-        if is_list and not traces:
-            empty.append(where)
-    if found:
-        skipped += empty
+    if isinstance(document, list | tuple):
+        return _search_list(sequence(document), depth, skipped)
+    parts = {str(key): _search_part(str(key), part, depth, skipped) for key, part in record(document).items()}
+    found = [trace for traces in parts.values() for trace in traces]
+    # In a table of runs, each key is a run's name.
+    if len(found) > 1 and all(len(traces) < 2 for traces in parts.values()):
+        return [replace(trace, id=trace.id or key) for key, traces in parts.items() for trace in traces]
     return found
+
+
+def _search_list(items: list[Any], depth: int, skipped: list[str]) -> list[Trace]:
+    parts = [_search_part(place(items, at), item, depth, skipped) for at, item in enumerate(items)]
+    if any(parts):
+        skipped += [place(items, at) for at, traces in enumerate(parts) if not traces]
+    return [trace for traces in parts for trace in traces]
+
+
+def _search_part(where: str, part: Any, depth: int, skipped: list[str]) -> list[Trace]:
+    try:
+        return _search(part, depth - 1, skipped)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
 
 
 def _finished(trace: Trace) -> Trace:
     check_steps(len(trace.steps))
-    if trace.format is None:
-        return fill_costs(trace)
     outer = [step for step in trace.steps if step.result and step.parent is None]
     if trace.input is None:
         trace.input = next((step.result for step in outer if step.kind == "message"), None)

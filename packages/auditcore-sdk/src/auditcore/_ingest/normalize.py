@@ -24,6 +24,8 @@ def normalize_trace(obj: Any) -> Trace:
     body = record(obj)
     if "steps" in body:
         return fill_costs(read_steps(body))
+    if body.get("messages", obj) == []:
+        return Trace(final_output=body.get("final_output"))
     check_depth(obj)
     try:
         whole, *others = read_document(obj, "the trace")

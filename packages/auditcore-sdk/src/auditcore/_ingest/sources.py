@@ -4,20 +4,21 @@ import os
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from auditcore._ingest.documents import check_depth, parse
 from auditcore._ingest.formats import NoSteps, read_document
+from auditcore._log.opening import is_log
+from auditcore._log.search import search
 from auditcore._model.errors import InputError, warn
 from auditcore._model.files import read_text
 from auditcore._model.filters import RunFilter
-from auditcore._model.settings import settings
+from auditcore._model.settings import StrPath
 from auditcore._model.times import When, parse_time
 from auditcore._model.trace import Trace
 
-_SUFFIXES = (".json", ".jsonl", ".ndjson")
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".db")
 
 
 def runs(
@@ -32,11 +33,12 @@ def runs(
     since: When | None = None,
     until: When | None = None,
     limit: int | None = None,
+    last: int | None = None,
     after: str | None = None,
 ) -> list[Trace]:
     """The runs in a store, a log, a trace file, a folder or parsed data. Default: the configured store.
 
-    For the next page, pass the id of the last run as `after`.
+    They come in the order they were written. For the next page, pass the id of the last run as `after`.
     """
     where = RunFilter(
         labels={name: str(value) for name, value in (labels or {}).items()},
@@ -47,6 +49,7 @@ def runs(
         since=None if since is None else parse_time(since),
         until=None if until is None else parse_time(until, end_of_day=True),
         limit=limit,
+        last=last,
         after=after,
     )
     return load_traces(source, run=run, where=where)
@@ -54,17 +57,16 @@ def runs(
 
 def load_traces(source: Any, *, run: str | None = None, where: RunFilter | None = None) -> list[Trace]:
     where = where or RunFilter()
-    if source is None:
-        source = settings().store
-    if not isinstance(source, str | os.PathLike):
+    if source is not None and not isinstance(source, str | os.PathLike):
         check_depth(source)
         return _select(_identified(read_document(source, "the data")), run, where, "the data")
-    location = os.fspath(source)
-    traces = _read_folder(Path(location)) if os.path.isdir(location) else _identified(_read_file(location))  # noqa: PTH112
-    return _select(traces, run, where, location)
+    if source is None or is_log(source):
+        return search(source, run, where)
+    traces = _read_folder(Path(source)) if Path(source).is_dir() else _identified(_read_file(source))
+    return _select(traces, run, where, os.fspath(source))
 
 
-def _read_file(path: str | Path) -> list[Trace]:
+def _read_file(path: StrPath) -> list[Trace]:
     text = read_text(path)
     try:
         document = parse(text)
@@ -82,7 +84,9 @@ def _read_folder(folder: Path) -> list[Trace]:
         hidden = any(part.startswith(".") for part in relative.parts)
         if path.suffix.lower() in _SUFFIXES and not hidden and path.is_file():
             try:
-                found[relative.as_posix()] = _read_file(path)
+                found[relative.as_posix()] = (
+                    search(path, None, RunFilter()) if is_log(path) else _read_file(path)
+                )
             except NoSteps as error:
                 skipped.append(error)
     if not found:
@@ -119,11 +123,17 @@ def _select(traces: list[Trace], run: str | None, where: RunFilter, origin: str)
         traces = [traces[_position(traces, run, origin)]]
     elif where.after is not None:
         traces = traces[_position(traces, where.after, origin) + 1 :]
-    return list(islice(filter(where.matches, traces), where.limit))
+    return where.page(reversed(traces) if where.last else traces)
 
 
 def _position(traces: list[Trace], run: str, origin: str) -> int:
-    for position, trace in enumerate(traces):
-        if trace.id == run:
-            return position
-    raise InputError(f"{origin}: no run {run!r}; `auditcore runs` lists the ids")
+    """Where the run is whose id is `run` or, failing that, the only one whose id starts with it."""
+    ids = [trace.id for trace in traces]
+    if run in ids:
+        return ids.index(run)
+    near = [position for position, name in enumerate(ids) if name.startswith(run)]
+    # A counted id has no short form: "run-1" must not stand for "run-12".
+    if len(near) == 1 and not ids[near[0]][len(run) :].isdecimal():
+        return near[0]
+    cause = f"several runs start with {run!r}" if len(near) > 1 else f"there is no run {run!r}"
+    raise InputError(f"{origin}: {cause}; `auditcore runs` lists the ids")

@@ -18,7 +18,9 @@ def read(document: Any) -> list[Trace] | None:
     items = sequence(body.get("steps"))
     if not any(isinstance(item, Step) or record(item).get("kind") in (*KINDS, "llm") for item in items):
         return None
-    return [read_steps(body)]
+    trace = read_steps(body)
+    trace.format = "steps"
+    return [trace]
 
 
 def read_steps(body: dict[str, Any]) -> Trace:

@@ -1,31 +1,37 @@
 """Message lists, bare or inside whatever record a harness wrote around them."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from auditcore._ingest.conversation import read_conversation
+from auditcore._ingest.documents import embedded
 from auditcore._ingest.fields import Record, amount, dig, first, record, records, sequence, timestamp, word
 from auditcore._ingest.messages import Message, is_message, is_message_list, read_message, read_messages
 from auditcore._ingest.usage import read_tokens
 from auditcore._model.trace import Trace
 
-_Path = tuple[str, ...]
 _DEPTH = 4
 _REQUEST_KEYS = ("messages", "traj", "trajectory", "history", "conversation", "input", "contents", "prompt")
 _REPLY_KEYS = frozenset({"output", "outputs", "response", "completion", "choices", "result", "new_items"})
 
 
+class _Found(NamedTuple):
+    path: tuple[str, ...]
+    items: list[Any]
+    holder: Record
+
+
 def read(document: Any) -> list[Trace] | None:
-    if is_message_list(document):
-        return [_trace(read_messages(sequence(document)), sequence(document))]
-    if not (body := record(document)):
-        return None
+    body = record(document)
     if "traj" in body and "task_id" in body and (is_message_list(body["traj"]) or not body["traj"]):
         return [_tau_bench(body)]
     if is_message(body):
-        return read([body])
-    trace = _in_record(body)
-    return None if trace is None else [_described(trace, body)]
+        document = [body]
+    if is_message_list(document):
+        trace: Trace | None = _trace(read_messages(sequence(document)), sequence(document))
+    else:
+        trace = _in_record(body)
+    return [trace] if trace and trace.steps else None
 
 
 def _trace(messages: list[Message], items: list[Any]) -> Trace:
@@ -56,49 +62,54 @@ def _tau_bench(body: Record) -> Trace:
     return trace
 
 
-def _lists(body: Record, path: _Path = ()) -> Iterator[tuple[_Path, list[Any], Record]]:
-    """Each message list under `body`, with its path and the record that holds it."""
-    for key, value in body.items():
+def _lists(body: Record, path: tuple[str, ...] = ()) -> Iterator[_Found]:
+    """Each message list under `body`."""
+    for key, given in body.items():
         here = (*path, key)
+        value = embedded(given) if key in _REQUEST_KEYS else given
         if key == "choices" and records(value):
             value = record(records(value)[0].get("message"))
         if is_message_list(value):
-            yield here, sequence(value), body
+            yield _Found(here, sequence(value), body)
         elif _REPLY_KEYS.intersection(here) and is_message(value):
-            yield here, [value], body
+            yield _Found(here, [value], body)
         elif isinstance(value, dict) and len(here) < _DEPTH:
             yield from _lists(value, here)
+
+
+def _likeliest(found: list[_Found]) -> list[_Found]:
+    """Several remain where the record is a table of runs. Lists under known keys are views of one run."""
+    known = [entry for entry in found if entry.path[-1] in _REQUEST_KEYS or entry.path[-1] in _REPLY_KEYS]
+    if not known:
+        return found
+    depth = min(len(entry.path) for entry in known)
+    outermost = sorted(
+        (entry for entry in known if len(entry.path) == depth), key=lambda entry: len(entry.items)
+    )
+    return list({entry.path[:-1]: entry for entry in outermost}.values())
 
 
 def _in_record(body: Record) -> Trace | None:
     """The one conversation in a record: its request and, where that is kept apart, the reply."""
     found = list(_lists(body))
-    replies = [entry for entry in found if _REPLY_KEYS.intersection(entry[0])]
-    requests = [entry for entry in found if not _REPLY_KEYS.intersection(entry[0])]
-    requests = [entry for entry in requests if entry[0][-1] in _REQUEST_KEYS] or requests
-    if len(requests) > 1:
-        # Siblings under known keys are views of one run. Anything else is a table of runs.
-        if any(path[-1] not in _REQUEST_KEYS or len(path) > 1 for path, _, _ in requests[1:]):
-            return None
-        requests = [max(requests, key=lambda entry: len(entry[1]))]
-    if not found or (not requests and len({path[0] for path, _, _ in replies} - _REPLY_KEYS) > 1):
+    requests = _likeliest([entry for entry in found if not _REPLY_KEYS.intersection(entry.path)])
+    replies = _likeliest([entry for entry in found if _REPLY_KEYS.intersection(entry.path)])
+    if not found or len(requests) > 1 or len(replies) > 1:
         return None
     _, items, request = requests[0] if requests else ((), [], record(body.get("request")) or body)
-    messages = read_messages(items)
-    holder = request
+    messages, holder = read_messages(items), request
     if replies:
-        _, reply, holder = max(replies, key=lambda entry: len(entry[1]))
+        _, reply, holder = replies[0]
         if not items and (prompt := word(first(request, "input", "prompt"))):
             messages = [Message("user", prompt)]
         messages, items = _joined(messages, read_messages(reply)), [*items, *reply]
-    trace = _trace(messages, items)
     if instructions := first(request, "system", "instructions"):
-        parts = (read_message({"role": "system", "content": instructions}).text, trace.system)
-        trace.system = "\n\n".join(filter(None, parts))
+        messages = [read_message({"role": "system", "content": instructions}), *messages]
+    trace = _trace(messages, items)
     _add_usage(
         trace, holder if holder.get("usage") else body, word(holder.get("model") or request.get("model"))
     )
-    return trace
+    return _described(trace, body)
 
 
 def _joined(request: list[Message], reply: list[Message]) -> list[Message]:

@@ -1,7 +1,8 @@
 """Which runs a reader wants."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 
 from auditcore._model.errors import InputError, suggestion
 from auditcore._model.trace import STATUSES, Trace
@@ -23,6 +24,8 @@ class RunFilter:
     until: float | None = None
     """The run started at or after `since`, and before `until`."""
     limit: int | None = None
+    last: int | None = None
+    """`limit` keeps the first runs that match, and `last` the last. A log's runs come oldest first."""
     after: str | None = None
     """The id of the last run of the page before."""
 
@@ -32,10 +35,18 @@ class RunFilter:
             if status not in (known := {*RUN_STATUSES, *STATUSES}):
                 raise InputError(f"unknown status {self.status!r}; {suggestion(status, known)}")
             object.__setattr__(self, "status", status)
-        if self.limit is not None and self.limit < 1:
-            raise InputError(f"the limit must be at least 1, not {self.limit}")
+        for name, size in (("limit", self.limit), ("last", self.last)):
+            if size is not None and size < 1:
+                raise InputError(f"{name!r} must be at least 1, not {size}")
+        if self.limit and self.last:
+            raise InputError("give 'limit' or 'last', not both")
         if self.since is not None and self.until is not None and self.since > self.until:
             raise InputError("'since' is later than 'until', so no run can match")
+
+    def page(self, candidates: Iterable[Trace]) -> list[Trace]:
+        """The page of those that match, taking no more than it needs. With `last`, give them newest first."""
+        found = list(islice(filter(self.matches, candidates), self.last or self.limit))
+        return found[::-1] if self.last else found
 
     def matches(self, trace: Trace) -> bool:
         return (

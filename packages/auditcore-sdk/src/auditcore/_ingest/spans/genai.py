@@ -25,12 +25,14 @@ _ROLES: dict[str | None, Role | None] = {
     "retrieval": "node",
 }
 _PROMPT = ("gen_ai.input.messages", "gen_ai.prompt", "gcp.vertex.agent.llm_request", "ai.prompt.messages")
-_REPLY = ("gen_ai.output.messages", "gen_ai.completion", "gcp.vertex.agent.llm_response")
+_REPLY = ("gen_ai.output.messages", "gen_ai.completion", "gcp.vertex.agent.llm_response", "ai.response.text")
+_TOOL_NAME = ("gen_ai.tool.name", "ai.toolCall.name")
 _ARGUMENTS = (
     *("gen_ai.tool.call.arguments", "gen_ai.tool.arguments", "gen_ai.tool.args", "gen_ai.tool.input"),
     *(
         "gcp.vertex.agent.tool_call_args",
         "tool_arguments",
+        "ai.toolCall.args",
         "traceloop.entity.input",
         "gen_ai.retrieval.query.text",
     ),
@@ -40,6 +42,7 @@ _RESULT = (
     *(
         "gcp.vertex.agent.tool_response",
         "tool_response",
+        "ai.toolCall.result",
         "traceloop.entity.output",
         "gen_ai.retrieval.documents",
     ),
@@ -69,7 +72,7 @@ def _role(attributes: Record) -> Role | None:
     for key in ("gen_ai.operation.name", "llm.request.type", "traceloop.span.kind"):
         if (operation := word(attributes.get(key))) in _ROLES:
             return _ROLES[operation]
-    if "gen_ai.tool.name" in attributes:
+    if first(attributes, *_TOOL_NAME):
         return "tool"
     return "model" if first(attributes, "gen_ai.request.model", "gen_ai.response.model") else None
 
@@ -102,9 +105,9 @@ def _describe_tool(span: Span, attributes: Record, activity: Activity) -> None:
             args = details.get("content")
         elif name == "gen_ai.choice" and result is None:
             result = embedded(details.get("message"))
-    name_given = word(first(attributes, "gen_ai.tool.name", "traceloop.entity.name"))
+    name_given = word(first(attributes, *_TOOL_NAME, "traceloop.entity.name"))
     tool = name_given or (span.name or "").removeprefix("execute_tool ")
-    activity.call = Call(tool, args, word(attributes.get("gen_ai.tool.call.id")))
+    activity.call = Call(tool, args, word(first(attributes, "gen_ai.tool.call.id", "ai.toolCall.id")))
     activity.result = read_result(result)
     # Google's ADK sums up the calls of a turn in one more span.
     if tool == "(merged tools)":

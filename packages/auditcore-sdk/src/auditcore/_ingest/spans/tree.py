@@ -1,5 +1,6 @@
 """From activities to runs: who acted inside what, with each model call and each tool call counted once."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -30,8 +31,8 @@ def read_runs(activities: list[Activity]) -> list[Trace]:
 def _walk(activities: list[Activity]) -> Iterator[_Placed]:
     """Parents before children. A span whose parent is missing, or is its own descendant, is a root."""
     unvisited = {(activity.run, activity.id): activity for activity in activities}
-    children = defaultdict(list)
-    roots = []
+    children: dict[tuple[str | None, str], list[Activity]] = defaultdict(list)
+    roots: list[Activity] = []
     for activity in unvisited.values():
         parent = (activity.run, activity.parent or "")
         (children[parent] if parent in unvisited else roots).append(activity)
@@ -59,6 +60,22 @@ def _repeats(inner: Activity, outer: Activity) -> bool:
         return False
     ids = {inner.call.id, outer.call.id} - {None}
     return inner.call.name == outer.call.name and len(ids) < 2 and inner.agent == outer.agent
+
+
+def _echoes(later: Activity, earlier: Activity) -> bool:
+    """A framework and its client library have each traced one model call, without linking their spans."""
+    return (
+        later.role == earlier.role == "model"
+        and later.name != earlier.name
+        and (later.end or math.inf) <= (earlier.end or 0)
+        and later.tokens.known
+        and later.tokens[:2] == earlier.tokens[:2]
+        and _said(later) == _said(earlier)
+    )
+
+
+def _said(activity: Activity) -> tuple[str | None, list[str | None]] | None:
+    return activity.reply and (activity.reply.text, [call.id for call in activity.reply.calls])
 
 
 def _complete(kept: Activity, repeat: Activity) -> None:
@@ -91,8 +108,10 @@ def _read_run(run: str, members: list[_Placed]) -> Trace:
     acting = [placed for placed in members if placed.activity.role in ("model", "tool", "node")]
     check_steps(len(acting))
     timeline = Timeline()
+    previous = None
     for placed in sorted(acting, key=lambda placed: placed.activity.start or 0):
-        timeline.add(placed.activity, placed.tool)
+        if not (previous and _echoes(placed.activity, previous)):
+            timeline.add(previous := placed.activity, placed.tool)
     trace = timeline.trace()
     top = next((activity for activity in activities if activity.role in ("agent", "chain")), members[0].root)
     trace.id, trace.name = run, top.agent or top.name
