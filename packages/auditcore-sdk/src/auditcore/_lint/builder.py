@@ -116,6 +116,7 @@ class PlanBuilder:
             members += call.members
         if retried:
             self._rerun(members, "retry")
+        node.ends_at = last
         return Part(node.idx, last, members)
 
     def agent(
@@ -163,6 +164,7 @@ class PlanBuilder:
         entry = self._add(self._prefix + name, source=source)
         called = [self._tool(tool, entry).idx for tool in tools]
         done = self._add(f"{entry.name} (end)", source=source).idx
+        entry.ends_at = done
         self._wiring.choose(entry.idx, called or [done])
         for idx in called:
             self._wiring.always(idx, done)
@@ -180,6 +182,7 @@ class PlanBuilder:
         """Parts added in the block are named "NAME/...". Connect them to the part's `start` and `end`."""
         outer, name = self._prefix, self._prefix + name
         entry, done = self._add(name, source=source).idx, self._add(f"{name} (end)", source=source).idx
+        self._plan.nodes[entry].ends_at = done
         members: list[int] = []
         self._prefix = f"{name}/"
         try:

@@ -100,6 +100,8 @@ class PlanNode:
     """Why the framework may run this node again after it has had its effect."""
     called_by: int | None = None
     """The decision that chooses to call this tool. None if code calls it."""
+    ends_at: int | None = None
+    """Where control leaves this step, if the nodes that follow it are calls that it makes."""
 
     reads: tuple[Read, ...] = ()
     writes: tuple[str, ...] = ()
@@ -126,6 +128,11 @@ class PlanNode:
         return [resource for resource in self.writes if not resource.startswith(STATE)]
 
     @property
+    def rechecks(self) -> list[str]:
+        """The resources for which it is a revalidation barrier."""
+        return [*self.relies_on, *self.checks, *[read.id for read in self.reads if read.revalidates]]
+
+    @property
     def is_write(self) -> bool:
         return self.effect == "write" or bool(self.writes and self.effects)
 
@@ -139,10 +146,11 @@ class Unknown:
     | `access` | what a node or an undeclared tool reads and writes | recorded runs can fill it in |
     | `calls` | which tools it has or calls | it may supply what a later step relies on |
     | `targets` | where control goes next | likewise, and its edges are guesses |
+    | `declaration` | the guards of a tool that only a run shows | it is linted as if it had none |
     """
 
     node: int | None
-    what: Literal["access", "calls", "targets"]
+    what: Literal["access", "calls", "targets", "declaration"]
     reason: str
 
 
