@@ -34,6 +34,7 @@ _WORD = re.compile(r"[^\W\d_]+")
 _NAME = re.compile(r"(?<=[\w,:] )[*\"'(]{0,2}([^\W\d_a-z][^\W\d_]{3,})\b(?![\w ]{0,20}\**:)")
 _NUMBER = re.compile(r"(?:0|[1-9][\d,]*)(?:\.\d+)?")
 _QUANTITY = re.compile(r"[\d.]{1,5}(?:-?[a-z]{1,3}|(?:-[a-zA-Z][a-z]+)+)")
+_JSON = re.compile(r"\s*[{\[]")
 _DIGIT = re.compile(r"\d")
 # Escapes and field names, where JSON is quoted in prose.
 _SYNTAX = re.compile(r'\\(?:[nrt]|u[0-9a-f]{4})|"[A-Za-z_]+":')
@@ -62,7 +63,7 @@ def fields(value: Any, path: str = "") -> Iterator[Field]:
     opened: dict[int, Any] = {}
     while pending:
         path, item = pending.pop()
-        if type(item) is str and item.lstrip()[:1] in ("{", "["):
+        if type(item) is str and _JSON.match(item):
             with suppress(orjson.JSONDecodeError):
                 item = orjson.loads(item)
         if isinstance(item, str):
@@ -79,16 +80,16 @@ def fields(value: Any, path: str = "") -> Iterator[Field]:
         elif isinstance(item, list | tuple):
             opened[id(item)] = item
             pending += [(f"{path}[{at}]", item[at]) for at in reversed(range(len(item)))]
-        elif isinstance(item, Withheld):
-            yield Field(path, _stand_in(item))
         else:
-            plain = readable(item)
-            pending.append((path, plain if isinstance(plain, dict | list) else str(plain)))
+            pending += [(path, plain) for plain in _plain(item)]
 
 
-def _stand_in(value: Withheld) -> str:
-    """A withheld value is known by its digest, where it has one, and else by what is left of it."""
-    return f"{WITHHELD}{value.digest}" if value.digest else value.preview
+def _plain(item: Any) -> list[Any]:
+    """A withheld value is known by its digest, and by what was left of its text."""
+    if isinstance(item, Withheld):
+        return [item.preview, f"{WITHHELD}{item.digest}"] if item.digest else []
+    plain = item if type(item) is float else readable(item)
+    return [plain if isinstance(plain, dict | list) else str(plain)]
 
 
 class Vocabulary:

@@ -55,6 +55,11 @@ def _starts_and_ends(steps: Sequence[Step]) -> Iterator[tuple[Step, bool]]:
             yield ended, False
 
 
+def is_turn(step: Step) -> bool:
+    """Whether a step is a model speaking. A decision record has arguments, and is more like a call."""
+    return step.kind == "decision" and "record_id" not in step.node_attrs
+
+
 def could_see(step: Step, earlier: Step) -> bool:
     """Whether `earlier` had given its result by the time that `step` was decided."""
     if step.turn is not None and step.turn == earlier.turn:
@@ -79,7 +84,7 @@ class _Index:
         """The edges of a step. A call uses its arguments, and a model turn what it says."""
         if step.kind == "message":
             return []
-        speaks = step.kind == "decision"
+        speaks = is_turn(step)
         used = (
             self._vocabulary.values(step.result, "result")
             if speaks
@@ -100,7 +105,7 @@ class _Index:
         return sorted(edges.values(), key=lambda edge: edge.src_idx)
 
     def finish(self, step: Step) -> None:
-        if step.kind == "decision":
+        if is_turn(step):
             return
         echoes = self._passed.pop(step.idx, ())
         for key, _, path in self._vocabulary.values(step.result or step.error, "result"):

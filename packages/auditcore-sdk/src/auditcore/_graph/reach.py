@@ -48,7 +48,10 @@ def _sinks_first(successors: Mapping[int, Collection[int]]) -> list[Collection[i
         return [(node,) for node in sorted(successors, reverse=True)]
     import networkx as nx
 
-    condensed = nx.condensation(nx.from_dict_of_lists(dict(successors), nx.DiGraph))
+    graph: nx.DiGraph[int] = nx.DiGraph()
+    graph.add_nodes_from(successors)
+    graph.add_edges_from((node, target) for node, targets in successors.items() for target in targets)
+    condensed = nx.condensation(graph)
     return [condensed.nodes[number]["members"] for number in reversed(list(nx.topological_sort(condensed)))]
 
 

@@ -1,7 +1,6 @@
 """A run's tool calls, with what the rules ask about each."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,8 +10,12 @@ from auditcore._model.trace import Effect, Step, Trace
 from auditcore._model.values import encode, find_withheld, fingerprint
 
 _ID_NAMES = frozenset({"id", "ids", "uuid", "guid", "sku", "skus"})
-_ID_SHAPE = re.compile(r"#?(?=.*\d.*\d)(?=.*[A-Za-z])[A-Za-z\d][\w-]{4,}", re.ASCII)
-_NOT_AN_ID = re.compile(r"\d{4}-\d\d-\d\d.*|\d+[-_]?[A-Za-z]{1,2}|\d+(?:[-_]?[a-z]+)+|\d+x\d+")
+_NUMBER_NAMES = frozenset({"number", "numbers", "ref", "reference"})
+_ID_SHAPE = re.compile(
+    r"#?(?:(?=(?:\D*\d){3})(?=.*[A-Za-z])[A-Za-z\d][\w-]{4,}|[A-Z]{2,}-\d+)|[^@]+@[\w-]+\.[\w.-]+", re.ASCII
+)
+# Dates, quantities, sizes and standards.
+_NOT_AN_ID = re.compile(r"\d{4}-\d\d-\d\d.*|\d+-?[A-Z]{1,2}|\d+[a-z_-]+|\d+x\d+|(?i:utf|iso|sha|aes)-?[\d-]+")
 _LONGEST_ID = 128
 
 
@@ -23,7 +26,11 @@ class Call:
 
     @property
     def took_effect(self) -> bool:
-        return self.effect == "write" and self.step.status == "ok" and "no_result" not in self.step.node_attrs
+        return self.effect == "write" and self.step.status == "ok" and self.answered
+
+    @property
+    def answered(self) -> bool:
+        return "no_result" not in self.step.node_attrs
 
     @property
     def failed(self) -> bool:
@@ -39,7 +46,9 @@ class Call:
 
     @property
     def spelt_ids(self) -> list[str]:
-        return list(dict.fromkeys(field.text for field in self.ids))
+        return list(
+            dict.fromkeys("a withheld id" if f.text.startswith(WITHHELD) else f.text for f in self.ids)
+        )
 
     @cached_property
     def returned(self) -> frozenset[str]:
@@ -53,7 +62,7 @@ class Call:
 
     @cached_property
     def ids(self) -> list[Field]:
-        return list(_ids(self.step))
+        return list(filter(_is_id, fields(self.step.args)))
 
     @cached_property
     def subject(self) -> frozenset[str]:
@@ -88,14 +97,12 @@ def argument_words(path: str) -> tuple[str, ...]:
     return name_words(path.rpartition(".")[2].partition("[")[0])
 
 
-def _ids(step: Step) -> Iterator[Field]:
-    """The arguments that are ids by their name (`order_id`, `itemIds`) or by their shape (`HAT136`)."""
-    for field in fields(step.args):
-        text = field.text
-        if field.is_key or len(text) > _LONGEST_ID or len(text.split()) != 1:
-            continue
-        words = argument_words(field.path)
-        if (words and words[-1] in _ID_NAMES) or (
-            not text.startswith(WITHHELD) and _ID_SHAPE.fullmatch(text) and not _NOT_AN_ID.fullmatch(text)
-        ):
-            yield field
+def _is_id(field: Field) -> bool:
+    """An argument is an id by its name (`order_id`, `itemIds`) or by its shape (`HAT136`, an address)."""
+    text = field.text
+    if field.is_key or len(text) > _LONGEST_ID or len(text.split()) != 1:
+        return False
+    name = argument_words(field.path)[-1:]
+    if _ID_NAMES.intersection(name) or (_NUMBER_NAMES.intersection(name) and len(text) >= 5):
+        return True
+    return bool(_ID_SHAPE.fullmatch(text)) and not _NOT_AN_ID.fullmatch(text)

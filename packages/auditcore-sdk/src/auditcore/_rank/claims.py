@@ -4,12 +4,13 @@ import re
 from dataclasses import dataclass, field
 
 from auditcore._graph.contents import TOKEN, Vocabulary, fields
+from auditcore._graph.matching import is_turn
 from auditcore._model.trace import Step, Trace
 
 # A result is often a small number, which is too common to make an edge but is a claim all the same.
 _NUMBER = re.compile(r"(?<![\w.,:-])(?!0\d)\d+(?:,\d{3})*(?:\.\d+)?(?![\w-]|[.,:]\d)")
 _PART = re.compile(r"[^\W\d_]+|(?<![\d.,])\d+(?![\d]|[.,]\d)")
-_LIST_MARK = re.compile(r"^[\s#*(]*(?:[A-Za-z]+ )?\d{1,2}[.):]\**(?=\s+\S)", re.MULTILINE)
+_LIST_MARK = re.compile(r"^[ \t#*(]*(?:[A-Za-z]+ )?\d{1,2}[.):]\**(?= +\S)", re.MULTILINE)
 CRASH = re.compile(
     r"Traceback \(most recent call last\)|^[\w.]*(?:Error|Exception): |\bexit ?code:? [1-9]", re.MULTILINE
 )
@@ -31,7 +32,7 @@ def claims_of(trace: Trace) -> list[Claim]:
     first: dict[str, Claim | None] = dict.fromkeys(_words(_text(trace.system)))
     values: dict[str, str] = {}
     for step in trace.steps:
-        speaks = step.kind == "decision"
+        speaks = is_turn(step)
         text = _LIST_MARK.sub("", _text(_statement(step))) if speaks else _text(step.args)
         if speaks and text:
             values.update(_values(text, vocabulary))

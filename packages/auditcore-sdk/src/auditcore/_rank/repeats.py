@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 
+from auditcore._graph.matching import is_turn
 from auditcore._model.effects import name_words
 from auditcore._model.trace import Step, Trace
 from auditcore._rank.calls import Call, identity_of
@@ -38,21 +39,19 @@ def repeated_writes(trace: Trace, calls: Mapping[int, Call]) -> Iterator[Finding
 
 
 def loops(trace: Trace, calls: Mapping[int, Call]) -> Iterator[Finding]:
-    """Progress is a word from the user, or an outcome that the run had not seen."""
-    outcomes: set[Hashable] = set()
+    """Progress is a word from the user, a new result or a new effect. With no calls, turns are compared."""
+    known: set[Hashable] = set()
     rounds: dict[Hashable, list[Step]] = {}
     for step in trace.steps:
+        call = calls.get(step.idx)
         if step.kind == "message":
             yield from _long(rounds)
             rounds = {}
-        elif ((call := calls.get(step.idx)) and step.name) or (
-            not calls and step.kind == "decision" and step.result
-        ):
-            outcome = identity_of([step.name or step.agent, step.result, step.error], step)
-            action = (call.identity if call else None, outcome)
-            news = action if call and call.took_effect else outcome
-            if news not in outcomes:
-                outcomes.add(news)
+        elif (call and call.answered and step.name) or (not calls and is_turn(step) and step.result):
+            outcome = identity_of([step.name if call else step.agent, step.result, step.error], step)
+            action = (call and call.identity, outcome)
+            if (news := action if call and call.took_effect else outcome) not in known:
+                known.add(news)
                 yield from _long(rounds)
                 rounds = {}
             rounds.setdefault(action, []).append(step)

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from auditcore._graph.matching import is_turn
 from auditcore._model.trace import Step
 
 
 def label_of(step: Step) -> str:
     """A call or a node is known by its name, and a turn by its speaker."""
-    if step.kind in ("tool_call", "node"):
+    if step.kind != "message" and not is_turn(step):
         return step.name or str(step.node_attrs.get("tool") or step.kind)
-    if action := step.node_attrs.get("action_type"):
-        return str(action)
     return f"{step.agent} {'message' if step.kind == 'message' else 'turn'}"
 
 

@@ -12,13 +12,14 @@ from auditcore._rank.calls import Call, argument_words
 from auditcore._rank.results import Finding
 
 _Pieces = tuple[str, ...]
-_PIECE = re.compile(r"\\[nrt]|(\w+)", re.ASCII)
+_PIECE = re.compile(r"\\[nrt]|([a-z\d]+)", re.ASCII)
+_DIGITS = re.compile(r"\d+", re.ASCII)
 # The caller is meant to make these up.
 _FRESH = frozenset({"idempotency", "nonce", "password", "correlation"})
 
 
 def unsourced_arguments(trace: Trace, calls: Mapping[int, Call]) -> Iterator[Finding]:
-    if trace.attrs.get("continues"):
+    if not _shows_its_start(trace):
         return
     open_ids = {idx: ids for idx, call in calls.items() if (ids := _untraced(call))}
     if not open_ids:
@@ -30,7 +31,7 @@ def unsourced_arguments(trace: Trace, calls: Mapping[int, Call]) -> Iterator[Fin
             if not seen.before(_pieces(field.text), step):
                 evidence = f"{field.text} appears in no earlier message or result"
                 yield Finding("unsourced_argument", step.idx, step.name, evidence, field.path)
-        if (withheld := find_withheld(step.result)) and withheld.reason != "redacted":
+        if _hides(step.result) or _lacks_result(step, trace):
             return  # From here on, an id may have come from what we cannot see.
         seen.note(step.args if step.kind == "node" else None, None)
         if step.status == "ok":
@@ -38,6 +39,23 @@ def unsourced_arguments(trace: Trace, calls: Mapping[int, Call]) -> Iterator[Fin
         else:
             echoes = {_pieces(field.text) for field in fields(step.args)}
             seen.note([step.result, step.error], step, but=echoes)
+
+
+def _shows_its_start(trace: Trace) -> bool:
+    """Whether we can see what the run was told. A program's own variables, for one, are not in its trace."""
+    told = [trace.system, trace.input, *(step.result for step in trace.steps if step.kind == "message")]
+    return not trace.attrs.get("continues") and any(told) and not _hides(told[:2])
+
+
+def _hides(content: Any) -> bool:
+    withheld = find_withheld(content)
+    return withheld is not None and withheld.reason != "redacted"
+
+
+def _lacks_result(step: Step, trace: Trace) -> bool:
+    """In our own log, None is what the tool returned. Elsewhere it means that the result was not kept."""
+    is_empty = step.kind == "tool_call" and step.status == "ok" and step.result is None
+    return is_empty and trace.format != "auditcore"
 
 
 def _untraced(call: Call) -> list[Field]:
@@ -63,15 +81,18 @@ class _Sightings:
 
     def __init__(self, wanted: set[_Pieces]) -> None:
         self._wanted = wanted
-        self._lengths = {len(pieces) for pieces in wanted}
+        self._lengths: dict[str, set[int]] = {}
+        for pieces in wanted:
+            self._lengths.setdefault(pieces[0], set()).add(len(pieces))
         self._first: dict[_Pieces, Step | None] = {}
 
     def note(self, content: Any, step: Step | None, but: set[_Pieces] | None = None) -> None:
-        pieces = _pieces(" ".join(field.text for field in fields(content)))
-        for length in self._lengths:
-            runs = zip(*(pieces[start:] for start in range(length)), strict=False)
-            for found in self._wanted.intersection(runs).difference(but or ()):
-                self._first.setdefault(found, step)
+        text = " ".join(field.text for field in fields(content))
+        pieces = _pieces(text)
+        shown = {pieces[at : at + n] for at, piece in enumerate(pieces) for n in self._lengths.get(piece, ())}
+        shown.update((digits,) for digits in _DIGITS.findall(text))
+        for found in (shown & self._wanted).difference(but or ()):
+            self._first.setdefault(found, step)
 
     def before(self, pieces: _Pieces, step: Step) -> bool:
         if pieces not in self._first:
