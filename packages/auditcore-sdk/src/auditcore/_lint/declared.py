@@ -1,8 +1,7 @@
 """Plans that are written down: a dict, or a JSON or YAML file."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -14,7 +13,7 @@ from auditcore._model.settings import settings
 from auditcore._model.trace import DependencyEdge, Step
 
 _Text = Annotated[str, Field(min_length=1)]
-_Ids = Annotated[Sequence[_Text] | None, OneOrMore]
+_Ids = Annotated[list[_Text] | None, OneOrMore]
 
 
 class _Access(Schema):
@@ -58,6 +57,10 @@ class _Plan(Schema):
 
 def read_plan(source: Any) -> Plan:
     """The plan in a file, or in data of the same form."""
+    return _read_plan(source)[0]
+
+
+def _read_plan(source: Any) -> tuple[Plan, list[_Node]]:
     is_file = isinstance(source, str | os.PathLike)
     document = load_document(source) if is_file else Document(source, "the plan")
     given = document.data.get("nodes") if isinstance(document.data, Mapping) else None
@@ -78,7 +81,7 @@ def read_plan(source: Any) -> Plan:
         if node.fork == "unknown":
             plan.unknowns.append(Unknown(node.idx, "targets", "where it leads is not known"))
         previous = (node.idx,)
-    return plan
+    return plan, declared.nodes
 
 
 def _node(node: _Node, previous: tuple[int, ...], source: Source | None) -> PlanNode:
@@ -144,14 +147,14 @@ class _DeclaredPlan:
     id = DECLARED
 
     def to_steps(self, source: Any) -> list[Step]:
-        return [_step(node) for node in read_plan(source).nodes]
+        plan, declared = _read_plan(source)
+        return list(map(_step, plan.nodes, declared))
 
 
 declared_plan_v1 = _DeclaredPlan()
 
 
-def _step(node: PlanNode) -> Step:
-    reads = [{key: value for key, value in asdict(read).items() if key != "grade"} for read in node.reads]
+def _step(node: PlanNode, declared: _Node) -> Step:
     return Step(
         "node" if node.kind == "approval" else node.kind,
         node.name,
@@ -161,7 +164,7 @@ def _step(node: PlanNode) -> Step:
         deps=[DependencyEdge(r.producer, r.grade, r.id) for r in node.reads if r.producer is not None],
         reads=[read.id for read in node.reads],
         writes=node.writes,
-        node_attrs={"reads": reads, "writes": list(node.writes), "scope": node.scope},
+        node_attrs=declared.model_dump(exclude_unset=True, exclude={"idx", "agent", "name", "control_preds"}),
     )
 
 

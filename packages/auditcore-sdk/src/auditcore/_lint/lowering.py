@@ -12,6 +12,7 @@ from auditcore._model.errors import AuditError, InputError, describe
 from auditcore._model.importing import import_object
 from auditcore._model.plan import Plan
 
+_SUFFIXES = (".json", ".yaml", ".yml")
 _OUR_ADAPTERS = {
     "langgraph": "auditcore-langgraph",
     "crewai": "auditcore-crewai",
@@ -36,12 +37,9 @@ def load_target(target: str) -> Plan:
     return plan
 
 
-_SUFFIXES = (".json", ".yaml", ".yml")
-
-
 def plan_of(source: Any) -> Plan:
     if isinstance(source, Plan):
-        return source
+        return _whole(source)
     if isinstance(source, Mapping | list | str | os.PathLike | None):
         return read_plan(source)
     kind = source if isinstance(source, type) else type(source)
@@ -59,3 +57,14 @@ def plan_of(source: Any) -> Plan:
             )
     hint = "; if it builds the app, lint what it returns" if callable(source) else ""
     raise InputError(f"expected a plan, or a graph, crew, flow or agent; found a {kind.__name__}{hint}")
+
+
+def _whole(plan: Plan) -> Plan:
+    nodes = {node.idx: node for node in plan.nodes}
+    for node in plan.nodes:
+        if nodes[node.idx] is not node:
+            raise InputError(f"the plan: two nodes have idx {node.idx}")
+        for idx in (*node.control_preds, *node.sees, node.called_by, *(r.producer for r in node.reads)):
+            if idx is not None and idx not in nodes:
+                raise InputError(f"the plan: node {node.name!r} refers to idx {idx}, which no node has")
+    return plan
