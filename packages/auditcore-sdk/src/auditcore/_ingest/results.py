@@ -14,7 +14,8 @@ from auditcore._model.trace import DependencyEdge, Effect, Grade, Step, Trace, U
 
 FORMAT_KEY = "auditcore_results"
 FORMAT = 1
-_Cost = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+PERCENTAGE = r"^[0-9]{1,9}(\.[0-9]+)? ?%$"
+_Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _Count = Annotated[int, Field(ge=0, lt=2**63)]
 
 
@@ -44,7 +45,7 @@ class _Metrics(BaseModel):
     steps: _Count | None = None
     tokens_in: _Count | None = None
     tokens_out: _Count | None = None
-    cost_usd: _Cost | None = None
+    cost_usd: _Amount | None = None
 
 
 class _Repeat(BaseModel):
@@ -59,7 +60,7 @@ class _Repeat(BaseModel):
 
 class _Rules(BaseModel):
     ignore: list[str] = []
-    tolerance: dict[str, float | str] = {}
+    tolerance: dict[str, _Amount | Annotated[str, Field(pattern=PERCENTAGE)]] = {}
 
 
 class _Task(BaseModel):
@@ -88,9 +89,8 @@ def recognises(document: Any) -> bool:
 def read(document: Any) -> list[Trace]:
     ours = FORMAT_KEY in document
     if ours and document[FORMAT_KEY] != FORMAT:
-        raise InputError(
-            f"results format {document[FORMAT_KEY]!r} is newer than this auditcore reads ({FORMAT}); upgrade it"
-        )
+        found = document[FORMAT_KEY]
+        raise InputError(f"results format {found!r}: this auditcore reads format {FORMAT}; upgrade it")
     results = Document(document, "").validate(_Results)
     header = results.model_dump(exclude={"tasks"})
     traces = []

@@ -13,9 +13,11 @@ _DISTRIBUTIONS = {
 
 
 def adapter_for(app: object) -> ModuleType | None:
-    """The adapter for the framework that defines the class of `app`, or one of its bases; else None."""
+    """The adapter for the framework that defines `app`'s class, a base of it or its metaclass; else None."""
     adapters = entry_points(group="auditcore.adapters")
-    for framework in dict.fromkeys(str(base.__module__).partition(".")[0] for base in type(app).__mro__):
+    kind = app if isinstance(app, type) else type(app)
+    bases = (*kind.__mro__, *type(kind).__mro__)
+    for framework in dict.fromkeys(str(base.__module__).partition(".")[0] for base in bases):
         if framework in adapters.names:
             try:
                 adapter: ModuleType = adapters[framework].load()
@@ -25,6 +27,6 @@ def adapter_for(app: object) -> ModuleType | None:
                 ) from error
             return adapter
         if name := _DISTRIBUTIONS.get(framework):
-            advice = f"In a clone: pip install ./packages/{name}"
-            raise InputError(f"this {type(app).__name__} from {framework} needs {name}. {advice}")
+            advice = f"In a clone: pip install ./packages/auditcore-sdk ./packages/{name}"
+            raise InputError(f"this {kind.__name__} from {framework} needs {name}. {advice}")
     return None

@@ -1,22 +1,15 @@
 """The plain result of a diff."""
 
 from dataclasses import dataclass, field
-from enum import StrEnum
 from typing import Any, Literal
 
 from auditcore._model.trace import Trace
+from auditcore._regress.choices import FailOn
 
 Category = Literal["regression", "cost_regression", "behavior_change", "improvement"]
 CATEGORIES: tuple[Category, ...] = ("regression", "cost_regression", "behavior_change", "improvement")
 """Most serious first."""
 Basis = Literal["pooled", "repeats", "fresh_repeats", "steady", "far_beyond_noise", "single_repeat"]
-
-
-class FailOn(StrEnum):
-    EFFECTS = "effects"
-    REGRESSIONS = "regressions"
-    CHANGES = "changes"
-    NONE = "none"
 
 
 @dataclass(frozen=True, kw_only=True)

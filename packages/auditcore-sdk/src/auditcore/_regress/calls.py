@@ -1,0 +1,75 @@
+"""A run's tool calls, with their arguments flattened so that each can be compared on its own."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from auditcore._model.effects import Effects
+from auditcore._model.trace import Step, Trace
+from auditcore._model.values import readable
+
+# A redacted value's digest is keyed by its log's secret, and each repeat has a log of its own.
+_DIGEST = re.compile(r"(\[redacted \w+) [0-9a-f]+\]")
+
+
+class Mark(NamedTuple):
+    """A value that is neither text nor a number. In a set, Python would take True for 1."""
+
+    text: str
+
+
+Leaf = str | int | float | Mark
+VARIES = Mark('"(varies)"')
+
+
+@dataclass(slots=True)
+class Call:
+    tool: str
+    position: int
+    is_read: bool
+    leaves: list[tuple[str, Leaf]]
+    """Each value under its path, such as `items.quantity`. Positions in lists are no part of a path."""
+    step: Step
+
+
+def calls_of(trace: Trace, effects: Effects) -> list[Call] | None:
+    """None for a run that crashed: where it stopped says nothing of what the agent does."""
+    if trace.status == "error":
+        return None
+    return [
+        Call(
+            step.name or "",
+            position,
+            effects.of(step) == "read",
+            list(_leaves(readable(step.args), "")),
+            step,
+        )
+        for position, step in enumerate(trace.tool_calls)
+    ]
+
+
+def _leaves(value: Any, path: str) -> Iterator[tuple[str, Leaf]]:
+    kind = type(value)
+    if kind is dict and (value or not path):
+        for key in sorted(value):
+            yield from _leaves(value[key], f"{path}.{key}" if path else key)
+    elif kind is list and value:
+        for item in value:
+            yield from _leaves(item, path)
+    elif kind is str:
+        yield path or "value", _DIGEST.sub(r"\1]", value) if "[redacted " in value else value
+    else:
+        yield path or "value", value if kind in (int, float) else Mark(json.dumps(value))
+
+
+def plain(leaf: Any) -> Any:
+    return json.loads(leaf.text) if isinstance(leaf, Mark) else leaf
+
+
+def amount(leaf: Leaf) -> float | None:
+    """A number, or text with a decimal point, as a Decimal is stored."""
+    if isinstance(leaf, str):
+        return float(leaf) if re.fullmatch(r"-?[0-9]{1,18}\.[0-9]+", leaf) else None
+    return float(leaf) if isinstance(leaf, int | float) and abs(leaf) < 1e300 else None
