@@ -61,7 +61,7 @@ def beside_auditable():
     from auditable.graph.adapters import tau_bench_prior_db_reads_v1 as theirs
 
     messages = conversation(500)
-    peer = cpu_seconds(lambda: auditable.analyze_run(messages, adapter=theirs), 2)
+    peer = cpu_seconds(lambda: auditable.analyze_run(messages, adapter=theirs), 1)
     print(f"500 steps, CPU time\n  {'auditable 0.1.0':<30}{peer * 1000:9.1f} ms")
     for way, analyse in WAYS.items():
         ours = cpu_seconds(lambda analyse=analyse: analyse(messages), 10)
@@ -85,7 +85,7 @@ def measure(way, steps):
     WAYS[way](conversation(10))
     before = peak_mib()
     messages = conversation(steps)
-    seconds = cpu_seconds(lambda: WAYS[way](messages), 3 if steps < 50_000 else 1)
+    seconds = cpu_seconds(lambda: WAYS[way](messages), 2)
     print(json.dumps([seconds, peak_mib() - before, peak_mib()]))
 
 

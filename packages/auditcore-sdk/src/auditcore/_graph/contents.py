@@ -35,6 +35,7 @@ _NAME = re.compile(r"(?<=[\w,:] )[*\"'(]{0,2}([^\W\d_a-z][^\W\d_]{3,})\b(?![\w ]
 _NUMBER = re.compile(r"(?:0|[1-9][\d,]*)(?:\.\d+)?")
 _QUANTITY = re.compile(r"[\d.]{1,5}(?:-?[a-z]{1,3}|(?:-[a-zA-Z][a-z]+)+)")
 _JSON = re.compile(r"\s*[{\[]")
+_STEM = re.compile(r"[A-Za-z][\w-]*\d{3}(?=[@.][A-Za-z])")
 _DIGIT = re.compile(r"\d")
 # Escapes and field names, where JSON is quoted in prose.
 _SYNTAX = re.compile(r'\\(?:[nrt]|u[0-9a-f]{4})|"[A-Za-z_]+":')
@@ -121,8 +122,7 @@ class Vocabulary:
         is_prose = " " in text
         for token in dict.fromkeys(TOKEN.findall(text)):
             if not token.isalpha():
-                if key := _key(token):
-                    found[key] = token
+                found.update(_with_stem(token))
             elif token.islower():
                 if is_prose:
                     self._ordinary.add(token)
@@ -148,6 +148,12 @@ def _whole(text: str) -> dict[str, str]:
     if (len(words) == 1 and "/" in text and len(text) >= 8) or len(words) >= 5:
         return {text.lower(): text}
     return {}
+
+
+def _with_stem(token: str) -> dict[str, str]:
+    """An id also counts where it opens an address or a file name."""
+    stem = _STEM.match(token)
+    return {key: spelt for spelt in ([token, stem[0]] if stem else [token]) if (key := _key(spelt))}
 
 
 def _key(token: str) -> str | None:

@@ -13,6 +13,7 @@ from auditcore._model.errors import InputError
 from auditcore._model.trace import Step, Trace
 from auditcore._rank import prior_reads
 from auditcore._rank.adapters import Adapter, adapter_id
+from auditcore._rank.bulk import collector_paused
 from auditcore._rank.calls import Call, calls_of
 from auditcore._rank.findings import find
 from auditcore._rank.results import Finding, RankedStep, Suspect, Tally, label_of, steps_text
@@ -63,10 +64,12 @@ class Analysis:
         return f"{reason}; directly {steps_text(direct)}{through}"
 
     @cached_property
+    @collector_paused()
     def findings(self) -> list[Finding]:
         return find(self._evidence, self._calls)
 
     @cached_property
+    @collector_paused()
     def suspects(self) -> list[Suspect]:
         """Every step, the most suspect first."""
         return suspects_of(self._evidence, self._calls, self.findings)
@@ -86,11 +89,13 @@ class Analysis:
         return calls_of(self._evidence)
 
 
+@collector_paused()
 def analyze(trace: Trace) -> Analysis:
     """Analyse a run on its own edges and those that matched values add."""
     return Analysis(add_matched_edges(trace))
 
 
+@collector_paused()
 def analyze_with(adapter: Adapter, source: Any) -> Analysis:
     """Analyse a source on the edges that the adapter gives, and no others."""
     if not isinstance(adapter, Adapter):

@@ -8,6 +8,7 @@ from auditcore._graph.layers import Coverage
 from auditcore._model.trace import Trace
 from auditcore._rank.adapters import Adapter, adapter_named
 from auditcore._rank.analysis import TRIAGE, Analysis, analyze, analyze_with
+from auditcore._rank.bulk import collector_paused
 from auditcore._rank.results import Finding, RankedStep, Suspect
 from auditcore._rank.source import one_run
 from auditcore._report import ranking
@@ -71,6 +72,7 @@ class AnalysisReport:
         return f"<AnalysisReport {self.state}, {self.n_steps} steps, keystone {keystone}>"
 
 
+@collector_paused()
 def analyze_run(
     source: Any, *, adapter: Adapter | str | None = None, ground: bool = True, run: str | None = None
 ) -> AnalysisReport:
