@@ -56,16 +56,15 @@ def main():
     theirs, their_findings = best(peer, small, 2)
     ours, findings = best(shared, small, 9)
     larger, more = best(shared, large, 5)
-    everything, _ = best(analyze_plan, small, 9)
-    same = "the same" if findings == their_findings else "NOT the same"
-    print(f"auditable,  1,000 nodes: {theirs:8.3f} s  {len(their_findings):6,} distinct findings")
-    print(
-        f"auditcore,  1,000 nodes: {ours:8.3f} s  {len(findings):6,} findings, {same}; {theirs / ours:.0f}x faster"
-    )
-    print(
-        f"auditcore, 10,000 nodes: {larger:8.3f} s  {len(more):6,} findings; {larger / ours:.1f}x the time of 1,000"
-    )
-    print(f"all lints,  1,000 nodes: {everything:8.3f} s  {theirs / everything:.0f}x faster")
+    everything, all_findings = best(analyze_plan, small, 9)
+    for name, seconds, found, ratio in [
+        ("auditable,  1,000 nodes", theirs, their_findings, "the peer"),
+        ("auditcore,  1,000 nodes", ours, findings, f"{theirs / ours:.0f} times faster"),
+        ("auditcore, 10,000 nodes", larger, more, f"{larger / ours:.1f} times the cost of 1,000"),
+        ("all lints,  1,000 nodes", everything, all_findings, f"{theirs / everything:.0f} times faster"),
+    ]:
+        print(f"{name}: {seconds:7.3f} s {len(found):7,} distinct findings  {ratio}")
+    print("Both find the same." if findings == their_findings else "THE FINDINGS DIFFER.")
 
 
 if __name__ == "__main__":

@@ -207,6 +207,19 @@ def test_the_path_shown_passes_no_barrier(plans):
     assert shown >= 25
 
 
+def test_the_path_shown_passes_no_supplier(plans):
+    shown = 0
+    for nodes in plans:
+        plan = Definitions(nodes)
+        for finding in lint(*nodes, only=["unsatisfiable_dependency"]).findings:
+            if producer := plan.read(finding.node_idx, finding.resource_id).get("producer"):
+                assert finding.path[-1] == finding.node_idx
+                ways = [way for entry in plan.entries for way in plan.paths(entry, finding.path[0])]
+                assert any(producer not in (*way, *finding.path) for way in ways)
+                shown += 1
+    assert shown >= 25
+
+
 def test_each_unreachable_node_is_behind_one_finding(plans):
     cut_off = 0
     for nodes in plans:

@@ -33,7 +33,8 @@ def test_text(cli, stale):
     assert result.code == 1
     assert result.out.splitlines()[:7] == [
         "plan.json:16: warning: missing_revalidation_barrier (CWE-367)",
-        "  'pay' acts on 'price:{sku}' as of 'quote', which may have changed: on this path nothing checks it again",
+        "  'pay' acts on 'price:{sku}' as of 'quote', which may have changed: "
+        "on this path nothing checks it again",
         "  path: quote -> pay",
         "  fix: Read 'price:{sku}' with `revalidates: true` at 'pay', or on every path to it.",
         "",

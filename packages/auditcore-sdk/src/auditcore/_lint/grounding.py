@@ -95,7 +95,7 @@ class Grounding:
                         [resource],
                         f"{node.name!r} relies on {resource!r}, which nothing reads on this path",
                         f"Read {resource!r} on every path to {node.name!r}.",
-                        self._around(node, supplied, bit),
+                        self._around(node, _holding(supplied, bit)),
                     )
 
     def _not_written(self) -> Iterator[Hit]:
@@ -115,7 +115,7 @@ class Grounding:
                         [resource],
                         f"{node.name!r} needs {resource!r}, which no step has produced on this path",
                         f"Write {resource!r} on every path to {node.name!r}, or make it part of the input.",
-                        self._around(node, supplied, bit),
+                        self._around(node, _holding(supplied, bit)),
                     )
 
     def _not_produced(self) -> Iterator[Hit]:
@@ -145,7 +145,7 @@ class Grounding:
                     f"{node.name!r} takes {resource!r} from {names}, which has not run on this path",
                     f"Put the producer on every path to {node.name!r}. "
                     "If the branches run together, give the node where they meet `join: all`.",
-                    (Leg(tuple(idx for idx in flow.entries if idx not in makers), node.idx, makers),),
+                    self._around(node, makers),
                 )
 
     def _facts(self, resources: list[str]) -> Facts[None]:
@@ -163,6 +163,19 @@ class Grounding:
             for idx in (self._flow.entries if unknown.node is None else [unknown.node])
         }
 
-    def _around(self, node: PlanNode, supplied: Bits, bit: int) -> tuple[Leg]:
-        avoid = frozenset(idx for idx, bits in supplied.items() if bits & bit)
-        return (Leg(tuple(idx for idx in self._flow.entries if idx not in avoid), node.idx, avoid),)
+    def _around(self, node: PlanNode, avoid: frozenset[int]) -> tuple[Leg]:
+        """A way to `node` past `avoid`, from the nearest node that comes before all of those."""
+        flow = self._flow
+        first = min((flow.position[idx] for idx in avoid if idx in flow.position), default=0)
+        queue, seen = [node.idx], {node.idx, *avoid}
+        for idx in queue:
+            if flow.position[idx] < first or idx in flow.entries:
+                break
+            fresh = [pred for pred in flow.predecessors[idx] if pred not in seen]
+            seen.update(fresh)
+            queue += fresh
+        return (Leg((idx,), node.idx, avoid),)
+
+
+def _holding(supplied: Bits, bit: int) -> frozenset[int]:
+    return frozenset(idx for idx, bits in supplied.items() if bits & bit)

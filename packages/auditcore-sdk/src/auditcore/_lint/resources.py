@@ -2,6 +2,7 @@
 
 import glob
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Generic, TypeVar
@@ -34,6 +35,12 @@ def _covers(template: str, text: str) -> bool:
     )
 
 
+def _kind(key: str) -> str | None:
+    """The part before the first colon, unless it varies."""
+    kind = key.partition(":")[0]
+    return None if "{" in kind else kind
+
+
 class Facts(Generic[_Item]):
     """Facts about resources, one bit each, so that a flow analysis moves all of them at once."""
 
@@ -42,7 +49,8 @@ class Facts(Generic[_Item]):
         self._items: list[tuple[str, _Item]] = []
         self._positions: dict[tuple[str, _Item], int] = {}
         self._shapes: dict[str, int] = {}
-        self._templates: list[str] = []
+        self._by_kind: dict[str | None, list[str]] = defaultdict(list)
+        self._templates: dict[str | None, list[str]] = defaultdict(list)
         self._about: dict[str, int] = {}
 
     @property
@@ -60,8 +68,10 @@ class Facts(Generic[_Item]):
                     f"distinct reads is past the limit of {_MAX_TABLE_BITS:,}"
                 )
             self._items.append((resource, item))
-            if "{" in key and key not in self._shapes:
-                self._templates.append(key)
+            if key not in self._shapes:
+                self._by_kind[kind := _kind(key)].append(key)
+                if "{" in key:
+                    self._templates[kind].append(key)
             self._shapes[key] = self._shapes.get(key, 0) | 1 << position
         return 1 << position
 
@@ -71,12 +81,20 @@ class Facts(Generic[_Item]):
         for resource in resources:
             if (known := self._about.get(resource)) is None:
                 known = self._shapes.get(resource, 0)
-                for key in self._shapes if "{" in resource else self._templates:
+                for key in self._candidates(resource):
                     if overlap(resource, key):
                         known |= self._shapes[key]
                 self._about[resource] = known
             bits = bits | known if bits else known
         return bits
+
+    def _candidates(self, resource: str) -> Iterable[str]:
+        """The other shapes that can match it. A concrete name differs from every other concrete name."""
+        shapes = self._by_kind if "{" in resource else self._templates
+        if not shapes:
+            return ()
+        kind = _kind(shape(resource))
+        return self._shapes if kind is None else (*shapes.get(kind, ()), *shapes.get(None, ()))
 
     def latest(self, bits: int) -> Iterator[tuple[str, _Item, int]]:
         """For each resource among `bits`, the fact that was added last, with its bit."""
