@@ -5,7 +5,7 @@ from typing import Any
 
 from auditcore._ingest.calls import Call, Result
 from auditcore._ingest.documents import place
-from auditcore._ingest.fields import Record, dig, first, record, records, sequence, timestamp, word
+from auditcore._ingest.fields import Record, first, record, records, sequence, timestamp, word
 from auditcore._ingest.usage import UNKNOWN, Tokens, read_tokens
 from auditcore._model.errors import InputError
 from auditcore._model.values import display
@@ -22,23 +22,29 @@ _CALLS = ("tool_use", "tool_call", "tool-call", "function_call", "invalid_tool_c
 _RESULTS = ("tool_result", "tool-result", "tool_call_response")
 # Items of the Responses API that are neither a message, a call nor a result.
 _BOOKKEEPING = (
-    "mcp_list_tools",
-    "mcp_approval_request",
-    "mcp_approval_response",
+    "mcp_",
     "item_reference",
     "compaction",
+    "configuration_",
+    "reasoning_",
+    "current_time_",
+    "remove",
 )
-_NOT_ARGUMENTS = (
-    "type",
-    "id",
-    "call_id",
-    "status",
-    "name",
-    "output",
-    "outputs",
-    "result",
-    "results",
-    "error",
+_NOT_ARGUMENTS = frozenset(
+    {
+        "type",
+        "id",
+        "call_id",
+        "status",
+        "name",
+        "caller",
+        "execution",
+        "output",
+        "outputs",
+        "result",
+        "results",
+        "error",
+    }
 )
 
 
@@ -157,7 +163,7 @@ def read_call(call: Record, *, hosted: bool = False) -> Call:
     if name is None and _type(call) != "invalid_tool_call":
         raise InputError(f"a tool call names no tool: {display(call, 80)}")
     args = first(inner, "arguments", "args", "input")
-    return Call(name, args, word(first(call, "call_id", "id", "toolCallId", "toolUseId")), hosted)
+    return Call(name, args, word(first(call, "call_id", "callId", "id", "toolCallId", "toolUseId")), hosted)
 
 
 def _read_content(message: Message, content: Any) -> None:
@@ -224,28 +230,28 @@ def result_value(content: Any) -> Any:
 
 def _responses_item(body: Record, item: Any) -> Message:
     kind = _type(body)
-    call_id = word(first(body, "call_id", "callId", "id"))
-    failed = True if body.get("status") == "failed" or body.get("error") else None
-    if kind.endswith(("_call_output", "_call_result")):
-        return Message("tool", results=[Result(result_value(body.get("output")), call_id, failed=failed)])
-    if kind in _BOOKKEEPING or kind == "remove":
-        return Message("system")
-    message = Message("assistant", is_fragment=True)
+    call_id = word(next((body[key] for key in ("call_id", "callId", "id") if key in body), None))
+    value = result_value(first(body, "error", "output", "outputs", "result", "results", "tools"))
+    result = Result(
+        value, call_id, failed=True if body.get("status") == "failed" or body.get("error") else None
+    )
+    if kind.endswith(("_output", "_call_result")):
+        return Message("tool", results=[result])
+    if kind == "reasoning":
+        return Message("assistant", is_fragment=True)
     if kind == "function_call":
-        message.calls.append(read_call(body))
-    elif kind.endswith("_call"):
-        hosted = "call_id" not in body
-        args = first(body, "arguments", "input", "action")
+        return Message("assistant", calls=[read_call(body)], is_fragment=True)
+    if kind.endswith("_call") or (kind and "call_id" in body):
+        args = first(body, "arguments", "action")
         if args is None:
-            args = {key: value for key, value in body.items() if key not in _NOT_ARGUMENTS}
-        elif kind == "custom_tool_call":
-            args = {"input": args}
-        message.calls.append(
-            Call(word(body.get("name")) or kind.removesuffix("_call"), args, call_id, hosted)
-        )
-        if hosted:
-            value = first(body, "error", "output", "outputs", "result", "results")
-            message.results.append(Result(value or dig(body, "action", "sources"), call_id, failed=failed))
-    elif kind != "reasoning":
-        raise InputError(f"not a message: it has no role, and no type that is known: {display(item, 80)}")
-    return message
+            args = {
+                key: value for key, value in body.items() if key not in _NOT_ARGUMENTS and value is not None
+            }
+        # An item with no call id gets no answer: the provider ran it, and it holds its own result.
+        whole = "call_id" not in body
+        name = word(body.get("name")) or kind.removesuffix("_call")
+        call = Call(name, args, call_id, hosted=whole or body.get("execution") == "server")
+        return Message("assistant", calls=[call], results=[result] if whole else [], is_fragment=True)
+    if kind.startswith(_BOOKKEEPING):
+        return Message("system")
+    raise InputError(f"not a message: it has no role, and no type that is known: {display(item, 80)}")

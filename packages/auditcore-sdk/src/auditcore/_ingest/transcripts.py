@@ -114,7 +114,7 @@ def _in_record(body: Record) -> Trace | None:
 
 def _joined(request: list[Message], reply: list[Message]) -> list[Message]:
     """A reply may hold the whole conversation, or only what is new, or repeat the request's last turn."""
-    if reply[0].role in ("system", "user"):
+    if next((message.role for message in reply if message.role != "system"), None) == "user":
         return reply if len(reply) >= len(request) else request
     if [(m.role, m.text, m.calls) for m in request[-len(reply) :]] == [
         (m.role, m.text, m.calls) for m in reply

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import groupby, takewhile
 
 from auditcore._log.index import OPEN_RUN, term
@@ -16,10 +17,21 @@ from auditcore._model.trace import Trace
 def search(location: StrPath | None, run: str | None, where: RunFilter) -> list[Trace]:
     log = open_log(location)
     try:
+        where = as_stored(log, where)
         return where.page(read_trace(log, found) for found in find(log, run, where))
     finally:
         if log is not current_log():
             log.store.close()
+
+
+def as_stored(log: Log, where: RunFilter) -> RunFilter:
+    """The log holds an id that looks like a secret in its redacted form, so that is what to look for."""
+    return replace(
+        where,
+        labels={name: log.scrub(value) for name, value in where.labels.items()},
+        conversation=where.conversation and log.scrub(where.conversation),
+        resource=where.resource and log.scrub(where.resource),
+    )
 
 
 def find(log: Log, run: str | None, where: RunFilter) -> Iterator[str]:

@@ -9,7 +9,13 @@ from auditcore._ingest.spans.tree import read_runs
 from auditcore._ingest.usage import read_tokens
 from auditcore._model.trace import Trace
 
-_ROLES: dict[str, Role] = {"llm": "model", "tool": "tool", "retriever": "node", "chain": "chain"}
+_ROLES: dict[str, Role] = {
+    "llm": "model",
+    "chat_model": "model",
+    "tool": "tool",
+    "retriever": "node",
+    "chain": "chain",
+}
 
 
 def read(document: Any) -> list[Trace] | None:

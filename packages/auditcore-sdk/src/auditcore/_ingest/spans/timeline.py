@@ -17,6 +17,7 @@ class Timeline:
     def __init__(self) -> None:
         self._steps: list[Step] = []
         self._context: dict[str, None] = {}
+        self._flat_prompt = ""
         self._said: Counter[str] = Counter()
         self._tools: dict[Activity | None, Step] = {}
         self._last_turn: dict[tuple[int | None, str | None], Step] = {}
@@ -42,7 +43,7 @@ class Timeline:
 
     def _add_prompt(self, activity: Activity, caller: Step | None) -> None:
         """Each prompt repeats the ones before it, so only what is new is taken."""
-        prompt = activity.prompt
+        prompt = self._without_repeated_text(activity.prompt)
         fresh = list(takewhile(lambda message: message.role != "assistant", reversed(prompt)))[::-1]
         self._context |= {
             message.text: None for message in prompt if message.role == "system" and message.text
@@ -59,6 +60,15 @@ class Timeline:
                     self._said[message.text] += 1
                     step = Step("message", result=message.text, agent=caller.agent if caller else "user")
                     self._append(step, caller).started_at = activity.start
+
+    def _without_repeated_text(self, prompt: list[Message]) -> list[Message]:
+        """A prompt that is one growing text adds its tail, unless that only retells a tool call."""
+        if len(prompt) != 1 or prompt[0].role != "user" or not (text := prompt[0].text):
+            return prompt
+        earlier, self._flat_prompt = self._flat_prompt, text
+        if not earlier or not text.startswith(earlier):
+            return prompt
+        return [] if self._steps[-1].kind == "tool_call" else [Message("user", text[len(earlier) :].strip())]
 
     def _add_history(self, earlier: list[Message], fresh: list[Message]) -> None:
         """What came before this run is context, like the system prompt, and not counted as its steps."""

@@ -75,7 +75,7 @@ def _echoes(later: Activity, earlier: Activity) -> bool:
 
 
 def _said(activity: Activity) -> tuple[str | None, list[str | None]] | None:
-    return activity.reply and (activity.reply.text, [call.id for call in activity.reply.calls])
+    return (reply.text, [call.id for call in reply.calls]) if (reply := activity.reply) else None
 
 
 def _complete(kept: Activity, repeat: Activity) -> None:
