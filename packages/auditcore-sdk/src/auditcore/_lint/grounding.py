@@ -26,7 +26,7 @@ class Grounding:
                     node,
                     group,
                     f"{node.name!r} writes {listed(group)}, which nothing that it rests on has read",
-                    f"Read it first, or {guard}.",
+                    f"Read it {'first' if node.sees else 'here or in a producer'}, or {guard}.",
                 )
 
     def scope_vs_snapshot(self) -> Iterator[Hit]:

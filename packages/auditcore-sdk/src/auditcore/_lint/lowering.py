@@ -3,21 +3,16 @@
 import os
 import re
 from collections.abc import Mapping
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Any
 
 from auditcore._lint.declared import read_plan
 from auditcore._model.errors import AuditError, InputError, describe
+from auditcore._model.frameworks import adapter_for
 from auditcore._model.importing import import_object
 from auditcore._model.plan import Plan
 
 _SUFFIXES = (".json", ".yaml", ".yml")
-_OUR_ADAPTERS = {
-    "langgraph": "auditcore-langgraph",
-    "crewai": "auditcore-crewai",
-    "agents": "auditcore-openai-agents",
-}
 
 
 def load_target(target: str) -> Plan:
@@ -42,21 +37,12 @@ def plan_of(source: Any) -> Plan:
         return _whole(source)
     if isinstance(source, Mapping | list | str | os.PathLike | None):
         return read_plan(source)
-    kind = source if isinstance(source, type) else type(source)
-    installed = entry_points(group="auditcore.adapters")
-    # A decorator such as CrewAI's leaves its mark only on the class's own class.
-    for base in (*kind.__mro__, *type(kind).__mro__):
-        framework = base.__module__.partition(".")[0]
-        if framework in installed.names:
-            plan: Plan = installed[framework].load().lower(source)
-            return plan
-        if package := _OUR_ADAPTERS.get(framework):
-            raise InputError(
-                f"linting a {kind.__name__} needs {package}, which is not installed. "
-                f"In a clone: pip install ./packages/auditcore-sdk ./packages/{package}"
-            )
+    if adapter := adapter_for(source):
+        return _whole(adapter.lower(source))
     hint = "; if it builds the app, lint what it returns" if callable(source) else ""
-    raise InputError(f"expected a plan, or a graph, crew, flow or agent; found a {kind.__name__}{hint}")
+    raise InputError(
+        f"expected a plan, or a graph, crew, flow or agent; found a {type(source).__name__}{hint}"
+    )
 
 
 def _whole(plan: Plan) -> Plan:
