@@ -23,6 +23,7 @@ from ._gate.recovery import undo as undo
 from ._gate.replay import replay as replay
 from ._gate.reviews import approve as approve
 from ._gate.reviews import reject as reject
+from ._gate.reviews import review as review
 from ._gate.reviews import reviews as reviews
 from ._gate.reviews import withdraw as withdraw
 from ._ingest.normalize import normalize_trace as normalize_trace

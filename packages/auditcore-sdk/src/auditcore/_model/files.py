@@ -16,9 +16,13 @@ def read_bytes(path: StrPath) -> bytes:
             data = b"" if size > limit else file.read(size or limit + 1)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
-    if max(size, len(data)) > limit:
-        raise InputError(f"{path}: larger than the limit of {limit:,} bytes (the max_file_bytes setting)")
+    require_within_limit(path, max(size, len(data)))
     return data
+
+
+def require_within_limit(path: StrPath, size: int) -> None:
+    if size > (limit := settings().max_file_bytes):
+        raise InputError(f"{path}: larger than the limit of {limit:,} bytes (the max_file_bytes setting)")
 
 
 def read_text(path: StrPath) -> str:

@@ -122,21 +122,49 @@ class DecisionRecord:
         return digest_of(self._body())
 
     def _body(self) -> dict[str, Any]:
-        body = {
-            "action_type": self.action_type,
-            "data": {**vars(self.data), "snapshot": vars(self.data.snapshot)},
-            "model": vars(self.model),
-            "harness": vars(self.harness),
-            "compound": self.compound,
-            "decided_at": self.decided_at,
+        conceal, data, model, harness = self._conceal, self.data, self.model, self.harness
+
+        def report(found: Report | None) -> Any:
+            return found and {name: conceal(value) for name, value in vars(found).items()}
+
+        body: dict[str, Any] = {
+            "action_type": conceal(self.action_type),
+            "data": {
+                "inputs": conceal(data.inputs),
+                "retrieved": conceal(data.retrieved),
+                "snapshot": {
+                    "state": conceal(data.snapshot.state),
+                    "captured_at": encode(data.snapshot.captured_at),
+                },
+                "report": report(data.report),
+            },
+            "model": {
+                "model_id": conceal(model.model_id),
+                "decision_basis": conceal(model.decision_basis),
+                "output": conceal(model.output),
+                "report": report(model.report),
+            },
+            "harness": {
+                "action_type": conceal(harness.action_type),
+                "arguments": conceal(harness.arguments),
+                "cost": encode(harness.cost),
+                "report": report(harness.report),
+            },
+            "compound": self.compound
+            and {
+                "reports": [report(found) for found in self.compound.reports],
+                "uncalibrated_score": encode(self.compound.uncalibrated_score),
+            },
+            "decided_at": encode(self.decided_at),
             "prev_digest": self.prev_digest,
         }
         if self.earlier_actions:
-            body["earlier_actions"] = [[act.type, act.arguments, act.cost] for act in self.earlier_actions]
+            body["earlier_actions"] = [
+                [conceal(act.type), conceal(act.arguments), encode(act.cost)] for act in self.earlier_actions
+            ]
         if self.error is not None:
-            body["error"] = self.error
-        concealed: dict[str, Any] = self._conceal(body)
-        return concealed
+            body["error"] = conceal(self.error)
+        return body
 
 
 def seal(record: DecisionRecord, prev_digest: str | None) -> dict[str, Any]:

@@ -136,7 +136,7 @@ def reset() -> None:
 
 
 def settings() -> Settings:
-    """The settings in force. Paths are fixed at first use, so that a `chdir` cannot lose the gate's memory."""
+    """The settings in force. Paths are fixed at first use: a `chdir` must not lose the gate's memory."""
     global _resolved
     environment = [os.environ.get(variable) for variable in _VARIABLES.values()]
     resolved = _resolved

@@ -155,6 +155,6 @@ class Trace:
         for step, part in zip(self.steps, parts, strict=True):
             if part is not None:
                 known.append(part)
-            elif step.kind == "decision" and step.status == "ok":
+            elif step.kind == "decision" and step.status == "ok" and "record_id" not in step.node_attrs:
                 return None
         return sum(known) if known else None

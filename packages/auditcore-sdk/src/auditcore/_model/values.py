@@ -5,6 +5,7 @@ stored bytes name: a model comes back as a dict, and `rebuild` gives it the clas
 """
 
 import base64
+import copy
 import dataclasses
 import hashlib
 import json
@@ -14,7 +15,7 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -23,6 +24,7 @@ from auditcore._model.settings import Settings
 TAG = "$t"
 PREVIEW_CHARS = 200
 _EXACT_INTEGERS = 2**53
+_Value = TypeVar("_Value")
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -127,6 +129,7 @@ _SCALARS: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
     "complex": (complex, repr, complex),
 }
 _COLLECTIONS: dict[str, type[Any]] = {"tuple": tuple, "set": set, "frozenset": frozenset}
+_SUBCLASSED: tuple[type[Any], ...] = (int, float, list)
 
 
 def _other(value: Any, depth: int, parents: set[int]) -> Any:
@@ -159,7 +162,7 @@ def _simplify(value: Any) -> Any:
         return dict(value.items())
     if isinstance(value, str):
         return str.__str__(value)
-    for builtin in (int, float, list):
+    for builtin in _SUBCLASSED:
         if isinstance(value, builtin):
             return builtin(value)
     return value.tolist() if kind.__module__ == "numpy" else value
@@ -180,8 +183,8 @@ def decode(tree: Any) -> Any:
         return {key: decode(item) for key, item in tree.items()}
     try:
         return _decode_tagged(tree[TAG], tree["v"], tree.get("digest"))
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
-        return Withheld("lossy", canonical_json(tree)[:PREVIEW_CHARS].decode(errors="ignore"))
+    except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError):
+        return Withheld("lossy", "cannot be rebuilt")
 
 
 _READERS: dict[str, Callable[[Any], Any]] = {
@@ -200,6 +203,37 @@ def _decode_tagged(tag: str, payload: Any, digest: str | None) -> Any:
     if tag in _COLLECTIONS:
         return _COLLECTIONS[tag](decode(item) for item in payload)
     return _READERS[tag](payload)
+
+
+_IMMUTABLE = frozenset({str, int, float, bool, type(None), bytes, Decimal})
+
+
+def detached(value: _Value) -> _Value:
+    """A deep copy, as far as one can be made: what cannot be copied, such as a connection, is shared."""
+    try:
+        return _copy(value)  # type: ignore[no-any-return]
+    except RecursionError:
+        return _deep_copy(value)  # type: ignore[no-any-return]
+
+
+def _copy(value: Any) -> Any:
+    kind = type(value)
+    if kind is dict:
+        return {key: item if type(item) in _IMMUTABLE else _copy(item) for key, item in value.items()}
+    if kind is list:
+        return [item if type(item) in _IMMUTABLE else _copy(item) for item in value]
+    return value if kind in _IMMUTABLE else _deep_copy(value)
+
+
+def _deep_copy(value: Any) -> Any:
+    try:
+        return copy.deepcopy(value)
+    except Exception:
+        return value
+
+
+def is_lossy(tree: Any) -> bool:
+    return b'"$t":"lossy"' in canonical_json(tree)
 
 
 def find_withheld(value: Any) -> Withheld | None:
@@ -295,6 +329,14 @@ def _readable(tree: Any) -> Any:
         case "redacted" | "lossy" | "erased" | "secret" | "timedelta":
             return str(decode(tree))
     return _readable(tree["v"])
+
+
+def json_or_text(text: Any) -> Any:
+    """What a string holds, if it is JSON. Anything else is returned as it is."""
+    try:
+        return json.loads(text) if isinstance(text, str) else text
+    except (ValueError, RecursionError):
+        return text
 
 
 def display(value: Any, limit: int | None = None) -> str:

@@ -1,0 +1,1 @@
+"""A live run becomes events in the log."""

@@ -1,0 +1,100 @@
+"""One run's way into the log. Observation fails open: nothing here raises unless the gate asks."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from itertools import count
+
+from auditcore._log.events import Draft
+from auditcore._log.log import Log
+from auditcore._log.opening import current_log
+from auditcore._model.errors import describe, warn
+
+_BATCH = 64
+_LONGEST_WAIT_SECONDS = 1.0
+_RETRY_SECONDS = 5.0
+_MOST_KEPT_WHILE_DOWN = 10_000
+
+
+class Journal:
+    """Holds a few events back so that they share a transaction, and keeps them while the store is down."""
+
+    def __init__(self) -> None:
+        self.lost = False
+        self._warned = False
+        self._log: Log | None = None
+        self._retry_at = 0.0
+        self._begin_segment()
+
+    def _begin_segment(self) -> None:
+        """Each process that adds to a run numbers its steps under a prefix of its own."""
+        self._process = os.getpid()
+        self._segment, self._numbers = os.urandom(4).hex(), count()
+        self._mutex = threading.RLock()
+        self._waiting: list[Draft] = []
+        self._oldest = 0.0
+
+    @property
+    def log(self) -> Log:
+        if self._log is None:
+            self._log = current_log()
+        return self._log
+
+    def next_step(self) -> tuple[str, int]:
+        if self._process != os.getpid():
+            self._begin_segment()
+        number = next(self._numbers)
+        return f"{self._segment}.{number}", number
+
+    def add(self, draft: Callable[[Log], Draft], *, soon: bool = False) -> None:
+        """Record an event: now if `soon`, else with the next batch."""
+        try:
+            made = draft(self.log)
+        except Exception as error:
+            self.lose(error)
+            return
+        if self._process != os.getpid():
+            self._begin_segment()
+        with self._mutex:
+            now = time.monotonic()
+            if not self._waiting:
+                self._oldest = now
+            if len(self._waiting) >= _MOST_KEPT_WHILE_DOWN:
+                self.lost = True
+            else:
+                self._waiting.append(made)
+            due = soon or len(self._waiting) >= _BATCH or now - self._oldest > _LONGEST_WAIT_SECONDS
+        if due:
+            self.try_flush()
+
+    def flush(self) -> None:
+        """Store what is waiting, or raise."""
+        if self._process != os.getpid():
+            self._begin_segment()
+        with self._mutex:
+            if self._waiting:
+                self.log.append(self._waiting)
+                self._waiting = []
+            self._retry_at = 0.0
+
+    def try_flush(self, *, last_chance: bool = False) -> bool:
+        """After a failure it rests a while, so that a store that times out does not stall every step."""
+        if time.monotonic() < self._retry_at and not last_chance:
+            return False
+        try:
+            self.flush()
+        except Exception as error:
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            self._warn(error)
+            return False
+        return True
+
+    def lose(self, error: BaseException) -> None:
+        self.lost = True
+        self._warn(error)
+
+    def _warn(self, error: BaseException) -> None:
+        if not self._warned:
+            self._warned = True
+            warn(f"auditcore could not record part of this run, which goes on: {describe(error)}")

@@ -1,0 +1,164 @@
+"""Opening and ending runs."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, suppress
+from types import TracebackType
+from typing import Any
+
+from auditcore._capture.scopes import OpenStep, Pause, RunState, Scope, current
+from auditcore._log.events import Draft, Kind
+from auditcore._log.index import term
+from auditcore._log.log import Log, new_id
+from auditcore._log.opening import current_log
+from auditcore._log.traces import read_trace
+from auditcore._model.errors import AuditError, describe
+from auditcore._model.trace import Trace
+
+
+class Run(Scope):
+    """An open run. `open_run` makes one for an adapter, and `capture` for plain Python."""
+
+    def __init__(self, run: RunState, parent: OpenStep | None) -> None:
+        super().__init__(run, parent, None if parent else run.id)
+        self._step_id = parent._step_id if parent else None
+
+    def end(
+        self, output: Any = None, *, error: BaseException | str | None = None, paused: bool = False
+    ) -> None:
+        """Other processes can read the run once this returns. Ending twice changes nothing."""
+        if self.ended:
+            return
+        self.ended = True
+        journal = self._run.journal
+        if isinstance(self._parent, OpenStep):
+            self._parent.finish(output, error=error, status="held" if paused else None)
+            journal.try_flush()
+            return
+
+        def draft(log: Log) -> Draft:
+            text = describe(error) if isinstance(error, BaseException) else error
+            status = (
+                "incomplete" if journal.lost else "paused" if paused else "ok" if text is None else "error"
+            )
+            content = {"status": status, "output": log.conceal(output), "error": text and log.scrub(text)}
+            return Draft(Kind.RUN_ENDED, self.run_id, content)
+
+        journal.add(draft)
+        journal.try_flush(last_chance=True)
+
+
+def open_run(
+    name: str,
+    *,
+    conversation: object = None,
+    labels: Mapping[str, object] | None = None,
+    input: Any = None,
+    task: str | None = None,
+    framework: str | None = None,
+    resume: str | None = None,
+    pause: Pause | None = None,
+    nest: bool = True,
+) -> Run:
+    """Start a run, or with `resume` go on with an earlier one. It never raises.
+
+    Inside an open run, and unless `nest` is false, it is a node of that run: a nested agent.
+    The gate calls `pause(review)`, with no lock held, when a write needs a person. That may raise the
+    framework's own pause; return true to have the gate look at the queue again; or return false to refuse.
+    """
+    outer = current() if nest else None
+    state = outer._run if outer else RunState(resume or new_id())
+    state.resumed = state.resumed or bool(resume and not outer)
+    run = Run(state, outer.begin("node", name, input, agent=name) if outer else None)
+    run._pause, run._agent = pause or run._pause, name
+    with run.observing():
+        run.conversation = run.conversation if conversation is None else str(conversation)
+        run.labels = {**run.labels, **{str(k): str(v) for k, v in (labels or {}).items() if v is not None}}
+
+    def draft(log: Log) -> Draft:
+        content: dict[str, Any] = {
+            "conversation": run.conversation and log.scrub(run.conversation),
+            "labels": {name: log.scrub(value) for name, value in run.labels.items()},
+        }
+        if outer:
+            return Draft(Kind.CONTEXT, state.id, content)
+        content.update(name=log.scrub(name), task=task, framework=framework, input=log.conceal(input))
+        with suppress(AuditError):
+            content["continues"] = not resume and _latest_run(log, run.conversation) is not None
+        return Draft(Kind.RUN_STARTED, state.id, content)
+
+    if not outer or (run.conversation, run.labels) != (outer.conversation, outer.labels):
+        state.journal.add(draft)
+    return run
+
+
+def _latest_run(log: Log, conversation: str | None) -> str | None:
+    if conversation is None:
+        return None
+    return next((event.run for event in log.newest(term("conversation", log.scrub(conversation)))), None)
+
+
+def latest_run(conversation: object) -> Trace | None:
+    """A conversation's latest run, for an adapter to see whether it is one to resume. It never raises."""
+    with suppress(AuditError):
+        log = current_log()
+        if run := _latest_run(log, None if conversation is None else str(conversation)):
+            return read_trace(log, run)
+    return None
+
+
+class capture:
+    """Open a run for the decorated functions and instrumented apps in a `with` or `async with` block."""
+
+    def __init__(
+        self,
+        name: str,
+        conversation: object = None,
+        *,
+        labels: Mapping[str, object] | None = None,
+        task: str | None = None,
+    ) -> None:
+        self._options: dict[str, Any] = {
+            "name": name,
+            "conversation": conversation,
+            "labels": labels,
+            "task": task,
+        }
+        self._run: Run | None = None
+        self._activation: AbstractContextManager[None] | None = None
+
+    @property
+    def id(self) -> str:
+        return self._opened().run_id
+
+    @property
+    def trace(self) -> Trace:
+        """The run as the log has it now."""
+        journal = self._opened()._run.journal
+        journal.flush()
+        return read_trace(journal.log, self.id)
+
+    def _opened(self) -> Run:
+        if self._run is None:
+            raise AuditError("this capture has not begun: use it in a `with` block")
+        return self._run
+
+    def __enter__(self) -> "capture":
+        self._run = open_run(**self._options, nest=False)
+        self._activation = self._run.active()
+        self._activation.__enter__()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        assert self._activation
+        self._opened().end(error=error)
+        # A generator or a fixture may leave in another context than it entered. The run has ended anyway.
+        with suppress(ValueError):
+            self._activation.__exit__(None, None, None)
+
+    async def __aenter__(self) -> "capture":
+        return self.__enter__()
+
+    async def __aexit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self.__exit__(kind, error, traceback)

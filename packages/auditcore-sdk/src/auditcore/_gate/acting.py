@@ -1,0 +1,120 @@
+"""The action that is running, and the actions that were recorded."""
+
+import os
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from auditcore._gate.facts import Fact
+from auditcore._gate.originals import Originals
+from auditcore._gate.tools import Write, find_tool
+from auditcore._log.actions import Attempt
+from auditcore._log.events import Event
+from auditcore._model.errors import AuditError, InputError
+from auditcore._model.records import Action
+from auditcore._model.values import decode, detached, find_withheld
+
+_current: ContextVar[Action | None] = ContextVar("auditcore_action", default=None)
+
+
+def current_action() -> Action:
+    """The action whose body, `lookup` or `undo` is running. Its `id` is an idempotency key."""
+    if (action := _current.get()) is None:
+        raise AuditError("current_action() is only known inside a function decorated with `writes`")
+    return action
+
+
+@contextmanager
+def acting(action: Action) -> Iterator[None]:
+    token = _current.set(action)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+@dataclass(frozen=True)
+class Recalled:
+    """A call as it was made, to be looked up, undone, swept or executed later."""
+
+    write: Write
+    action: Action
+    facts: list[Fact]
+    receiver: Mapping[str, Any] = field(default_factory=dict)
+
+
+calls: Originals[Recalled] = Originals()
+results: Originals[tuple[Any]] = Originals()
+"""Both by the hash of the event that holds the log's copy."""
+
+
+def recall(event: Event) -> Recalled:
+    """The call that an intent or a review records. Raises InputError if it cannot be had whole."""
+    if known := calls.get(event.hash):
+        return known
+    content = event.content
+    if event.erased:
+        raise InputError(f"the content of action {event.action} was erased")
+    if "rail" in content:
+        raise InputError(
+            f"action {event.action} went through an ActionGate, whose enforce_post_commit reverses it"
+        )
+    if (write := find_tool(Write, content["tool"], content["origin"])) is None:
+        raise InputError(
+            f"action {event.action} is a call of {content['tool']}, which this process does not define "
+            "(or defines twice): import its module, or name that with --app"
+        )
+    arguments = decode(content["arguments"])
+    if not find_withheld(arguments):
+        arguments = write.signature.rebuilt(arguments)
+    action = Action(write.name, arguments, decode(content["cost"]), id=event.action, labels=content["labels"])
+    return Recalled(write, action, [Fact.stored(entry, write) for entry in content["evidence"]])
+
+
+def result_of(attempt: Attempt, write: Write) -> Any:
+    """The action's result. It holds a stand-in if only the log knows it and the log withholds it."""
+    if (event := attempt.result_event) and not event.erased and (known := results.get(event.hash)):
+        return detached(known[0])
+    stored = attempt.result
+    return stored if find_withheld(stored) else write.signature.rebuilt_result(stored)
+
+
+running: set[str] = set()
+"""The ids of the actions whose bodies are running in this process."""
+
+
+@cache
+def _machine() -> str:
+    """Equal in two processes only if a pid means the same to both."""
+    marks = [socket.gethostname()]
+    with suppress(OSError):
+        marks += [
+            Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
+            str(Path("/proc/self/ns/pid").readlink()),
+        ]
+    return " ".join(marks)
+
+
+def this_process() -> list[Any]:
+    return [_machine(), os.getpid()]
+
+
+def may_still_run(attempt: Attempt) -> bool:
+    """A free lock shows that its holder has gone, unless the intent says that it could run without one."""
+    holder = attempt.intent.content.get("holder")
+    if attempt.later or holder is None:
+        return False
+    if holder == this_process():
+        return attempt.id in running
+    if holder[0] != _machine():
+        return True
+    try:
+        os.kill(holder[1], 0)
+    except OSError as error:
+        return not isinstance(error, ProcessLookupError)
+    return True

@@ -1,0 +1,245 @@
+"""`reads` and `writes`. The gate lives inside the decorated function, where no framework can skip it."""
+
+import inspect
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from dataclasses import replace
+from functools import partial, wraps
+from types import MethodType
+from typing import Any, TypeVar, cast
+
+from auditcore._capture.calls import call_site
+from auditcore._capture.playback import Recording, playing
+from auditcore._capture.scopes import current
+from auditcore._gate.facts import Reading, Source, gate_is_reading, record_read
+from auditcore._gate.passage import Passage
+from auditcore._gate.replay import Policy
+from auditcore._gate.runners import ASYNC, SYNC, Runner, finish
+from auditcore._gate.signatures import Bound, Signature, takes
+from auditcore._gate.templates import Template
+from auditcore._gate.tools import ATTRIBUTE, Read, Write, tool_of
+from auditcore._model.errors import ActionBlocked, InputError, suggestion
+from auditcore._model.guarded import Review
+from auditcore._model.records import Action
+
+F = TypeVar("F", bound=Callable[..., Any])
+Body = Callable[[], Any]
+ExceptionTypes = type[BaseException] | Sequence[type[BaseException]]
+
+
+def reads(
+    resource: str,
+    *,
+    name: str | None = None,
+    volatile: bool = True,
+    ignore: str | Sequence[str] = (),
+    untrusted: bool = False,
+    injected: str | Sequence[str] = (),
+) -> Callable[[F], F]:
+    """Mark a function with no side effects. What it returns becomes the snapshot of `resource`.
+
+    `ignore` lists paths, such as a timestamp's, to leave out of comparisons. `volatile` and `untrusted`
+    inform the lints. `injected` names parameters that are not data, such as a connection.
+    """
+    template = Template(resource)
+
+    def decorate(function: F) -> F:
+        read = Read(
+            name=name or function.__name__,
+            function=function,
+            signature=_signature(function, injected, [template]),
+            resource=template,
+            volatile=volatile,
+            untrusted=untrusted,
+            ignore=_several(ignore),
+        )
+        return _wrapped(function, read, partial(_read, read))
+
+    return decorate
+
+
+def writes(
+    resource: str,
+    *,
+    name: str | None = None,
+    relies_on: Mapping[str, str] | None = None,
+    checks: Mapping[str, Callable[..., Any]] | None = None,
+    policy: Policy | None = None,
+    key: str | None = None,
+    cost: str | None = None,
+    scope: str | Sequence[str] | None = None,
+    review: bool | Callable[[Action], Any] = False,
+    review_ttl: float | None = None,
+    no_effect: ExceptionTypes | Callable[[Any], Any] = (),
+    lookup: Callable[[Action], Any] | None = None,
+    undo: Callable[..., Any] | None = None,
+    still_holds: Policy | None = None,
+    shadow: bool | None = None,
+    injected: str | Sequence[str] = (),
+) -> Callable[[F], F]:
+    """Mark a function with effects on `resource`. It runs at most once, and only while it still holds.
+
+    A refused call raises ActionBlocked, ReviewRequired or ActionInDoubt. docs/gate.md describes each option.
+    """
+    if not isinstance(relies_on or {}, Mapping):
+        raise InputError('relies_on maps a name to a resource, as in {"budget": "budget:{team}"}')
+    template, business_key = Template(resource), None if key is None else Template(key)
+    relied = {label: Template(text) for label, text in (relies_on or {}).items()}
+    checked = {label: _check(label, function) for label, function in (checks or {}).items()}
+    if checked and not policy:
+        raise InputError("checks need a policy to judge them")
+    if clash := relied.keys() & checked.keys():
+        raise InputError(f"{min(clash)!r} is named in both relies_on and checks")
+    _require_arity("policy(state, action)", policy, 2)
+    _require_arity("still_holds(state, action)", still_holds, 2)
+    _require_arity("review(action)", None if isinstance(review, bool) else review, 1)
+    _require_arity("lookup(action)", lookup, 1)
+    _require_arity("undo(action, result)", undo, 1, 2)
+    templates = [template, *relied.values(), *([business_key] if business_key else [])]
+    if cost:
+        templates.append(Template(f"{{{cost}}}"))
+
+    def decorate(function: F) -> F:
+        write = Write(
+            name=name or function.__name__,
+            function=function,
+            signature=_signature(function, injected, templates),
+            resource=template,
+            relies_on=relied,
+            checks=checked,
+            policy=policy,
+            key=business_key,
+            cost=cost,
+            scope=None if scope is None else _several(scope),
+            review=review,
+            review_ttl=review_ttl,
+            no_effect=_no_effect_rule(no_effect),
+            lookup=lookup,
+            undo=undo,
+            still_holds=still_holds,
+            shadow=shadow,
+        )
+        return _wrapped(function, write, partial(_write, write))
+
+    return decorate
+
+
+def _several(names: str | Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+def _check(label: str, function: object) -> Read:
+    for candidate in (function, *(getattr(function, name, None) for name in ("func", "coroutine"))):
+        if isinstance(read := tool_of(candidate), Read):
+            if not inspect.ismethod(candidate):
+                return read
+            method = MethodType(read.function, candidate.__self__)
+            return replace(read, function=method, signature=Signature(method))
+    raise InputError(f"the check {label!r} must be a function decorated with `reads`")
+
+
+def _no_effect_rule(rule: Any) -> Any:
+    kinds = (rule,) if isinstance(rule, type) else rule
+    if callable(kinds):
+        _require_arity("no_effect(result_or_exception)", kinds, 1)
+        return kinds
+    if isinstance(kinds, str) or not all(isinstance(k, type) and issubclass(k, BaseException) for k in kinds):
+        raise InputError("no_effect takes exception types, or a predicate on the result or exception")
+    return tuple(kinds)
+
+
+def _require_arity(form: str, function: object, *counts: int) -> None:
+    if function is not None and not any(takes(function, count) for count in counts):
+        raise InputError(f"expected a function {form}, not {function!r}")
+
+
+def _signature(
+    function: Callable[..., Any], injected: str | Sequence[str], templates: list[Template]
+) -> Signature:
+    if not inspect.isroutine(function) or isinstance(function, staticmethod | classmethod):
+        raise InputError(f"reads and writes go directly on a function, not on {function!r}")
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise InputError(
+            f"{function.__name__} is a generator, whose body would run after the gate had closed"
+        )
+    if tool_of(function):
+        raise InputError(f"{function.__name__} is already marked with reads or writes")
+    signature = Signature(function, _several(injected))
+    for template in [] if signature.takes_any_name else templates:
+        for unknown in sorted(template.names - set(signature.names)):
+            raise InputError(
+                f"{function.__name__}: {template.text!r} names {unknown!r}, which is not one of its arguments; "
+                + suggestion(unknown, signature.names)
+            )
+    return signature
+
+
+def _wrapped(
+    function: F, tool: Read | Write, through: Callable[[Runner, Bound, Body], Coroutine[Any, Any, Any]]
+) -> F:
+    def call(runner: Runner, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Coroutine[Any, Any, Any]:
+        return through(runner, tool.signature.bind(args, kwargs), partial(function, *args, **kwargs))
+
+    def synchronous(*args: Any, **kwargs: Any) -> Any:
+        return finish(call(SYNC, args, kwargs))
+
+    async def asynchronous(*args: Any, **kwargs: Any) -> Any:
+        return await call(ASYNC, args, kwargs)
+
+    wrapper = wraps(function)(asynchronous if inspect.iscoroutinefunction(function) else synchronous)
+    setattr(wrapper, ATTRIBUTE, tool)
+    return cast(F, wrapper)
+
+
+async def _read(read: Read, runner: Runner, bound: Bound, body: Body) -> Any:
+    scope = None if gate_is_reading.get() else current()
+    if recording := playing.get():
+        return _played(recording, read, bound)
+    if scope is None:
+        return await runner.call(body)
+    with call_site(read.name, read.function, "read", bound.arguments) as site:
+        source = Source.of(read, bound)
+        value = await runner.call(body)
+        site.report(value)
+        with scope.observing():
+            resource = read.resource.render(source.arguments, site.labels)
+            site.touches(reads=[resource])
+            site.note_read(resource)
+            record_read(site, resource, source, Reading.of(site.journal.log, read, value))
+        return value
+
+
+async def _write(write: Write, runner: Runner, bound: Bound, body: Body) -> Any:
+    if recording := playing.get():
+        return _played(recording, write, bound)
+    with call_site(write.name, write.function, "write", bound.arguments) as site:
+        return await Passage(runner, write, bound, site).run(body)
+
+
+def _played(recording: Recording, tool: Read | Write, bound: Bound) -> Any:
+    """In playback no decorated body runs."""
+    with call_site(tool.name, tool.function, tool.declaration().effect, bound.arguments) as site:
+        step = recording.call(tool.name, bound.arguments)
+        if step.error:
+            refused = step.status in ("blocked", "held", "undone", "duplicate")
+            raise (
+                ActionBlocked(step.error.partition(": ")[2], step.status)
+                if refused
+                else RuntimeError(step.error)
+            )
+        site.report(step.result, status=step.status)
+        return tool.signature.rebuilt_result(step.result)
+
+
+async def pending_review(function: object, /, *args: Any, **kwargs: Any) -> Review | None:
+    """For a framework that must know before a tool starts whether to pause: rule on a call, with no effect.
+
+    If the write would be held, its review is queued and returned, and the open tool call is marked held.
+    """
+    if not isinstance(write := tool_of(function), Write) or playing.get():
+        return None
+    bound = write.signature.bind(args, kwargs)
+    with call_site(write.name, write.function, "write", bound.arguments) as site:
+        review = await Passage(ASYNC, write, bound, site).pending_review()
+        if review is None:
+            site.step_back()
+        return review

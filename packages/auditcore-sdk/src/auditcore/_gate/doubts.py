@@ -1,0 +1,132 @@
+"""Settling an action that may or may not have had its effect."""
+
+import getpass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Literal
+
+from auditcore._gate import acting
+from auditcore._gate.holding import holding
+from auditcore._gate.runners import SYNC, Runner, finish
+from auditcore._log.actions import Attempt, latest_attempt, verified_review
+from auditcore._log.events import Draft, Kind
+from auditcore._log.index import term
+from auditcore._log.log import Fence, Log
+from auditcore._log.opening import existing_log
+from auditcore._model.errors import ActionInDoubt, InputError, describe, suggestion
+from auditcore._model.values import detached, display, find_withheld
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a `lookup` found out. It returns None when the outside system cannot say."""
+
+    happened: bool
+    result: Any = None
+
+
+def sequel(attempt: Attempt, kind: Kind, content: Mapping[str, Any], review: str | None = None) -> Draft:
+    """A later event of an action. It joins the action's own run, so that the run tells the whole story."""
+    intent = attempt.intent
+    resource = intent.envelope.get("resource") if kind in (Kind.IN_DOUBT, Kind.UNDO_STARTED) else None
+    return Draft(kind, intent.run, dict(content), intent.step, attempt.id, review, resource=resource)
+
+
+def unchanged_since(attempt: Attempt) -> Fence:
+    return Fence([term("action", attempt.id)], attempt.last.seq)
+
+
+def locks_of(attempt: Attempt) -> list[str]:
+    envelope = attempt.intent.envelope
+    lasting = [*envelope.get("keys", ())[:1], envelope.get("resource")]
+    return attempt.intent.content.get("locks") or [name for name in lasting if name] or [attempt.id]
+
+
+def recorded(log: Log, action_id: str) -> Attempt:
+    attempt = latest_attempt(log, action_id.strip().lower())
+    if attempt is None:
+        raise InputError(f"{log.store.name}: no action {action_id!r} has run")
+    return attempt
+
+
+def person(by: str | None) -> str:
+    try:
+        return by or getpass.getuser()
+    except (KeyError, OSError):
+        raise InputError("say who decides: pass by=, or --by") from None
+
+
+async def look_up(runner: Runner, log: Log, attempt: Attempt) -> str | None:
+    """Ask the action's `lookup`, under its lock, and record the answer. Returns why it is still in doubt."""
+    if attempt.state == "undo_in_doubt":
+        return "its undo was cut short"
+    try:
+        call = acting.recall(attempt.intent)
+        if (lookup := call.write.lookup) is None:
+            return f"{call.write.name} has no lookup"
+        if withheld := find_withheld(call.action.arguments):
+            return f"its arguments are {withheld.reason} in the log"
+        may_still_run = acting.may_still_run(attempt)
+        action = replace(call.action, arguments=detached(call.action.arguments))
+        with acting.acting(action):
+            found = await runner.call_within(log.identity.settings.read_timeout, partial(lookup, action))
+    except Exception as error:
+        return f"its lookup failed: {describe(error)}"
+    if found is None:
+        return "its lookup could not tell"
+    if not isinstance(found, Outcome) or not isinstance(found.happened, bool):
+        return f"its lookup returned {display(found, 100)}, not an auditcore.Outcome or None"
+    if not found.happened and may_still_run:
+        return "its lookup finds nothing yet, but the process that began it may still be running"
+    content = {"by": "lookup", **({"result": log.conceal(found.result)} if found.happened else {})}
+    draft = sequel(attempt, Kind.COMMITTED if found.happened else Kind.ABSENT, content)
+    (event,) = await runner.io(lambda: log.append([draft], durable=True, fence=unchanged_since(attempt)))
+    acting.results.keep(event.hash, (detached(found.result),))
+    return None
+
+
+_KINDS = {"happened": Kind.COMMITTED, "not_happened": Kind.NO_EFFECT, "undone": Kind.UNDONE}
+
+
+def resolve(
+    action_id: str,
+    outcome: Literal["happened", "not_happened", "undone"] | None = None,
+    *,
+    result: Any = None,
+    by: str | None = None,
+    reason: str | None = None,
+) -> str:
+    """Say what became of an action: to settle a doubt, or to correct an outcome. Returns its new state.
+
+    With no `outcome`, its `lookup` is asked, and ActionInDoubt is raised if that cannot tell.
+    """
+    if outcome is not None and outcome not in _KINDS:
+        raise InputError(f"unknown outcome {outcome!r}; {suggestion(outcome, _KINDS)}")
+    log = existing_log()
+
+    async def settle() -> str:
+        async with holding(SYNC, log, locks_of(recorded(log, action_id))):
+            attempt = recorded(log, action_id)
+            if outcome:
+                content = {"by": log.scrub(person(by)), "detail": reason and log.scrub(reason)}
+                if result is not None:
+                    content["result"] = log.conceal(result)
+                review = open_undo_review(log, attempt) if outcome == "undone" else None
+                draft = sequel(attempt, _KINDS[outcome], content, review)
+                log.append([draft], durable=True, fence=unchanged_since(attempt))
+            elif attempt.unsettled and (why := await look_up(SYNC, log, attempt)):
+                raise ActionInDoubt(f"Action {attempt.id} is still in doubt: {why}.", attempt.id)
+            return recorded(log, action_id).state
+
+    return finish(settle())
+
+
+def open_undo_review(log: Log, attempt: Attempt) -> str | None:
+    """The id of the open request that a person reverse this action."""
+    for event in log.find(term("action", attempt.id)):
+        if event.kind == Kind.REVIEW and event.seq > attempt.intent.seq and event.review:
+            found = verified_review(log, event.review)
+            if found and found[1].purpose == "undo" and found[1].state in ("pending", "approved"):
+                return event.review
+    return None

@@ -1,0 +1,62 @@
+"""Running an approved action from the queue, after its conversation has moved on."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from auditcore._capture.calls import call_site
+from auditcore._capture.run import open_run
+from auditcore._gate import acting
+from auditcore._gate.passage import Passage
+from auditcore._gate.request import Approved
+from auditcore._gate.reviews import find_review
+from auditcore._gate.runners import ASYNC, SYNC, Runner, finish
+from auditcore._gate.signatures import Bound
+from auditcore._log.opening import existing_log
+from auditcore._model.errors import ActionBlocked, InputError, ReviewRequired
+from auditcore._model.values import detached, find_withheld
+
+
+def execute(review_id: str, *, injected: Mapping[str, Any] | None = None) -> Any:
+    """Run an approved action through the gate, from any process that defines its tool, and return its result.
+
+    Its policy is checked again. A second call returns the stored result. `injected` gives, by name, the
+    arguments that a framework would have passed.
+    """
+    return finish(_execute(SYNC, review_id, injected or {}))
+
+
+async def aexecute(review_id: str, *, injected: Mapping[str, Any] | None = None) -> Any:
+    """`execute`, on the running event loop."""
+    return await _execute(ASYNC, review_id, injected or {})
+
+
+async def _execute(runner: Runner, review_id: str, injected: Mapping[str, Any]) -> Any:
+    log = existing_log()
+    asked, review = await runner.io(lambda: find_review(log, review_id))
+    if review.purpose == "undo":
+        raise InputError(
+            f"review {review.id} asks a person to reverse an action; then use `resolve --undone`"
+        )
+    if review.state == "pending":
+        raise ReviewRequired(f"review {review.id} has not been approved", review.id, review.action_id)
+    if review.state not in ("approved", "executed"):
+        raise ActionBlocked(f"{review.tool} did not run: review {review.id} is {review.state}.")
+    call = acting.recall(asked)
+    labels = call.action.labels
+    hidden = any("[redacted " in value for value in labels.values())
+    if hidden or find_withheld(call.action.arguments):
+        message = f"{review.tool} is still held: only the process that asked for it has its redacted values."
+        raise ReviewRequired(message, review.id, review.action_id)
+    write, bound = call.write, Bound(detached(call.action.arguments), {**call.receiver, **injected})
+    try:
+        body = write.signature.applied(write.function, bound)
+    except InputError as error:
+        raise InputError(f"{review.tool} cannot be executed: {error}; pass it in injected=") from None
+
+    run = open_run("review", conversation=review.conversation, labels=labels, resume=review.run, nest=False)
+    try:
+        with run.active(), call_site(write.name, write.function, "write", bound.arguments) as site:
+            approved = Approved(asked, [fact for fact in call.facts if fact.seen])
+            return await Passage(runner, write, bound, site, approved).run(body)
+    finally:
+        run.end()

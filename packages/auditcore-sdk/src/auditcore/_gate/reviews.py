@@ -1,0 +1,99 @@
+"""The review queue, which lives in the log."""
+
+import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from auditcore._gate import acting
+from auditcore._gate.doubts import person
+from auditcore._gate.facts import read_afresh
+from auditcore._gate.runners import SYNC, finish
+from auditcore._log.actions import evidence_in, verified_review
+from auditcore._log.events import Draft, Event, Kind
+from auditcore._log.index import OPEN_REVIEW, term
+from auditcore._log.log import Fence, Log, Overtaken
+from auditcore._log.opening import current_log, existing_log
+from auditcore._model.errors import InputError, warn
+from auditcore._model.guarded import Review
+
+
+def reviews(*, closed: bool = False, live: bool = False, conversation: object = None) -> list[Review]:
+    """The reviews that wait for a decision, or were approved and have not run, oldest first.
+
+    `closed` adds all the others. `live` reads again what each open one rests on, with this process's tools.
+    """
+    log = current_log()
+    if closed:
+        ids = [event.review or "" for event in log.find(term("kind", Kind.REVIEW))]
+    else:
+        ids = log.store.unfinished(OPEN_REVIEW)
+    found = sorted(
+        filter(None, (verified_review(log, review) for review in ids)), key=lambda pair: pair[0].seq
+    )
+    return [
+        _with_live_values(log, asked, review) if live and _is_open(review) else review
+        for asked, review in found
+        if (closed or _is_open(review)) and (conversation is None or review.conversation == str(conversation))
+    ]
+
+
+def _is_open(review: Review) -> bool:
+    return review.state in ("pending", "approved")
+
+
+def _with_live_values(log: Log, asked: Event, review: Review) -> Review:
+    try:
+        facts = finish(read_afresh(SYNC, log, acting.recall(asked).facts, {}))
+    except InputError as error:
+        warn(f"review {review.id} shows its last recorded values: {error}")
+        return review
+    for fact in facts:
+        if fact.failure:
+            warn(f"review {review.id} shows a last recorded value: {fact.failure}")
+    fresh = evidence_in({"evidence": [fact.content(log) for fact in facts]})
+    merged = (new if new.live_at else old for old, new in zip(review.evidence, fresh, strict=True))
+    return replace(review, evidence=tuple(merged))
+
+
+def find_review(log: Log, review_id: str) -> tuple[Event, Review]:
+    if found := verified_review(log, review_id.strip().lower()):
+        return found
+    raise InputError(f"{log.store.name}: there is no review {review_id!r}")
+
+
+def review(review_id: str) -> Review:
+    """One review as it stands now, open or closed."""
+    return find_review(existing_log(), review_id)[1]
+
+
+def approve(
+    review_id: str, *, by: str | None = None, reason: str | None = None, expires_in: float | None = None
+) -> Review:
+    """Let one action run, once, if its policy still allows it then. `expires_in` is in seconds."""
+    expiry = {} if expires_in is None else {"expires_at": time.time() + expires_in}
+    return _decide(review_id, Kind.APPROVED, by, reason, expiry)
+
+
+def reject(review_id: str, *, by: str | None = None, reason: str | None = None) -> Review:
+    """Refuse an action, or take back an approval that has not been used. The model is told `reason`."""
+    return _decide(review_id, Kind.REJECTED, by, reason, {})
+
+
+def withdraw(review_id: str, *, by: str | None = None, reason: str | None = None) -> Review:
+    """Close a review whose action is no longer wanted. It needs no approver's key."""
+    return _decide(review_id, Kind.WITHDRAWN, by, reason, {})
+
+
+def _decide(review_id: str, kind: Kind, by: str | None, reason: str | None, extra: dict[str, Any]) -> Review:
+    log = existing_log()
+    content = {"by": log.scrub(person(by)), "detail": reason and log.scrub(reason), **extra}
+    while True:
+        seq = log.store.size()
+        asked, found = find_review(log, review_id)
+        if not _is_open(found) or (found.state, kind) == ("approved", Kind.APPROVED):
+            raise InputError(f"review {found.id} is already {found.state}")
+        draft = Draft(kind, asked.run, content, action=found.action_id, review=found.id)
+        with suppress(Overtaken):
+            log.append([draft], durable=True, fence=Fence([term("review", found.id)], seq))
+            return find_review(log, review_id)[1]

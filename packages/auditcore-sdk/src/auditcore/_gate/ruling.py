@@ -1,0 +1,235 @@
+"""Deciding one request: seen before, in doubt, still justified, approved? Nothing here runs the write."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from auditcore._gate.doubts import look_up
+from auditcore._gate.facts import Fact, read_afresh, snapshot
+from auditcore._gate.holding import Hold
+from auditcore._gate.judging import judge
+from auditcore._gate.request import Request
+from auditcore._gate.runners import Runner
+from auditcore._gate.tools import Read, defined
+from auditcore._log.actions import Attempt, latest_attempt, verified_review
+from auditcore._log.events import Event, Kind
+from auditcore._log.index import term
+from auditcore._model.errors import describe
+from auditcore._model.guarded import Review
+from auditcore._model.records import FixAction
+
+_OPEN = ("pending", "approved")
+
+
+@dataclass(frozen=True)
+class Ruling:
+    decision: Literal["allowed", "blocked", "held", "duplicate", "undone"]
+    reason: str
+    action_id: str | None = None
+    verdict: FixAction | None = None
+    facts: Sequence[Fact] = ()
+    earlier: Attempt | None = None
+    """The action that this call repeats, or whose doubt blocks it."""
+    review: Review | None = None
+    """The review that it waits on, was rejected in, or is approved by. None when one is to be asked for."""
+    outdated: Review | None = None
+    """An open review that this ruling replaces."""
+    basis: dict[str, Any] = field(default_factory=dict)
+    """What a reviewer is shown. An approval does not stretch to another."""
+    keys: Sequence[str] = ()
+    """The keys of an earlier call that this one takes over."""
+
+
+@dataclass
+class _Past:
+    seq: int
+    attempts: dict[str, Attempt]
+    """By action id: those made under this request's keys."""
+    from_this_call: set[str]
+    doubts: list[Attempt]
+    seen: list[Fact] | str
+    """The snapshots, or the first resource that was never read."""
+
+
+class Court:
+    """Rules on one request. With no `hold` it only looks: for shadow mode, which takes no locks."""
+
+    def __init__(self, runner: Runner, request: Request, hold: Hold | None) -> None:
+        self._runner, self._request, self._hold, self._log = runner, request, hold, request.log
+        self.seq = 0
+        """The size of the log that the ruling was made on."""
+
+    async def rule(self) -> Ruling:
+        request = self._request
+        past = await self._runner.io(self._survey)
+        retried = None
+        for doubt in past.doubts:
+            why = (
+                await look_up(self._runner, self._log, doubt) if self._hold else "shadow mode asks no lookup"
+            )
+            if why:
+                return _in_doubt(doubt, why)
+            if doubt.intent.content.get("request") == request.request_tag:
+                retried = doubt
+        if past.doubts:
+            past = await self._runner.io(lambda: self._survey(retried))
+        self.seq = past.seq
+        if past.doubts:
+            return _in_doubt(past.doubts[0], "it began just now")
+        if repeat := self._repeat(past):
+            return repeat
+        ruling = await self._afresh(self._free_id(past), past.seen)
+        return replace(ruling, keys=retried.intent.envelope["keys"]) if retried else ruling
+
+    def _survey(self, retried: Attempt | None = None) -> _Past:
+        """`retried` was in doubt until just now and equals this call, which is therefore a retry of it."""
+        request, log = self._request, self._log
+        request.site.journal.flush()
+        seq = log.store.size()
+        under = {key: [e.action for e in log.find(term("key", key)) if e.action] for key in request.keys}
+        ids = [
+            *(action for actions in under.values() for action in actions),
+            *([retried.id] if retried else []),
+        ]
+        attempts = {action: found for action in dict.fromkeys(ids) if (found := latest_attempt(log, action))}
+        enclosing = {hold.acting_on for hold in self._hold.around} if self._hold else set()
+        blocking = set(log.store.blocking(request.resource_tag)) - enclosing - attempts.keys()
+        others = (latest_attempt(log, action) for action in sorted(blocking))
+        doubts = [attempt for attempt in (*attempts.values(), *others) if attempt and attempt.unsettled]
+        past = _Past(seq, attempts, set(under[request.call_key]), doubts, self._snapshots())
+        if self._repeat(past) and not any(attempt.unsettled for attempt in attempts.values()):
+            past.doubts = []  # A repeat writes nothing, so another action's doubt is not in its way.
+        return past
+
+    def _repeat(self, past: _Past) -> Ruling | None:
+        for attempt in past.attempts.values():
+            if attempt.state == "undone" and attempt.id in past.from_this_call:
+                return Ruling(
+                    "undone", "this call ran earlier and was then undone", attempt.id, earlier=attempt
+                )
+        done = [attempt for attempt in past.attempts.values() if attempt.in_effect]
+        for attempt in done:
+            if (
+                attempt.intent.erased
+                or attempt.intent.content["arguments_tag"] == self._request.arguments_tag
+            ):
+                known = [self._request.call_key] if attempt.id in past.from_this_call else []
+                return Ruling("duplicate", "it was already done", attempt.id, earlier=attempt, keys=known)
+        if done:
+            return Ruling(
+                "blocked", f"its key was already used, with other arguments, by action {done[0].id}"
+            )
+        return None
+
+    def _free_id(self, past: _Past) -> str:
+        """After a lookup found nothing the id stays, in case the first request arrives after all."""
+        for attempt in past.attempts.values():
+            same = attempt.intent.content.get("arguments_tag") == self._request.arguments_tag
+            if attempt.last.kind == Kind.ABSENT and same:
+                return attempt.id
+        generation = 0
+        while (action_id := self._request.action_id(generation)) in past.attempts:
+            generation += 1
+        return action_id
+
+    async def _afresh(self, action_id: str, seen: list[Fact] | str) -> Ruling:
+        request, runner = self._request, self._runner
+        asked = await runner.io(lambda: self._review_of(action_id))
+        if asked and asked[1].state in ("rejected", "withdrawn"):
+            review = asked[1]
+            reason = f"its review was {review.state}" + (f": {review.note}" if review.note else "")
+            return Ruling("blocked", reason, review.action_id, review=review)
+        if asked:
+            action_id = asked[1].action_id
+        outdated = asked and asked[1]
+        if isinstance(seen, str):
+            return Ruling("blocked", _never_read(seen), action_id)
+        facts = await read_afresh(runner, self._log, [*seen, *request.checks], request.bound.injected)
+        judgement = await judge(runner, request.write.policy, request.action_with(action_id), facts)
+        ruling = Ruling("allowed", judgement.reason, action_id, judgement.verdict, facts, outdated=outdated)
+        if judgement.verdict in (FixAction.ROLLBACK, FixAction.BLOCK):
+            return replace(ruling, decision="blocked")
+        if asked:
+            ruling = replace(ruling, keys=asked[0].envelope.get("keys", ()))
+        return await self._reviewed(ruling, asked)
+
+    async def _reviewed(self, ruling: Ruling, asked: tuple[Event, Review] | None) -> Ruling:
+        doubt = ruling.verdict is FixAction.HUMAN_REVIEW
+        wanted = ruling.reason if doubt else await self._why_review(ruling)
+        basis = self._basis(ruling.facts, doubt)
+        current = asked if asked and basis.items() <= asked[0].content["basis"].items() else None
+        if current and current[1].state == "approved":
+            return replace(ruling, review=current[1], outdated=None)
+        if not wanted:
+            return ruling
+        if not self._request.comparable:
+            reason = "it needs approval, but an argument cannot be recorded; name that one in injected="
+            return replace(ruling, decision="blocked", reason=reason)
+        if current:
+            return replace(ruling, decision="held", reason=wanted, review=current[1], outdated=None)
+        again = "; what it rests on has changed since it was first put up for review" if asked else ""
+        return replace(ruling, decision="held", reason=wanted + again, basis=basis)
+
+    async def _why_review(self, ruling: Ruling) -> str | None:
+        rule, action = self._request.write.review, self._request.action_with(ruling.action_id)
+        try:
+            wanted = await self._runner.call(lambda: rule(action)) if callable(rule) else rule
+            return f"{action.type} needs a person's approval" if wanted else None
+        except Exception as error:
+            return f"its review rule raised {describe(error)}"
+
+    def _basis(self, facts: Sequence[Fact], doubt: bool) -> dict[str, Any]:
+        """A policy that passes vouches for new values. Without one, the person vouched for those shown."""
+        write, basis = self._request.write, dict[str, Any]()
+        if write.policy is None:
+            basis["seen"] = [fact.seen and fact.seen.digest for fact in facts]
+        if doubt:
+            basis["doubt"] = [*write.policy_identity, *(fact.live and fact.live.digest for fact in facts)]
+        return basis
+
+    def _snapshots(self) -> list[Fact] | str:
+        """Finding them gives the step its edges, which a blocked or repeated write keeps too."""
+        request = self._request
+        queued = {fact.name: fact for fact in request.approved.facts} if request.approved else {}
+        found = {}
+        for name, resource in request.relied.items():
+            fact = found[name] = queued.get(name) or snapshot(request.site, name, resource, request.write)
+            if fact and name in queued and (read := self._log.event(fact.read_event or 0)):
+                request.site.rests_on(read.run, read.step or "", resource)
+        unread = next((request.relied[name] for name, fact in found.items() if fact is None), None)
+        return [fact for fact in found.values() if fact] if unread is None else unread
+
+    def _review_of(self, action_id: str) -> tuple[Event, Review] | None:
+        """This action's open review, or this very call's rejection; else an equal call's approval."""
+        request, log = self._request, self._log
+        own = (event for event in log.newest(term("action", action_id), page=20) if event.kind == Kind.REVIEW)
+        if (event := next(own, None)) and (found := verified_review(log, event.review or "")):
+            joined = (e.envelope.get("keys", ()) for e in log.find(term("review", found[1].id)))
+            refused = found[1].state in ("rejected", "withdrawn") and any(
+                request.call_key in k for k in joined
+            )
+            if found[1].purpose == "act" and (found[1].state in _OPEN or refused):
+                return found
+        for event in log.newest(term("request", request.request_tag), page=20):
+            found = verified_review(log, event.review or "")
+            if not found or found[1].state == "executed":
+                continue
+            if found[1].state == "approved" and found[0].content.get("request") == request.request_tag:
+                return found
+        return None
+
+
+def _in_doubt(attempt: Attempt, why: str) -> Ruling:
+    tool = attempt.intent.content.get("tool", "an erased tool")
+    reason = (
+        f"an earlier call of {tool} (action {attempt.id}) may or may not have taken effect, and {why}. "
+        "Do not try again: a person must settle it first"
+    )
+    return Ruling("blocked", reason, earlier=attempt)
+
+
+def _never_read(resource: str) -> str:
+    readers = sorted({read.name for read in defined(Read) if read.resource.could_give(resource)})
+    advice = f"Call {' or '.join(readers)}" if readers else "No function reads it. Read it"
+    unread = f"it relies on {resource}, which had not been read when this was decided"
+    return f"{unread}. {advice} first, then decide again"

@@ -1,0 +1,148 @@
+"""A function's parameters, parted into what a caller chooses and what a framework injects."""
+
+import inspect
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any, get_type_hints
+
+from auditcore._model.errors import InputError
+from auditcore._model.values import encode, fingerprint, rebuild
+
+RECEIVERS = ("self", "cls")
+_INJECTED_TYPE = re.compile(
+    r"\b(ToolRuntime|Runtime|RunnableConfig|RunContextWrapper|ToolContext|BaseStore|StreamWriter|Callbacks"
+    r"|\w*CallbackManager\w*|Injected\w+)\b"
+)
+_INJECTED_UNLESS_ANNOTATED = frozenset({"runtime", "config", "context", "ctx", "run_manager", "callbacks"})
+_SAME_OBJECT = {"ToolContext": "RunContextWrapper", "InjectedStore": "BaseStore"}
+_EMPTY = inspect.Parameter.empty
+
+
+@dataclass(frozen=True)
+class Bound:
+    arguments: dict[str, Any]
+    injected: dict[str, Any] = field(default_factory=dict)
+    """By parameter name, and again by type name."""
+
+
+class Signature:
+    def __init__(self, function: Callable[..., Any], injected: Collection[str] = ()) -> None:
+        self._function = function
+        self._signature = inspect.signature(function)
+        parameters = self._signature.parameters
+        self._rest = next((p.name for p in parameters.values() if p.kind is p.VAR_KEYWORD), None)
+        self._injected = {
+            name: kind
+            for name, p in parameters.items()
+            if (kind := name if name in injected else _injection(p))
+        }
+        self.names = [name for name in parameters if name not in self._injected and name != self._rest]
+        self.takes_any_name = self._rest is not None
+        if unknown := set(injected) - set(parameters):
+            raise InputError(f"injected names {min(unknown)!r}, which is not a parameter")
+
+    def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> Bound:
+        bound = self._signature.bind(*args, **kwargs)
+        bound.apply_defaults()
+        arguments = dict(bound.arguments)
+        injected = {}
+        for name, kind in self._injected.items():
+            injected[name] = injected[kind] = arguments.pop(name)
+        if self._rest:
+            arguments.update(arguments.pop(self._rest))
+        return Bound(arguments, injected)
+
+    def applied(self, function: Callable[..., Any], bound: Bound) -> Callable[[], Any]:
+        """`function` with its arguments, and with injected ones, which may come from another call."""
+        values = dict(bound.arguments)
+        for name, kind in self._injected.items():
+            source = next((key for key in (kind, name) if bound.injected.get(key) is not None), None)
+            if source:
+                values[name] = bound.injected[source]
+            elif name in bound.injected:
+                values[name] = None
+            elif self._signature.parameters[name].default is _EMPTY:
+                raise InputError(f"it needs the injected argument {name!r}, which this call does not have")
+        call = self._signature.bind_partial()
+        call.arguments.update(
+            {name: values.pop(name) for name in self._signature.parameters if name in values}
+        )
+        return partial(function, *call.args, **call.kwargs, **values)
+
+    def with_defaults(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        return {**{name: self._signature.parameters[name].default for name in self._defaults}, **arguments}
+
+    def chosen(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        """Encoded, less those at their default: a new optional parameter must not change a key."""
+        encoded = {name: encode(value) for name, value in arguments.items()}
+        return {
+            name: tree
+            for name, tree in encoded.items()
+            if name not in self._defaults or fingerprint(tree) != self._defaults[name]
+        }
+
+    def rebuilt(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: self._rebuilt(name, value) for name, value in arguments.items()}
+
+    def rebuilt_result(self, result: Any) -> Any:
+        return self._rebuilt("return", result)
+
+    def _rebuilt(self, name: str, value: Any) -> Any:
+        return rebuild(value, self._hints[name]) if name in self._hints else value
+
+    @cached_property
+    def _defaults(self) -> dict[str, bytes]:
+        parameters = self._signature.parameters
+        return {
+            n: fingerprint(encode(parameters[n].default))
+            for n in self.names
+            if parameters[n].default is not _EMPTY
+        }
+
+    @cached_property
+    def _hints(self) -> dict[str, Any]:
+        """Resolved one by one, or a name imported only for type checking would spoil them all."""
+        namespace = getattr(inspect.unwrap(self._function), "__globals__", {})
+        written = {name: parameter.annotation for name, parameter in self._signature.parameters.items()}
+        hints: dict[str, Any] = {}
+        for name, annotation in {**written, "return": self._signature.return_annotation}.items():
+            if annotation is not _EMPTY:
+                try:
+                    holder = type("Holder", (), {"__annotations__": {name: annotation}})
+                    hints |= get_type_hints(holder, namespace, {})
+                except Exception:
+                    continue
+        return hints
+
+
+def takes(function: Any, count: int) -> bool:
+    """Whether it can be called with this many positional arguments."""
+    try:
+        inspect.signature(function).bind(*[None] * count)
+    except TypeError:
+        return False
+    except ValueError:  # A built-in that publishes no signature.
+        pass
+    return True
+
+
+def _injection(parameter: inspect.Parameter) -> str | None:
+    """The kind of object that a framework passes for this parameter, if it is one."""
+    if parameter.name in RECEIVERS:
+        return parameter.name
+    if parameter.annotation is _EMPTY:
+        return parameter.name if parameter.name in _INJECTED_UNLESS_ANNOTATED else None
+    # Text in quotes inside an annotation is a description or a Literal, not a type.
+    spelt = parameter.annotation if isinstance(parameter.annotation, str) else repr(parameter.annotation)
+    if not isinstance(parameter.annotation, type):
+        spelt = re.sub(r"(?<!<class )(?<!ForwardRef\()(?<=[=\[(, ])(['\"]).*?\1", "", spelt)
+    if not (match := _INJECTED_TYPE.search(spelt)):
+        return None
+    if isinstance(parameter.annotation, type) and not parameter.annotation.__module__.startswith(
+        ("lang", "agents")
+    ):
+        return None
+    by_name_only = match[1] in ("InjectedToolArg", "InjectedState")
+    return parameter.name if by_name_only else _SAME_OBJECT.get(match[1], match[1])

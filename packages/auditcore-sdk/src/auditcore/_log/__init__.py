@@ -1,0 +1,1 @@
+"""The signed, append-only log: its events, keys, stores and verification."""

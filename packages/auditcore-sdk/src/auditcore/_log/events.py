@@ -1,0 +1,226 @@
+"""The stored form of an event. docs/format.md is its specification, and it is kept for good.
+
+An envelope holds no personal data and is never erased. It says enough for the gate to know, from envelopes
+alone, which keys are used and where each action stands.
+"""
+
+import hashlib
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any, NamedTuple
+
+import orjson
+
+from auditcore._log.keys import Signer
+from auditcore._log.trust import Trust
+from auditcore._model.errors import InputError, VerificationError
+from auditcore._model.values import canonical_json
+
+FORMAT = 1
+SIGNING_PREFIX = b"auditcore.event\n"
+SALT_BYTES = 16
+
+
+class Kind(StrEnum):
+    RUN_STARTED = "run_started"
+    RUN_ENDED = "run_ended"
+    CONTEXT = "context"
+    STEP = "step"
+    READ = "read"
+    RECORD = "record"
+
+    VERDICT = "verdict"
+    INTENT = "intent"
+    COMMITTED = "committed"
+    NO_EFFECT = "no_effect"
+    ABSENT = "absent"
+    IN_DOUBT = "in_doubt"
+    UNDO_STARTED = "undo_started"
+    UNDONE = "undone"
+    UNDO_FAILED = "undo_failed"
+
+    REVIEW = "review"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    WITHDRAWN = "withdrawn"
+    SUPERSEDED = "superseded"
+
+    TOMBSTONE = "tombstone"
+    REPAIR = "repair"
+
+
+def role_for(kind: str) -> str:
+    return _ROLES.get(kind, "record")
+
+
+_ROLES: dict[str, str] = {Kind.APPROVED: "approve", Kind.REJECTED: "approve", Kind.TOMBSTONE: "erase"}
+
+
+@dataclass(slots=True)
+class Draft:
+    """An event before it has a place. `content` is JSON-ready, and users' values in it are concealed."""
+
+    kind: Kind
+    run: str
+    content: dict[str, Any]
+    step: str | None = None
+    action: str | None = None
+    review: str | None = None
+    keys: Sequence[str] = ()
+    resource: str | None = None
+
+
+class Row(NamedTuple):
+    """An event as a store holds it. The first five fields repeat the envelope's, for look-ups."""
+
+    seq: int
+    run: str
+    run_seq: int
+    kind: str
+    at: int
+    envelope: bytes
+    signature: bytes
+    salt: bytes | None
+    content: bytes | None
+
+
+class Link(NamedTuple):
+    """The end of a chain: how many events it has, and the hash of the last."""
+
+    size: int = 0
+    head: str | None = None
+
+
+def envelope_hash(envelope: bytes) -> str:
+    return hashlib.sha256(envelope).hexdigest()
+
+
+def dump_content(content: Any) -> bytes:
+    try:
+        return orjson.dumps(content)
+    except orjson.JSONEncodeError:  # orjson stops at 255 levels, which type tags can pass.
+        return canonical_json(content)
+
+
+class Event:
+    """A row with its envelope parsed, and its content parsed on first use."""
+
+    __slots__ = ("_content", "envelope", "row")
+
+    def __init__(self, row: Row, envelope: Any = None, content: dict[str, Any] | None = None) -> None:
+        self.row = row
+        self.envelope: dict[str, Any] = envelope or _parse_envelope(row)
+        self._content = content
+
+    @property
+    def seq(self) -> int:
+        return self.row.seq
+
+    @property
+    def kind(self) -> str:
+        return self.row.kind
+
+    @property
+    def run(self) -> str:
+        return self.row.run
+
+    @property
+    def at(self) -> float:
+        return self.row.at / 1e6
+
+    @property
+    def hash(self) -> str:
+        return envelope_hash(self.row.envelope)
+
+    @property
+    def step(self) -> str | None:
+        return self.envelope.get("step")
+
+    @property
+    def action(self) -> str | None:
+        return self.envelope.get("action")
+
+    @property
+    def review(self) -> str | None:
+        return self.envelope.get("review")
+
+    @property
+    def erased(self) -> bool:
+        return self.row.content is None
+
+    @property
+    def content(self) -> dict[str, Any]:
+        """Still encoded; empty once erased."""
+        if self._content is None:
+            self._content = {} if self.row.content is None else _parse(self.row.content, self.seq, "content")
+        return self._content
+
+    def flaw(self, trust: Trust) -> str | None:
+        """What is wrong with this event taken alone, or None. Missing content is for the caller to judge."""
+        row, envelope = self.row, self.envelope
+        key = str(envelope.get("key"))
+        if objection := trust.objection(key, role_for(row.kind), row.seq):
+            return objection
+        if not trust.signed(key, row.signature, SIGNING_PREFIX + row.envelope):
+            return "its signature does not match its envelope"
+        if envelope.get("seq") != row.seq:
+            return f"it was signed as event {envelope.get('seq')}, so events were removed, added or moved"
+        if tuple(map(envelope.get, Row._fields[1:5])) != row[1:5]:
+            return "its run, kind or time differs from its envelope"
+        if row.content is None and row.salt is None:
+            return None
+        if len(row.salt or b"") != SALT_BYTES or _digest(row.salt, row.content) != envelope.get("digest"):
+            return "its content does not match the signed digest"
+        return None
+
+
+def _digest(salt: bytes | None, content: bytes | None) -> str:
+    return hashlib.sha256((salt or b"") + (content or b"")).hexdigest()
+
+
+def _parse(data: bytes, seq: int, part: str) -> dict[str, Any]:
+    try:
+        parsed = orjson.loads(data)
+    except orjson.JSONDecodeError:
+        parsed = None
+    if not isinstance(parsed, dict):
+        raise VerificationError(f"event {seq}: its {part} is not a JSON object")
+    return parsed
+
+
+def _parse_envelope(row: Row) -> dict[str, Any]:
+    return _parse(row.envelope, row.seq, "envelope")
+
+
+def refuse_newer(version: Any, where: str) -> None:
+    if version != FORMAT:
+        raise InputError(
+            f"{where} has format {version}, and this auditcore knows format {FORMAT}: upgrade it"
+        )
+
+
+def seal(draft: Draft, signer: Signer, log: Link, run: Link) -> Event:
+    """Sign a draft as the next event of the log and of its run."""
+    salt, content = os.urandom(SALT_BYTES), dump_content(draft.content)
+    seq, run_seq, kind, at = log.size + 1, run.size + 1, draft.kind.value, time.time_ns() // 1000
+    envelope: dict[str, Any] = {
+        "v": FORMAT,
+        "seq": seq,
+        "prev": log.head,
+        "run": draft.run,
+        "run_seq": run_seq,
+        "run_prev": run.head,
+        "kind": kind,
+        "at": at,
+        "key": signer.id,
+        "digest": _digest(salt, content),
+    }
+    for name in ("step", "action", "review", "keys", "resource"):
+        if value := getattr(draft, name):
+            envelope[name] = value
+    signed = orjson.dumps(envelope)
+    row = Row(seq, draft.run, run_seq, kind, at, signed, signer.sign(SIGNING_PREFIX + signed), salt, content)
+    return Event(row, envelope, draft.content)

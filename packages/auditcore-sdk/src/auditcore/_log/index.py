@@ -1,0 +1,128 @@
+"""What the indexes hold, as pure functions of events, so that they can be checked and rebuilt."""
+
+import hashlib
+from collections.abc import Iterator
+
+from auditcore._log.events import Event, Kind
+
+
+def term(*parts: str) -> bytes:
+    """An index entry's name. Hashing bounds its size; erasure deletes those that come from content."""
+    text = "".join(f"{len(part)}:{part}" for part in parts)
+    return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
+
+
+FIRST_OF_RUN = term("first")
+_BULK = frozenset({Kind.STEP, Kind.READ, Kind.RECORD, Kind.CONTEXT, Kind.RUN_STARTED, Kind.RUN_ENDED})
+_CALLS = frozenset({Kind.VERDICT, Kind.INTENT, Kind.REVIEW})
+_STATUS_AFTER: dict[str, str] = {
+    Kind.NO_EFFECT: "error",
+    Kind.ABSENT: "error",
+    Kind.IN_DOUBT: "in_doubt",
+    Kind.UNDONE: "undone",
+}
+
+
+def terms_of(event: Event) -> set[bytes]:
+    return {*lasting_terms(event), *erasable_terms(event)}
+
+
+def lasting_terms(event: Event) -> Iterator[bytes]:
+    if event.row.run_seq == 1:
+        yield FIRST_OF_RUN
+    for key in event.envelope.get("keys", ()):
+        yield term("key", key)
+    if event.kind in _BULK:
+        return
+    yield term("kind", event.kind)
+    # A verdict changes nothing about its action, and a much-repeated call would slow every look-up of it.
+    if event.action and event.kind != Kind.VERDICT:
+        yield term("action", event.action)
+    if event.review:
+        yield term("review", event.review)
+    if resource := event.envelope.get("resource"):
+        yield term("writes", resource)
+    if status := _STATUS_AFTER.get(event.kind):
+        yield term("status", status)
+
+
+def erasable_terms(event: Event) -> Iterator[bytes]:
+    if event.erased or not (derive := _FROM_CONTENT.get(event.kind)):
+        return
+    for parts in derive(event):
+        if all(isinstance(part, str) for part in parts):
+            yield term(*parts)
+
+
+_Parts = Iterator[tuple[str, ...]]
+
+
+def _of_start(event: Event) -> _Parts:
+    if conversation := event.content.get("conversation"):
+        yield "conversation", conversation
+    for name, value in event.content.get("labels", {}).items():
+        yield "label", name, value
+
+
+def _of_end(event: Event) -> _Parts:
+    if (status := event.content["status"]) != "ok":
+        yield "status", status
+
+
+def _of_step(event: Event) -> _Parts:
+    content = event.content
+    if content["kind"] == "tool_call":
+        yield "tool", content.get("name", "")
+    if (status := content.get("status", "ok")) != "ok":
+        yield "status", status
+    for resource in (*content.get("reads", ()), *content.get("writes", ())):
+        if not resource.startswith("state."):
+            yield "resource", resource
+
+
+def _of_read(event: Event) -> _Parts:
+    yield "read", event.content["conversation"], event.content["resource"]
+
+
+def _of_call(event: Event) -> _Parts:
+    content = event.content
+    yield "tool", content["tool"]
+    yield "resource", content["resource"]
+    if content["decision"] != "allowed":
+        yield "status", content["decision"]
+    if event.kind == Kind.REVIEW:
+        yield "request", content["request"]
+
+
+_FROM_CONTENT = {
+    Kind.RUN_STARTED.value: _of_start,
+    Kind.CONTEXT.value: _of_start,
+    Kind.RUN_ENDED.value: _of_end,
+    Kind.STEP.value: _of_step,
+    Kind.READ.value: _of_read,
+    **{kind.value: _of_call for kind in _CALLS},
+}
+
+OPEN_RUN, OPEN_REVIEW, OPEN_ACTION = "run", "review", "action"
+_SETTLING = frozenset({Kind.COMMITTED, Kind.NO_EFFECT, Kind.ABSENT, Kind.UNDONE, Kind.UNDO_FAILED})
+
+
+def opened_by(event: Event) -> tuple[str, str, str] | None:
+    """What stays unfinished until a later event: (id, its sort, the resource tag that it blocks)."""
+    match event.kind:
+        case Kind.RUN_STARTED:
+            return event.run, OPEN_RUN, ""
+        case Kind.REVIEW if event.review:
+            return event.review, OPEN_REVIEW, ""
+        case Kind.INTENT | Kind.IN_DOUBT | Kind.UNDO_STARTED if event.action:
+            return event.action, OPEN_ACTION, event.envelope.get("resource", "")
+    return None
+
+
+def closed_by(event: Event) -> Iterator[str]:
+    if event.kind == Kind.RUN_ENDED:
+        yield event.run
+    if event.action and event.kind in _SETTLING:
+        yield event.action
+    if event.review and event.kind not in (Kind.REVIEW, Kind.APPROVED, Kind.VERDICT):
+        yield event.review

@@ -1,0 +1,127 @@
+"""A store with the key that signs into it."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from auditcore._log import store as tables
+from auditcore._log.events import Draft, Event, Link, role_for, seal
+from auditcore._log.identity import Identity
+from auditcore._log.store import Session, Store
+from auditcore._model.errors import StoreError, VerificationError
+
+
+class Fence(NamedTuple):
+    """Append only if no event under these terms has come after `seq`."""
+
+    terms: Sequence[bytes]
+    seq: int
+
+
+class Overtaken(StoreError):
+    """Another writer changed what an append was decided on."""
+
+
+def new_id() -> str:
+    return os.urandom(16).hex()
+
+
+class Log:
+    def __init__(self, store: Store, identity: Identity) -> None:
+        self.store = store
+        self.identity = identity
+        self.conceal = identity.redactor.conceal
+        self.scrub = identity.redactor.scrub
+        self._admitted = False
+
+    def tag(self, *parts: str | bytes) -> str:
+        return self.identity.secret.tag(*parts)
+
+    def append(
+        self,
+        drafts: Sequence[Draft],
+        *,
+        durable: bool = False,
+        fence: Fence | None = None,
+        also: Callable[[Session], None] | None = None,
+    ) -> list[Event]:
+        """Sign and store all of `drafts`, or none. `also` runs in the same transaction."""
+        self.admit()
+        signer = self.identity.signer
+        with self.store.writing(durable=durable) as session:
+            if fence and tables.any_since(session, fence.terms, fence.seq):
+                raise Overtaken(f"{self.store.name}: another writer got there first")
+            end = tables.log_end(session)
+            run_ends: dict[str, Link] = {}
+            events = []
+            for draft in drafts:
+                self._require_role(draft.kind, end.size + 1)
+                run_end = run_ends.get(draft.run) or tables.run_end(session, draft.run)
+                events.append(event := seal(draft, signer, end, run_end))
+                end = Link(event.seq, event.hash)
+                run_ends[draft.run] = Link(event.row.run_seq, end.head)
+            tables.insert(session, events)
+            if also:
+                also(session)
+        return events
+
+    def admit(self) -> None:
+        """Refuse a writer whose secret is not the store's: it would not recognise used keys."""
+        if self._admitted:
+            return
+        _ = self.identity.signer
+        ours, ask = self.tag("store"), "SELECT value FROM meta WHERE name = 'secret'"
+        if not self.store.query(ask):
+            with self.store.writing(durable=True) as session:
+                session.execute("INSERT INTO meta VALUES ('secret', ?) ON CONFLICT DO NOTHING", [ours])
+        if self.store.query(ask)[0][0] != ours:
+            raise StoreError(
+                f"{self.store.name}: this process has another secret than the store's writers. "
+                "Point AUDITCORE_SECRET at theirs."
+            )
+        self._admitted = True
+
+    def _require_role(self, kind: str, seq: int) -> None:
+        """An event that would not verify is never written: it would spoil the log for good."""
+        identity = self.identity
+        if identity.settings.trust and (
+            why := identity.trust.objection(identity.signer.id, role_for(kind), seq)
+        ):
+            raise StoreError(f"cannot record {kind!s}: by {identity.settings.trust}, {why}")
+
+    def events(self, *, run: str | None = None, after: int = 0) -> Iterator[Event]:
+        return map(Event, self.store.rows(run=run, after=after))
+
+    def event(self, seq: int) -> Event | None:
+        return next(map(Event, self.store.rows(after=seq - 1, upto=seq)), None)
+
+    def find(self, term: bytes) -> list[Event]:
+        """The events under an index term, oldest first."""
+        return list(map(Event, self.store.tagged(term)))[::-1]
+
+    def newest(self, term: bytes, *, upto: int | None = None, page: int = 1) -> Iterator[Event]:
+        """The events under an index term, newest first, fetched `page` at a time."""
+        bound = {} if upto is None else {"upto": upto}
+        return map(Event, self.store.tagged(term, page=page, **bound))
+
+    def find_runs(
+        self,
+        terms: Sequence[bytes] = (),
+        *,
+        since: float | None = None,
+        until: float | None = None,
+        before: int | None = None,
+    ) -> Iterator[tuple[str, int]]:
+        """(run, its first seq) of the runs that have every term and began in the period, newest first."""
+        while page := self.store.first_rows(terms, since, until, before, 200):
+            yield from page
+            before = page[-1][1]
+
+    def authentic(self, event: Event) -> bool:
+        return event.flaw(self.identity.trust) is None
+
+    def vouch(self, event: Event) -> Event:
+        """The event, if a trusted key signed it. The gate acts on nothing else."""
+        if flaw := event.flaw(self.identity.trust):
+            raise VerificationError(f"{self.store.name}: event {event.seq}: {flaw}")
+        return event

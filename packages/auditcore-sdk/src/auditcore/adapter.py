@@ -1,0 +1,32 @@
+"""The kit that framework adapters are built on. docs/adapters.md shows how to write one."""
+
+from auditcore._capture.playback import Departure, Playback, Recording
+from auditcore._capture.run import Run, latest_run, open_run
+from auditcore._capture.scopes import OpenStep, Scope, add_locator, current
+from auditcore._capture.turns import ToolRequest
+from auditcore._gate.decorators import pending_review
+from auditcore._gate.foreign import function_from_schema, undeclared, unwrap_content
+from auditcore._gate.tools import declaration
+from auditcore._lint.builder import PlanBuilder
+from auditcore._model.plan import Declaration
+
+__all__ = [
+    "Declaration",
+    "Departure",
+    "OpenStep",
+    "PlanBuilder",
+    "Playback",
+    "Recording",
+    "Run",
+    "Scope",
+    "ToolRequest",
+    "add_locator",
+    "current",
+    "declaration",
+    "function_from_schema",
+    "latest_run",
+    "open_run",
+    "pending_review",
+    "undeclared",
+    "unwrap_content",
+]
