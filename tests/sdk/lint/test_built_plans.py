@@ -48,6 +48,11 @@ def test_a_tool_loop_reports_once_for_each_write(plan):
     assert 'relies_on={"thing0": "thing0:{id}", "thing1"' in report.findings[0].fix
 
 
+def test_a_shared_tool_is_reported_once(plan):
+    tasks = [plan.agent(f"task{n}", [pay(key="k")], agent="payer") for n in range(3)]
+    assert by_name(chain(plan, *tasks)) == [("unguarded_write", "pay", "invoice:{invoice}")]
+
+
 def test_a_write_answers_for_its_own_reads_and_those_that_nobody_claims(plan):
     stock = [reader("get_stock", "stock"), writer("reserve", "stock", relies_on=("stock",))]
     tools = [

@@ -10,7 +10,7 @@ from auditcore._lint.flow import Flow
 from auditcore._lint.observed import Observed, Unplanned
 from auditcore._lint.options import Ignore, Options
 from auditcore._lint.paths import find_paths
-from auditcore._lint.rules import RULES
+from auditcore._lint.rules import RULES, Rule
 from auditcore._model.plan import DECLARED, Plan
 from auditcore._model.trace import Trace
 
@@ -85,16 +85,25 @@ def _judge(flow: Flow, options: Options, analysis: PlanAnalysis) -> None:
 
 
 def _hits(flow: Flow, selected: list[str]) -> list[tuple[str, Hit]]:
-    """By lint, then in the plan's order; once for each lint, node and resource."""
+    """By lint, then in the plan's order; once for each cause."""
     listed = {idx: position for position, idx in enumerate(flow.nodes)}
     analyses = {kind: kind(flow) for kind in {RULES[lint].analysis for lint in selected}}
     hits = []
     for lint, rule in RULES.items():
         if lint in selected:
-            found = getattr(analyses[rule.analysis], lint)()
-            distinct = {(hit.node.idx, *hit.resources[:1]): hit for hit in found}
-            hits += [(lint, hit) for hit in sorted(distinct.values(), key=lambda hit: listed[hit.node.idx])]
+            causes: dict[tuple[object, ...], Hit] = {}
+            for hit in sorted(getattr(analyses[rule.analysis], lint)(), key=lambda h: listed[h.node.idx]):
+                causes.setdefault(_cause(rule, hit), hit)
+            hits += [(lint, hit) for hit in causes.values()]
     return hits
+
+
+def _cause(rule: Rule, hit: Hit) -> tuple[object, ...]:
+    """A tool that several agents or nodes share is mended once, in its declaration."""
+    node = hit.node
+    if node.kind == "tool_call" and node.sees and not rule.about_place:
+        return node.name, node.source, *hit.resources
+    return node.idx, *hit.resources[:1]
 
 
 def _excuses(lint: str, hit: Hit, ignores: list[Ignore]) -> list[Ignore]:

@@ -18,6 +18,8 @@ class Rule:
     cwe: str | None = None
     owasp: str | None = None
     """An entry of the OWASP Top 10 for Agentic Applications, 2026."""
+    about_place: bool = False
+    """The fault is in where a node stands, and not in what it declares."""
 
 
 RULES = {
@@ -36,10 +38,13 @@ RULES = {
     ),
     "repeatable_effect": Rule(Guards, "An effect with no key can run again", "CWE-837"),
     "parallel_write_conflict": Rule(
-        Structure, "Branches that can run together write one resource or state key", "CWE-362"
+        Structure,
+        "Branches that can run together write one resource or state key",
+        "CWE-362",
+        about_place=True,
     ),
     "unsatisfiable_dependency": Rule(
-        Grounding, "A step relies on something that has not been read or produced"
+        Grounding, "A step relies on something that has not been read or produced", about_place=True
     ),
     "untrusted_input_reaches_write": Rule(
         Guards, "An untrusted read can steer a write with no review or policy between", "CWE-1427", "ASI01"
@@ -47,5 +52,5 @@ RULES = {
     "approval_without_recheck": Rule(
         Staleness, "A volatile value is not read again after a person's approval", "CWE-367"
     ),
-    "unreachable_node": Rule(Structure, "No path leads to a node", "CWE-561"),
+    "unreachable_node": Rule(Structure, "No path leads to a node", "CWE-561", about_place=True),
 }
