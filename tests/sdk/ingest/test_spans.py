@@ -214,3 +214,34 @@ def test_a_claude_sub_agent_runs_inside_its_call_and_a_cut_stream_has_no_output_
         ("Read", 1, "ok"),
     ]
     assert (trace.usage.input_tokens, trace.usage.output_tokens) == (10, None)
+
+
+def test_a_reply_that_a_collector_cut_short_is_reported():
+    cut = '[{"role": "assistant", "parts": [{"type": "tool_call", "name": "pay", "argum'
+    trace = one(spans((1, 0, 0, 1, model(**{"gen_ai.output.messages": cut}))))
+    assert (trace.steps[0].result, trace.notes) == (
+        cut,
+        ["The reply in step 0 is cut or damaged JSON, so calls may be missing."],
+    )
+
+
+@pytest.mark.parametrize(
+    ("second_total", "second_cost"), [(30, 3.0), (20, 2.0)], ids=["one process", "resumed"]
+)
+def test_several_claude_queries_count_once_each(second_total, second_cost):
+    def result(own, total, cost):
+        models = {"m": {"inputTokens": total, "outputTokens": 1}}
+        return {
+            "type": "result",
+            "usage": {"input_tokens": own},
+            "modelUsage": models,
+            "total_cost_usd": cost,
+        }
+
+    lines = [
+        line("assistant", "a"),
+        result(10, 10, 1.0),
+        line("assistant", "b"),
+        result(20, second_total, second_cost),
+    ]
+    assert (one(lines).usage.input_tokens, one(lines).usage.cost_usd) == (30, 3.0)

@@ -1,11 +1,13 @@
 """Streams of the Claude Agent SDK, and the session transcripts that Claude Code keeps."""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import astuple
 from typing import Any
 
 from auditcore._ingest.conversation import read_conversation
 from auditcore._ingest.documents import place
-from auditcore._ingest.fields import Record, amount, dig, first, record, timestamp, word
+from auditcore._ingest.fields import Record, amount, dig, first, record, records, timestamp, word
 from auditcore._ingest.messages import Message, read_message
 from auditcore._ingest.usage import read_tokens
 from auditcore._model.errors import InputError
@@ -16,7 +18,7 @@ _SPEAKERS = ("user", "assistant")
 
 def read(document: Any) -> list[Trace] | None:
     lines = document if isinstance(document, list) else [document]
-    if not any(_is_message(record(line)) for line in lines):
+    if not any(line.get("type") in _SPEAKERS and _is_message(line) for line in records(lines)):
         return None
     messages: dict[str, list[Message]] = defaultdict(list)
     results: dict[str, list[Record]] = defaultdict(list)
@@ -42,12 +44,13 @@ def read(document: Any) -> list[Trace] | None:
 
 
 def _is_message(line: Record) -> bool:
-    return line.get("type") in _SPEAKERS and "content" in record(line.get("message"))
+    body = record(line.get("message"))
+    return "content" in body and body.get("role", line.get("type")) in _SPEAKERS
 
 
 def _message(line: Record, outer: Record, position: int) -> Message:
     body = record(line["message"])
-    message = read_message({"role": line["type"], **body})
+    message = read_message({"role": line.get("type"), **body})
     message.position, message.at = position, timestamp(line.get("timestamp"))
     message.inside = word(first(outer, "parent_tool_use_id", "parentToolUseID"))
     if message.inside is None and line.get("isSidechain"):
@@ -76,10 +79,18 @@ def _trace(session: str, messages: list[Message], results: list[Record]) -> Trac
 
 
 def _usage(results: list[Record]) -> Usage:
-    """`modelUsage` and the cost are running totals that include sub-agents. `usage` covers one query."""
-    usages = list(record(results[-1].get("modelUsage")).values()) or [line.get("usage") for line in results]
-    parts = [read_tokens(usage) for usage in usages]
-    cost = amount(results[-1].get("total_cost_usd"))
-    if any(part.input is None or part.output is None for part in parts):
-        return Usage(cost_usd=cost)
-    return Usage(sum(part.input or 0 for part in parts), sum(part.output or 0 for part in parts), cost)
+    """Each query reports its own totals, except that within one process they keep running."""
+    totals: list[Usage] = []
+    for line in results:
+        own = read_tokens(line.get("usage"))
+        # Only `modelUsage` includes sub-agents.
+        models = [read_tokens(usage) for usage in record(line.get("modelUsage")).values()]
+        tokens_in, tokens_out = (_sum([part[side] for part in models or [own]]) for side in (0, 1))
+        if totals and models and (tokens_in or 0) >= (totals[-1].input_tokens or 0) + (own.input or 0):
+            totals.pop()
+        totals.append(Usage(tokens_in, tokens_out, amount(line.get("total_cost_usd"))))
+    return Usage(*map(_sum, zip(*map(astuple, totals), strict=True)))
+
+
+def _sum(parts: Sequence[Any]) -> Any:
+    return None if None in parts else sum(parts)

@@ -53,7 +53,8 @@ def _syntax_error(text: str, start: int, line: int, error: json.JSONDecodeError)
     # The decoder runs past the end of a cut line, and stumbles only on the record that follows it.
     if error.lineno > line and _is_record_per_line(text, start):
         return f"line {line}: not valid JSON: the line ends early"
-    return f"line {error.lineno}, column {error.colno}: not valid JSON: {error.msg.removesuffix(' at')}"
+    cause = f"{error.msg.removesuffix(' at')}, found {rest[:20]!r}"
+    return f"line {error.lineno}, column {error.colno}: not valid JSON: {cause}"
 
 
 def _is_record_per_line(text: str, start: int) -> bool:

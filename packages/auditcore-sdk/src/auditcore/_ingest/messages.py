@@ -105,7 +105,7 @@ def read_message(item: Any) -> Message:
     if "role" not in body and speaker not in _ROLES:
         return _responses_item(body, item)
     # A role that no provider has is the name of an agent, as multi-agent harnesses write it.
-    role = _ROLES.get(speaker.lower())
+    role = _ROLES.get(speaker.strip().lower()) or ("tool" if body.get("tool_call_id") else None)
     message = Message(role or "assistant", name=word(body.get("name")) or (None if role else speaker))
     message.at = timestamp(first(body, "timestamp", "created_at"))
     content = first(body, "content", "parts")

@@ -1,22 +1,27 @@
 """Activities, taken in order of time, become steps."""
 
 import heapq
+import re
 from collections import Counter, defaultdict
 from itertools import takewhile
 
 from auditcore._ingest.calls import Call, Pending, Result, arguments
+from auditcore._ingest.documents import embedded
 from auditcore._ingest.messages import Message
 from auditcore._ingest.spans.activity import Activity
 from auditcore._model.trace import Step, Trace
 from auditcore._model.values import canonical_json, display, readable
 
 _Request = tuple[int | None, str, str | None, bytes]
+# Collectors cut long attributes, and what is left of a reply can then only be shown as text.
+_MESSAGE_JSON = re.compile(r'[\s\[]*\{\s*"(?:role|parts|content|choices|generations|id)"')
 
 
 class Timeline:
     def __init__(self) -> None:
         self._steps: list[Step] = []
         self._context: dict[str, None] = {}
+        self._notes: list[str] = []
         self._flat_prompt = ""
         self._said: Counter[str] = Counter()
         self._tools: dict[Activity | None, Step] = {}
@@ -90,6 +95,10 @@ class Timeline:
         turn.model = activity.model or reply.model
         (activity.tokens if activity.tokens.known else reply.tokens).put_on(turn)
         self._append(turn, caller)
+        if reply.text and _MESSAGE_JSON.match(reply.text) and isinstance(embedded(reply.text), str):
+            self._notes.append(
+                f"The reply in step {turn.idx} is cut or damaged JSON, so calls may be missing."
+            )
         self._last_turn[turn.parent, activity.agent] = self._last_turn[turn.parent, None] = turn
         steps = [self._append(call.as_step(turn.agent), caller) for call in reply.calls]
         for step in steps:
@@ -144,7 +153,7 @@ class Timeline:
         for idx in self._ran:
             self._steps[idx].node_attrs.pop("no_result", None)
         _link(self._steps)
-        return Trace(self._steps, system="\n\n".join(self._context) or None)
+        return Trace(self._steps, system="\n\n".join(self._context) or None, notes=self._notes)
 
 
 def _requests(step: Step) -> list[_Request]:
