@@ -1,10 +1,15 @@
 """`runs` and `show` on trace files."""
 
 import json
+from datetime import datetime
 from pathlib import Path
 
 import pytest
 
+from auditcore import Step, Trace
+from auditcore._model.values import ERASED
+from auditcore._report.runs import run_document, runs_text
+from auditcore._report.show import show_text
 from support.trace_samples import FORMATS, SCRIPT, openai_chat
 
 
@@ -54,8 +59,6 @@ def test_one_step_with_what_it_rested_on_and_what_rests_on_it(cli, spans):
 
 
 def test_times_are_shown_with_their_zone(cli, spans):
-    from datetime import datetime
-
     started = cli("runs", spans, "--format", "json").json["runs"][0]["started_at"]
     assert (
         datetime.fromisoformat(started).tzinfo
@@ -128,3 +131,11 @@ def test_terminal_escapes_stay_text(cli):
         finished = cli(*arguments, "evil.json")
         assert "[2J" in finished.out
         assert (finished.out + finished.err).replace("\n", "").isprintable()
+
+
+def test_an_erased_run_says_so():
+    erased = Step("node", str(ERASED), ERASED, ERASED, node_attrs={"erased": True})
+    trace = Trace([erased], id="r", format="auditcore", attrs={"signed": True, "erased": 1})
+    assert runs_text([trace]).splitlines()[1].endswith("erased")
+    assert "1 step, 0 tool calls, erased" in show_text([trace])
+    assert run_document(trace)["erased"] is True

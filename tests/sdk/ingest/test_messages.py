@@ -231,3 +231,8 @@ def test_normalize_accepts_an_agent_that_did_nothing(quiet):
 def test_normalize_refuses_an_unknown_shape(unknown):
     with pytest.raises(InputError):
         normalize_trace(unknown)
+
+
+def test_normalize_prices_a_model_step_by_its_name():
+    trace = normalize_trace(Trace([Step("llm", "gpt-4o-mini", tokens_in=1000, tokens_out=50)]))
+    assert trace.usage.cost_usd == pytest.approx(0.00018)

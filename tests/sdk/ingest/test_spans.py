@@ -245,3 +245,19 @@ def test_several_claude_queries_count_once_each(second_total, second_cost):
         result(20, second_total, second_cost),
     ]
     assert (one(lines).usage.input_tokens, one(lines).usage.cost_usd) == (30, 3.0)
+
+
+@pytest.mark.parametrize(
+    ("args", "result"),
+    [
+        ({"args": [], "kwargs": {"n": 1}}, [{"text": "paid"}]),
+        (
+            {"input_str": "{'n': 1}", "inputs": {"n": 1}},
+            {"output": {"type": "tool", "content": "paid"}, "kwargs": {}},
+        ),
+    ],
+)
+def test_arguments_and_results_out_of_an_instrumentations_wrapping(args, result):
+    content = {"gen_ai.tool.call.arguments": json.dumps(args), "gen_ai.tool.call.result": json.dumps(result)}
+    (call,) = one(spans((1, 0, 0, 1, tool("pay", **content)))).steps
+    assert (call.args, call.result) == ({"n": 1}, "paid")

@@ -1,9 +1,12 @@
 """Finding and showing the runs that auditcore itself recorded."""
 
+import hashlib
+import json
 import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -51,7 +54,11 @@ def midway():
     return moment
 
 
-def test_filters(midway, cli):
+@pytest.mark.parametrize("rare", [1, 1000], ids=["common terms", "rare terms"])
+def test_filters(midway, cli, rare, monkeypatch):
+    monkeypatch.setattr(search, "_RARE", rare)
+    monkeypatch.setattr(search, "_PAGE", 2)
+    assert names(last=3) == ["b", "c", "d"]
     assert names() == ["a", "b", "c", "d"]
     assert names(labels={"subject": "ann"}) == names(conversation="t1") == names(until=midway) == ["a", "b"]
     assert names(labels={"subject": "ann", "tenant": 1}) == names(resource="invoice:a") == ["a"]
@@ -130,3 +137,42 @@ def test_a_store_that_is_not_there_is_an_error_and_is_not_made(cli, tmp_path):
     finished = cli("runs")
     assert finished.code == 2 and "no store here" in finished.err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_held_write_and_an_undone_one(cli):
+    @auditcore.writes(
+        "refund:{order}", review=lambda action: action.arguments["order"] == "big", undo=lambda *_: None
+    )
+    def refund(order: str) -> str:
+        return auditcore.current_action().id
+
+    with auditcore.capture("big"), pytest.raises(auditcore.ReviewRequired) as held:
+        refund("big")
+    with auditcore.capture("small"):
+        action = refund("small")
+    auditcore.undo(action)
+    assert (names(status="held"), names(status="undone")) == (["big"], ["small"])
+    text = cli("show").out
+    assert f"review {held.value.review_id}: pending" in text and "[UNDONE]" in text and "undone at 20" in text
+
+
+def test_an_unsigned_log_says_so_and_a_signed_file_does_not(cli):
+    snapshot = auditcore.DependencySnapshot(state={"budget": 5})
+    with auditcore.audit("payment", snapshot=snapshot, sink=auditcore.FileSink("signed.jsonl")) as decision:
+        decision.act(auditcore.Action("pay", {"amount": 3}))
+    fields = decision.record.to_dict()
+    del fields["record_id"]
+    digest = hashlib.sha256(json.dumps(fields, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+    Path("unsigned.jsonl").write_text(json.dumps({**fields, "record_id": digest}) + "\n")
+    assert "unsigned" in cli("runs", "unsigned.jsonl").out
+    assert "decision payment(amount=3)" in cli("show", "unsigned.jsonl").out
+    found = cli("runs", ".", "--format", "json").json["runs"]
+    assert [(run["format"], run["signed"]) for run in found] == [("auditcore", True), ("auditable", False)]
+
+
+@pytest.mark.parametrize("rare", [1, 1000], ids=["common terms", "rare terms"])
+def test_filters_on_postgresql(postgres_store, midway, rare, monkeypatch):
+    monkeypatch.setattr(search, "_RARE", rare)
+    assert names(source=postgres_store, labels={"subject": "ann"}, tool="pay", last=1) == ["b"]
+    assert names(since=midway, resource="budget:ops") == ["c"]
+    assert names(tool="pay", after=auditcore.runs(limit=1)[0].id) == ["b", "c"]

@@ -20,10 +20,10 @@ def normalize_trace(obj: Any) -> Trace:
     Of a message list it keeps the assistant's texts and the tool calls. `usage` adds one model step.
     """
     if isinstance(obj, Trace):
-        return obj
+        return _priced(obj)
     body = record(obj)
     if "steps" in body:
-        return fill_costs(read_steps(body))
+        return _priced(read_steps(body))
     if body.get("messages", obj) == []:
         return Trace(final_output=body.get("final_output"))
     check_depth(obj)
@@ -43,6 +43,14 @@ def normalize_trace(obj: Any) -> Trace:
         read_tokens(usage).put_on(steps[-1])
     output = body.get("final_output", whole.final_output)
     return fill_costs(replace(whole, steps=steps, final_output=output, reported_usage=whole.usage))
+
+
+def _priced(trace: Trace) -> Trace:
+    """tracediff's steps have no `model`: a model step is named after it."""
+    for step in trace.steps:
+        if step.kind == "decision" and step.tokens_in is not None:
+            step.model = step.model or step.name
+    return fill_costs(trace)
 
 
 def _without_silent_steps(steps: list[Step]) -> list[Step]:

@@ -104,6 +104,15 @@ def read_result(value: Any) -> Result | None:
     if value is None:
         return None
     parsed = embedded(value)
-    if is_message(parsed) and (message := _earlier(parsed)) and message.results:
+    carrier = record(parsed).get("output", parsed)
+    if is_message(carrier) and (message := _earlier(carrier)) and message.results:
         return message.results[0]
-    return Result(result_value(value))
+    return Result(text if isinstance(text := result_value(parsed), str) else value)
+
+
+def unwrap_arguments(value: Any) -> Any:
+    """Some instrumentations record a call as Python saw it, with the tool's arguments one level down."""
+    body = record(embedded(value))
+    if "input_str" in body:
+        return body.get("inputs") or body["input_str"]
+    return body["kwargs"] if "kwargs" in body and body.get("args") == [] else value

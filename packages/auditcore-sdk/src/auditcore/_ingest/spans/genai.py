@@ -12,6 +12,7 @@ from auditcore._ingest.spans.activity import (
     read_reply,
     read_result,
     system_prompt,
+    unwrap_arguments,
 )
 from auditcore._ingest.spans.containers import Span, flatten, indexed
 from auditcore._ingest.usage import span_tokens
@@ -107,7 +108,9 @@ def _describe_tool(span: Span, attributes: Record, activity: Activity) -> None:
             result = embedded(details.get("message"))
     name_given = word(first(attributes, *_TOOL_NAME, "traceloop.entity.name"))
     tool = name_given or (span.name or "").removeprefix("execute_tool ")
-    activity.call = Call(tool, args, word(first(attributes, "gen_ai.tool.call.id", "ai.toolCall.id")))
+    activity.call = Call(
+        tool, unwrap_arguments(args), word(first(attributes, "gen_ai.tool.call.id", "ai.toolCall.id"))
+    )
     activity.result = read_result(result)
     # Google's ADK sums up the calls of a turn in one more span.
     if tool == "(merged tools)":

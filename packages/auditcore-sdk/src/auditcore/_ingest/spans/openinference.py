@@ -2,7 +2,14 @@
 
 from auditcore._ingest.calls import Call, Result
 from auditcore._ingest.fields import Record, amount, count, first, word
-from auditcore._ingest.spans.activity import Activity, Role, read_prompt, read_reply, read_result
+from auditcore._ingest.spans.activity import (
+    Activity,
+    Role,
+    read_prompt,
+    read_reply,
+    read_result,
+    unwrap_arguments,
+)
 from auditcore._ingest.spans.containers import Span, indexed
 from auditcore._ingest.usage import span_tokens
 
@@ -31,7 +38,7 @@ def describe(span: Span, activity: Activity) -> None:
     tool = word(first(attributes, "tool.name", "tool_call.function.name"))
     if activity.role == "tool" and tool is None and (span.name or "").startswith("handoff"):
         activity.role = "node"
-    args = first(attributes, "input.value", "tool_call.function.arguments")
+    args = unwrap_arguments(first(attributes, "input.value", "tool_call.function.arguments"))
     activity.call = Call(tool or span.name, args, word(first(attributes, "tool.id", "tool_call.id")))
     documents = [item.get("document.content") for item in indexed(attributes, "retrieval.documents")]
     activity.result = Result(documents) if documents else read_result(attributes.get("output.value"))

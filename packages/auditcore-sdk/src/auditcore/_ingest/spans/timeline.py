@@ -118,6 +118,7 @@ class Timeline:
         step = call.as_step(activity.agent or "assistant")
         step.parent = caller.idx if caller else None
         if requested := self._take_request(step):
+            requested.args = requested.args or step.args
             step = requested
         else:
             turn = self._last_turn.get((step.parent, activity.agent)) or self._last_turn.get(
