@@ -28,12 +28,10 @@ def row(name, outcomes):
 
 
 def designs():
-    gpt, grok, both = trials_by_task(GPT), trials_by_task(GROK), trials_by_task(GPT, GROK)
-    trials = min(map(len, grok.values()))
+    gpt, both = trials_by_task(GPT), trials_by_task(GPT, GROK)
     return {
         "GPT-4o, 2 against 2": (gpt, (2, 2), False),
         "GPT-4o, 2 against 1": (gpt, (2, 1), False),
-        f"Grok, 2 against {min(trials - 2, 2)}": (grok, (2, min(trials - 2, 2)), False),
         "both agents resampled, 3 against 3": (both, (3, 3), True),
     }
 
@@ -117,7 +115,7 @@ def limits(deals):
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (alarms, power, suites, limits)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--deals", type=int, default=40)
+    parser.add_argument("--deals", type=int, default=15)
     parser.add_argument("--only", choices=parts)
     arguments = parser.parse_args()
     for name, part in parts.items():

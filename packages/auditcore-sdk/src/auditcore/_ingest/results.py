@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
+from auditcore._ingest.documents import check_steps
 from auditcore._model.documents import Document
 from auditcore._model.errors import InputError
 from auditcore._model.trace import DependencyEdge, Effect, Grade, Step, Trace, Usage
@@ -36,9 +37,9 @@ class _Step(BaseModel):
     error: str | None = None
     turn: int | None = None
     effect: Effect | None = None
-    reads: list[str] = []
-    writes: list[str] = []
-    depends_on: list[_Edge] = []
+    reads: tuple[str, ...] = ()
+    writes: tuple[str, ...] = ()
+    depends_on: tuple[_Edge, ...] = ()
 
 
 class _Metrics(BaseModel):
@@ -106,11 +107,12 @@ def read(document: Any) -> list[Trace]:
 
 def _trace(repeat: _Repeat, ours: bool) -> Trace:
     stored = [*repeat.tool_calls, *repeat.other_steps]
+    check_steps(len(stored))
     if len({step.idx for step in stored} - {-1}) == len(stored):
         stored.sort(key=lambda step: step.idx)
         steps = [_step(step) for step in stored]
     else:
-        steps = [_step(step.model_copy(update={"idx": -1, "depends_on": []})) for step in repeat.tool_calls]
+        steps = [_step(step.model_copy(update={"idx": -1, "depends_on": ()})) for step in repeat.tool_calls]
     metrics = repeat.metrics
     if ours:
         usage = Usage(metrics.tokens_in, metrics.tokens_out, metrics.cost_usd)

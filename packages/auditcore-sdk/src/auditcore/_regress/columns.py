@@ -137,11 +137,11 @@ class Measure(Column):
 
     @cached_property
     def indicators(self) -> list[Vector]:
-        """The runs above the widest gap."""
-        gaps = list(pairwise(sorted({*self.before, *self.after})))
-        if not gaps:
+        """The runs above the widest gap, unless all runs are within the tolerance."""
+        levels = sorted({*self.before, *self.after})
+        if not exceeds(levels[-1], levels[0], self.tolerance):
             return []
-        cut, _ = max(gaps, key=lambda gap: log_ratio(*gap))
+        cut, _ = max(pairwise(levels), key=lambda gap: log_ratio(*gap))
         return [[None if value is None else float(value > cut) for value in self.values]]
 
     def views(self) -> Iterator[tuple[Hashable, Vector]]:

@@ -15,13 +15,13 @@ def plan_confirmation(diff: Diff, budget: int) -> tuple[dict[str, int], list[str
     Each task gets enough, beside its baseline, to establish a change that shows in every repeat.
     """
     doubtful = sorted((task for task in diff.tasks if task.unconfirmed), key=_priority)
-    family = sum(bool(task.unconfirmed or task.baseline.flaky or task.current.flaky) for task in diff.tasks)
+    family = _MARGIN * diff.varying_tasks
     plan: dict[str, int] = {}
     left = budget
     for task in doubtful:
         known = len(task.baseline.traces)
         wanted = max(known, len(task.current.traces))
-        while math.comb(known + wanted, known) * TASK_LEVEL < _MARGIN * family and wanted <= budget:
+        while math.comb(known + wanted, known) * TASK_LEVEL < family and wanted <= budget:
             wanted += 1
         # The last task takes what is left, if that could be enough.
         if math.comb(known + (repeats := min(wanted, left)), known) * TASK_LEVEL >= 1 and known > 1:

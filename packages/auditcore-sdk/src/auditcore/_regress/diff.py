@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from auditcore._ingest.sources import load_traces
+from auditcore._model.bulk import collector_paused
 from auditcore._model.effects import Effects
 from auditcore._model.errors import InputError
 from auditcore._model.trace import Trace
@@ -38,6 +39,7 @@ def load_side(source: Any) -> list[Trace]:
     return traces
 
 
+@collector_paused()
 def diff_sources(baseline: Any, current: Any, *, cost_tolerance: float = COST_TOLERANCE) -> Diff:
     sides = load_side(baseline), load_side(current)
     try:
@@ -46,6 +48,7 @@ def diff_sources(baseline: Any, current: Any, *, cost_tolerance: float = COST_TO
         raise InputError(f"{baseline} and {current}: {error}") from None
 
 
+@collector_paused()
 def diff_traces(
     baseline: Sequence[Trace], current: Sequence[Trace], *, cost_tolerance: float = COST_TOLERANCE
 ) -> Diff:
@@ -67,12 +70,12 @@ def diff_traces(
     verdicts = judge(tasks)
     found = [difference for task in tasks for difference in differences(task, verdicts)]
     again = [describer.second_look(task, fresh[task.task]) for task in tasks if task.task in fresh]
-    unseen = sum(task.noisy for task in tasks if task.task not in fresh)
+    unseen = sum(task.could_alarm for task in tasks if task.task not in fresh)
     found, gone = _after_fresh_repeats(found, again, unseen)
 
-    noisy = sum(task.noisy for task in tasks)
-    findings = _findings((difference for difference in found if difference.verdict), noisy)
-    unconfirmed = _findings((difference for difference in found if not difference.verdict), noisy)
+    varying = sum(task.could_alarm for task in tasks)
+    findings = _findings((difference for difference in found if difference.verdict), varying)
+    unconfirmed = _findings((difference for difference in found if not difference.verdict), varying)
     reasons = {argument: reason for task in tasks for argument, reason in task.aside.reasons.items()}
     return Diff(
         suite=new.get("suite") or old.get("suite"),
@@ -82,13 +85,14 @@ def diff_traces(
         tasks=_task_diffs(tasks, findings, unconfirmed),
         findings=findings,
         unconfirmed=unconfirmed,
-        not_reproduced=_findings(gone, noisy),
+        not_reproduced=_findings(gone, varying),
         ignored=[
             Ignored(tool=tool, argument=path, reason=why) for (tool, path), why in sorted(reasons.items())
         ],
         tasks_added=sorted(after.keys() - before.keys(), key=_naturally),
         tasks_removed=sorted(before.keys() - after.keys(), key=_naturally),
         warnings=_warnings(baseline, current, tasks),
+        varying_tasks=varying,
         noise_known=any(task.sizes != (1, 1) for task in tasks),
     )
 
@@ -144,7 +148,7 @@ def _after_fresh_repeats(
     return standing + [difference for difference in second.values() if difference.verdict], gone
 
 
-def _findings(found: Iterable[Difference], noisy_tasks: int) -> list[Finding]:
+def _findings(found: Iterable[Difference], varying_tasks: int) -> list[Finding]:
     groups: dict[Subject, dict[str, Difference]] = defaultdict(dict)
     for difference in found:
         groups[difference.subject].setdefault(difference.change.task, difference)
@@ -153,7 +157,7 @@ def _findings(found: Iterable[Difference], noisy_tasks: int) -> list[Finding]:
         group = list(by_task.values())
         verdicts = [difference.verdict for difference in group if difference.verdict]
         best = min(verdicts, key=lambda verdict: verdict.p_value or 1, default=None)
-        needed = [repeats_to_settle(d.column, noisy_tasks + (not d.column.noisy)) for d in group if not best]
+        needed = [repeats_to_settle(d.column, varying_tasks) for d in group if not best]
         findings.append(
             Finding(
                 **subject._asdict(),

@@ -41,6 +41,11 @@ class TaskRuns:
     def sizes(self) -> tuple[int, int]:
         return self.split, len(self.traces) - self.split
 
+    @property
+    def could_alarm(self) -> bool:
+        """Whether some dealing of its runs would show a difference."""
+        return any(column.indicators for column in self.columns)
+
     def flaky(self, runs: slice) -> bool | None:
         values = self._behaviours()[runs]
         return len(set(values)) > 1 if len(values) > 1 else None

@@ -108,6 +108,8 @@ class Diff:
     tasks_added: list[str]
     tasks_removed: list[str]
     warnings: list[str]
+    varying_tasks: int
+    """The tasks in which any two runs differ. Each is a chance of a false alarm."""
     noise_known: bool
 
     def fails(self, fail_on: FailOn) -> bool:

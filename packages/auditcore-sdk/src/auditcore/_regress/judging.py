@@ -83,8 +83,10 @@ def _far_beyond_noise(tasks: Sequence[TaskRuns]) -> Iterator[Column]:
     margin = 2 + 12 / sum(len(task.traces) - 2 for task in tasks) ** 2
     noisy_tasks = sum(repeated.values())
     for feature, columns in by_feature.items():
-        jumps = {column: jump for column in columns if (jump := _jump(column))}
-        if feature.kind == "argument":
+        is_argument = feature.kind == "argument"
+        # In a noisy task, cost and steps follow the calls, which may well be more in most repeats by chance.
+        jumps = {c: jump for c in columns if (jump := _jump(c, is_argument or not repeated.get(c.task)))}
+        if is_argument:
             jumped = {column.task for column in jumps} & repeated.keys()
             noisy = noisy_tasks - sum(repeated[task] for task in jumped)
             if noisy > (1 - _STEADY_SHARE) * (len(repeated) - len(jumped)):
@@ -100,7 +102,7 @@ def _sides(column: Column) -> tuple[list[_Numbers], list[_Numbers]]:
     return [run for run in before if run], [run for run in after if run]
 
 
-def _jump(column: Column) -> tuple[float, float] | None:
+def _jump(column: Column, most_will_do: bool) -> tuple[float, float] | None:
     """How far the current runs are from the baseline's, and how much either group varies in itself.
 
     Most of them must have doubled or halved. For a cost it is enough that all of them rose.
@@ -111,7 +113,7 @@ def _jump(column: Column) -> tuple[float, float] | None:
     ends = min(before), max(before)
     gaps = [(min(_distance(run, end) for end in ends), run) for run in after]
     moved = [(gap, run) for gap, run in gaps if gap >= _DOUBLED]
-    if 2 * len(moved) <= len(column.after):
+    if 2 * len(moved) <= len(column.after) or not most_will_do:
         if column.feature.kind == "argument" or min(after) <= max(before):
             return None
         moved = gaps

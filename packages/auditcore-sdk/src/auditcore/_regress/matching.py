@@ -41,6 +41,7 @@ def output_text(trace: Trace) -> str:
 def failures(trace: Trace, expect: Expect, checks: Sequence[Check], rules: Rules) -> list[str]:
     calls = trace.tool_calls
     return [
+        *_unfinished(trace),
         *_malformed(calls),
         *_sequence([call.name or "" for call in calls], expect),
         *_order(calls, expect),
@@ -48,6 +49,13 @@ def failures(trace: Trace, expect: Expect, checks: Sequence[Check], rules: Rules
         *_budgets(trace, expect),
         *_output(output_text(trace), checks),
     ]
+
+
+def _unfinished(trace: Trace) -> Iterator[str]:
+    if trace.status == "error":
+        yield f"the run ended in an error: {trace.error}"
+    elif trace.status == "incomplete":
+        yield "part of the run could not be recorded"
 
 
 def _malformed(calls: list[Step]) -> Iterator[str]:

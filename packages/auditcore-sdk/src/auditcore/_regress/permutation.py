@@ -20,6 +20,8 @@ from auditcore._regress.features import TaskRuns
 POOLED_LEVEL = 0.03
 TASK_LEVEL = 0.01
 _DEALINGS = 4000
+_TASK_DEALINGS = 20_000
+"""A task judged alone has all its dealings tried, up to this number. Beyond it they are sampled."""
 _TIE = 1e-4
 _APART = "apart"
 _Array = NDArray[np.float32]
@@ -36,12 +38,12 @@ class Shift:
     columns: list[Column]
 
 
-@lru_cache(maxsize=32)
-def _dealings(before: int, after: int) -> _Array:
+@lru_cache(maxsize=16)
+def _dealings(before: int, after: int, most: int) -> _Array:
     """Rows of weights that give the current mean less the baseline's. The first is what really happened."""
     runs = before + after
     actual = np.array([-1 / before] * before + [1 / after] * after, dtype=np.float32)
-    if math.comb(runs, before) > _DEALINGS:
+    if math.comb(runs, before) > most:
         rows = np.random.default_rng(0).permuted(np.tile(actual, (_DEALINGS, 1)), axis=1)
         rows[0] = actual
         return rows
@@ -51,11 +53,11 @@ def _dealings(before: int, after: int) -> _Array:
     return rows
 
 
-def _differences(task: TaskRuns, vectors: Sequence[Vector]) -> _Array:
+def _differences(task: TaskRuns, vectors: Sequence[Vector], most: int = _DEALINGS) -> _Array:
     """One row for each dealing and one column for each vector. A run that says nothing counts as average."""
     table = np.array(vectors, dtype=np.float32).reshape(len(vectors), len(task.traces)).T
     centred: _Array = np.nan_to_num(table - np.nanmean(table, axis=0))
-    return _dealings(*task.sizes) @ centred
+    return _dealings(*task.sizes, most) @ centred
 
 
 def _varies(vector: Vector) -> bool:
@@ -119,7 +121,7 @@ def pooled(tasks: Sequence[TaskRuns]) -> list[Shift]:
 def task_by_task(tasks: Sequence[TaskRuns], unseen: int = 0) -> dict[Column, float]:
     """The columns whose own repeats establish a change, with their p-values.
 
-    `unseen` counts noisy tasks that were left out because of how they looked, and could have alarmed too.
+    `unseen` counts tasks that were left out because of how they looked, and could have alarmed too.
     """
     if all(math.comb(len(task.traces), task.split) * TASK_LEVEL < 1 for task in tasks):
         return {}
@@ -128,7 +130,7 @@ def task_by_task(tasks: Sequence[TaskRuns], unseen: int = 0) -> dict[Column, flo
     for task in tasks:
         views = [(c, vector) for c in task.columns for vector in c.indicators if _varies(vector)]
         if views:
-            differences = _differences(task, [vector for _, vector in views])
+            differences = _differences(task, [vector for _, vector in views], _TASK_DEALINGS)
             standard = np.abs(differences) / np.sqrt(np.square(differences).mean(axis=0))
             largest.append(np.sort(standard.max(axis=1)))
             for (column, _), score in zip(views, standard[0].tolist(), strict=True):
@@ -141,7 +143,7 @@ def task_by_task(tasks: Sequence[TaskRuns], unseen: int = 0) -> dict[Column, flo
     return {column: p for column, p in zip(scores, p_values.tolist(), strict=True) if p <= TASK_LEVEL}
 
 
-def repeats_to_settle(column: Column, noisy_tasks: int) -> int | None:
+def repeats_to_settle(column: Column, varying_tasks: int) -> int | None:
     """The repeats a side at which the shares seen so far would be established in this task alone."""
     shares = []
     for vector in column.indicators:
@@ -151,7 +153,7 @@ def repeats_to_settle(column: Column, noisy_tasks: int) -> int | None:
         if all(sides):
             shares.append(sorted(sum(side) / len(side) for side in sides))
     low, high = max(shares, key=lambda pair: pair[1] - pair[0], default=(0, 0))
-    return _repeats_to_settle(low, high, max(noisy_tasks, 1))
+    return _repeats_to_settle(low, high, max(varying_tasks, 1))
 
 
 @lru_cache(maxsize=1024)

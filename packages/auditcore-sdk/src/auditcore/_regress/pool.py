@@ -1,6 +1,7 @@
 """Worker processes that hold the agent, and are replaced when one hangs or dies."""
 
 import json
+import math
 import os
 import pickle
 import signal
@@ -43,7 +44,7 @@ class _Worker:
             expired.set()
             self.kill()
 
-        timer = threading.Timer(timeout or threading.TIMEOUT_MAX, expire)
+        timer = threading.Timer(min(timeout or math.inf, threading.TIMEOUT_MAX), expire)
         timer.start()
         try:
             self._send(question)

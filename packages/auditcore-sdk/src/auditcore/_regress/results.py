@@ -5,8 +5,11 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from importlib.metadata import version
 from typing import Any
 
+from auditcore._ingest.results import FORMAT, FORMAT_KEY
 from auditcore._model.files import write_file
 from auditcore._model.settings import StrPath
 from auditcore._model.trace import Grade, Step, Trace
@@ -38,12 +41,12 @@ def repeat_record(trace: Trace, failures: list[str]) -> Record:
             "cost_usd": usage.cost_usd,
         },
         "output": output_text(trace)[:_OUTPUT_CHARS],
+        **({"error": True} if trace.status == "error" else {}),
     }
 
 
 def crash_record(cause: str, partial: Trace | None = None) -> Record:
-    record = repeat_record(partial or Trace(), [cause])
-    return record | {"error": True}
+    return repeat_record(replace(partial or Trace(), status="error"), [cause])
 
 
 def _details(step: Step) -> Record:
@@ -87,7 +90,7 @@ def task_record(repeats: Sequence[Record]) -> Record:
     }
 
 
-def summary_record(tasks: dict[str, Record]) -> Record:
+def _summary(tasks: dict[str, Record]) -> Record:
     rows = list(tasks.values())
     priced = bool(rows) and all(task["mean_cost_usd"] is not None for task in rows)
     tallies = [(sum(repeat["passed"] for repeat in task["repeats"]), len(task["repeats"])) for task in rows]
@@ -103,6 +106,11 @@ def summary_record(tasks: dict[str, Record]) -> Record:
         "total_stdev_cost_usd": math.hypot(*(task["stdev_cost_usd"] for task in rows)) if priced else None,
         "flaky_tasks": [name for name, task in tasks.items() if task["flaky"]],
     }
+
+
+def results_record(header: Record, tasks: dict[str, Record]) -> Record:
+    stamp = {FORMAT_KEY: FORMAT, "auditcore_version": version("auditcore-sdk")}
+    return {**stamp, **header, "summary": _summary(tasks), "tasks": tasks}
 
 
 def write_results(path: StrPath, results: Record) -> None:

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import asdict, dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Protocol
 
@@ -21,7 +20,7 @@ from auditcore._regress.cluster import DaskPool
 from auditcore._regress.confirm import plan_confirmation
 from auditcore._regress.diff import diff_traces, load_side
 from auditcore._regress.pool import LocalPool
-from auditcore._regress.results import Record, summary_record, task_record, write_results
+from auditcore._regress.results import Record, results_record, task_record, write_results
 from auditcore._regress.reveals import charge
 from auditcore._regress.schema import Task
 from auditcore._regress.suite import Suite
@@ -154,17 +153,14 @@ class SuiteRun:
 
     def results(self) -> Record:
         tasks = {task.id: self._task_record(task) for task in self._tasks if self._repeats[task.id]}
-        return {
-            stored.FORMAT_KEY: stored.FORMAT,
-            "auditcore_version": version("auditcore-sdk"),
+        header = {
             **self._identity,
             "complete": self._complete,
             "holdout": self._holdout,
             "reads": self._suite.file.reads,
             "writes": self._suite.file.writes,
-            "summary": summary_record(tasks),
-            "tasks": tasks,
         }
+        return results_record(header, tasks)
 
     def _task_record(self, task: Task) -> Record:
         return {
@@ -213,5 +209,5 @@ def _check_writable(path: Path) -> None:
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if path.is_dir():
         raise InputError(f"{path}: cannot write: it is a folder")
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
+    if not path.is_char_device() and not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"{path}: cannot write in {folder}")

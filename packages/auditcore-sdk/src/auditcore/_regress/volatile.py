@@ -22,9 +22,7 @@ _ROUND_TIME = re.compile(r"\d\d(:00([.,]0+)?)?|59:59([.,]\d+)?")
 _TIME_NAME = re.compile(
     r"(?i:time|stamp|date|epoch|expir|created|(^|[._])(t|ts|at|now|when)(_[mnu]?s)?$)|At$"
 )
-_ID_NAME = re.compile(
-    r"(?i:(^|[._])(u?u?ids?|key|ref|seq|seed|port|no|number)$|nonce|token|request)|I[dD]s?$"
-)
+_ID_NAME = re.compile(r"(?i:(^|[._])(u?u?ids?|key|ref|seq|seed|port|no|number)$|nonce|token)|I[dD]s?$")
 
 
 @dataclass

@@ -35,7 +35,7 @@ class Agent:
     def __init__(self, target: str) -> None:
         with isolated(everywhere=True):
             found = import_object(target)
-        self._is_app = not callable(found)
+        self._is_app = not callable(found) or (isinstance(found, type) and adapter_for(found) is not None)
         self._call: Callable[[Any], Any] = found
         if self._is_app:
             if (adapter := adapter_for(found)) is None:

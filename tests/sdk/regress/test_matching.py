@@ -1,0 +1,135 @@
+from datetime import date
+from decimal import Decimal
+from itertools import combinations, permutations
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from auditcore import Step, Trace, normalize_trace
+from auditcore._regress.matching import failures
+from auditcore._regress.rules import Rules
+from auditcore._regress.schema import Expect
+from auditcore._regress.suite import load_suite
+from support.behaviours import run_of
+
+
+def check(keys, trace):
+    Path("suite.yaml").write_text(f"tasks:\n  - {{id: t, {keys}}}\n")
+    suite = load_suite("suite.yaml")
+    (task,) = suite.file.tasks
+    return failures(trace, task.expect, task.checks, suite.rules(task))
+
+
+def calling(names):
+    return run_of("t", *((name, {}) for name in names))
+
+
+@pytest.mark.parametrize(
+    ("expect", "passing", "failing"),
+    [
+        ("tools: [a, b]", ["ab", "axb"], ["ba", "a"]),
+        ("tools: [a, b], mode: Strict", ["ab"], ["axb", "ba"]),
+        ("tools: [], mode: strict", [""], ["a"]),
+        ("tools: [a, b], mode: unordered", ["ab", "ba"], ["aba"]),
+        ("forbid: ['[xy]']", ["ab"], ["ax", "y"]),
+        ("calls: {a: 1, b: 0}", ["a", "xa"], ["", "aa", "ab"]),
+        ("order: [a before b]", ["ab", "a", "", "abab"], ["b", "bab"]),
+        ("max_tool_calls: 2, max_steps: 3, max_cost_usd: 0.01", ["ab"], ["abc"]),
+        ("max_cost_usd: 0", [], ["a"]),
+    ],
+)
+def test_expectations_on_tools(expect, passing, failing):
+    for names in passing + failing:
+        assert bool(check(f"expect: {{{expect}}}", calling(names))) == (names in failing), names
+
+
+def test_a_call_in_the_same_turn_does_not_come_before():
+    trace = Trace([Step("tool_call", "a", turn=0), Step("tool_call", "b", turn=0)])
+    assert "one model turn asked for both" in check("expect: {order: a before b}", trace)[0]
+
+
+@pytest.mark.parametrize(
+    ("expected", "rules", "passing", "failing"),
+    [
+        ("{n: 1}", "", {"n": 1, "extra": 2}, {"m": 1}),
+        ("[b, a, a]", "", ["a", "c", "b"], ["a"]),
+        ("5", "", 5.0, "5"),
+        ("49.99", "", Decimal("49.99"), 49.98),
+        ("2024-01-02", "", "2024-01-02", "2024-01-03"),
+        ("'2024-01-02'", "", date(2024, 1, 2), date(2024, 1, 3)),
+        ("2024-01-02T10:00:00Z", "", "2024-01-02T10:00:00+00:00", "2024-01-02T11:00:00Z"),
+        ("007", "", "007", "7"),
+        ("1.10", "", "1.10", "1.1"),
+        ("12:30", "", "12:30", 750),
+        ("no", "", "no", True),
+        ("no", "", False, "yes"),
+        ("50", "tolerance: {t.v: 0.01}", 49.99, 49.98),
+        ("[{n: 200}]", "tolerance: {n: 1%}", [{"n": 202}], [{"n": 203}]),
+        ("{n: 1, meta: {at: 2}}", "ignore: [t.v.meta]", {"n": 1}, {"n": 2}),
+    ],
+)
+def test_arguments(expected, rules, passing, failing):
+    keys = f"expect: {{args: {{t: {{v: {expected}}}}}}}, {rules}"
+    assert check(keys, run_of("t", ("t", {"v": passing}))) == []
+    assert "no call to t had" in check(keys, run_of("t", ("t", {"v": failing})))[0]
+
+
+def test_expected_calls_pair_optimally():
+    for expected in permutations(["{a: 1}", "{a: 1, b: 2}"]):
+        for calls in permutations([("t", {"a": 1, "b": 2}), ("t", {"a": 1, "b": 3})]):
+            assert check(f"expect: {{args: {{t: [{', '.join(expected)}]}}}}", run_of("t", *calls)) == []
+
+
+def test_two_identical_calls_need_two():
+    call = ("t", {"a": 1})
+    for keys in ("expect: {args: {t: [{a: 1}, {a: 1}]}}", "expect: {tools: [t, t]}"):
+        assert check(keys, run_of("t", call, call)) == []
+        (failure,) = check(keys, run_of("t", call))
+        assert "missing a call to t" in failure
+
+
+@pytest.mark.parametrize(
+    ("kind", "passing", "failing"),
+    [
+        ("contains", "REFUNDED", "denied"),
+        ("not_contains", "denied", "REFUNDED"),
+        ("equals", "Refunded 5", "refunded 5"),
+        ("regex", "Re.*5", "^re"),
+    ],
+)
+def test_output_checks(kind, passing, failing):
+    for value in (passing, failing):
+        found = check(f"checks: [{{type: output_{kind}, value: '{value}'}}]", Trace([], " Refunded 5\n"))
+        assert bool(found) == (value == failing)
+
+
+def test_a_cost_budget_cannot_pass_on_an_unknown_cost():
+    assert "the cost is unknown" in check("expect: {max_cost_usd: 5}", run_of("t", cost=None))[0]
+
+
+def test_malformed_arguments_fail_without_an_expectation():
+    call = {"id": "1", "function": {"name": "pay", "arguments": '{"amount": '}}
+    trace = normalize_trace([{"role": "assistant", "tool_calls": [call]}])
+    assert "the arguments of pay are not valid JSON" in check("input: 1", trace)[0]
+
+
+names = st.lists(st.sampled_from("abc"), max_size=5)
+small = st.lists(st.dictionaries(st.sampled_from("xy"), st.integers(0, 1)), max_size=4)
+
+
+@given(names, names)
+def test_subset_means_a_subsequence(expected, actual):
+    possible = tuple(expected) in combinations(actual, len(expected))
+    assert (not failures(calling(actual), Expect(tools=expected), [], Rules())) == possible
+
+
+@given(small, small)
+def test_pairing_agrees_with_trying_every_order(expected, actual):
+    possible = any(
+        all(wanted.items() <= args.items() for wanted, args in zip(expected, order, strict=True))
+        for order in permutations(actual, len(expected))
+    )
+    trace = run_of("t", *(("t", args) for args in actual))
+    assert (not failures(trace, Expect(args={"t": expected}), [], Rules())) == possible
