@@ -1,8 +1,7 @@
 """Short ways to write plans and read their findings."""
 
 from auditcore import analyze_plan
-from auditcore._lint.builder import PlanTool
-from auditcore._model.plan import Declaration
+from auditcore.adapter import Declaration, PlanTool
 
 
 def node(idx, kind="tool_call", after=None, **keys):

@@ -7,7 +7,7 @@ from itertools import pairwise
 import pytest
 
 from auditcore import analyze_plan
-from auditcore._lint.builder import PlanBuilder
+from auditcore.adapter import PlanBuilder
 from support.plans import by_idx, lint, node, writer
 
 RESOURCES = ["x", "y"]

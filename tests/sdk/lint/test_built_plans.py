@@ -3,7 +3,7 @@
 import pytest
 
 from auditcore import analyze_plan, configure
-from auditcore._lint.builder import PlanBuilder, PlanTool
+from auditcore.adapter import PlanBuilder, PlanTool
 from support.plans import by_name, path, reader, writer
 
 BUDGET = reader("get_budget", "budget:{team}")

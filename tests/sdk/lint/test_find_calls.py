@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from auditcore._lint.calls import find_calls
+from auditcore.adapter import find_calls
 
 
 class Tool:

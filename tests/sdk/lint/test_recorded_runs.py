@@ -1,7 +1,8 @@
 """`runs=` fills in what a plan does not say."""
 
+import auditcore
 from auditcore import DependencyEdge, Step, Trace, analyze_plan
-from auditcore._lint.builder import PlanBuilder
+from auditcore.adapter import PlanBuilder, PlanTool, declaration
 from support.plans import by_name, reader, writer
 
 
@@ -105,3 +106,31 @@ def test_a_state_key_that_runs_always_got_from_a_step_is_needed_on_every_path():
     ]
     without = Trace([inner("use", reads=["state.quote"])])
     assert analyze_plan(built, runs=[usual, without]).status == "clean"
+
+
+def test_a_real_log_confirms_the_declarations_and_shows_a_tool_that_the_plan_lacks():
+    @auditcore.reads("budget:{team}")
+    def get_budget(team):
+        return 100
+
+    @auditcore.writes("invoice:{invoice}", relies_on={"budget": "budget:{team}"}, key="{invoice}")
+    def pay(team, invoice):
+        return "paid"
+
+    @auditcore.writes("mail:{to}")
+    def notify(to):
+        return "sent"
+
+    with auditcore.capture("payer"):
+        get_budget("ops")
+        pay("ops", "7")
+        notify("ann")
+    plan = PlanBuilder("test")
+    tools = [PlanTool(tool.__name__, declaration(tool)) for tool in (get_budget, pay)]
+    plan.edge(plan.start, plan.agent("payer", tools))
+    report = analyze_plan(plan.build(), runs=".auditcore/log.db")
+    assert (report.status, [step.name for step in report.unplanned]) == ("incomplete", ["notify"])
+    assert [(edge.resource, edge.grade) for edge in report.dependencies if edge.resource] == [
+        ("budget:{team}", "observed")
+    ]
+    assert report.plan.nodes[-1].source.file == __file__
