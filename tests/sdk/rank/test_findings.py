@@ -257,3 +257,9 @@ class TestLoop:
 
     def test_speakers_who_repeat_themselves(self):
         assert len(at(self.RULE, user("Go"), chat(says("After you.", "A"), says("No, you.", "B")) * 3)) == 1
+
+
+@pytest.mark.parametrize(("kind", "expected"), [("decision", [1]), ("node", [])])
+def test_in_our_own_log_only_ids_that_a_model_chose_need_a_source(kind, expected):
+    steps = [Step(kind), Step("tool_call", "pay", {"id": "AB12345"}, "ok")]
+    assert at("unsourced_argument", Trace(steps, input="Go", format="auditcore")) == expected

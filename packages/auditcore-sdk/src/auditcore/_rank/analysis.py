@@ -9,11 +9,11 @@ from typing import Any, Literal
 from auditcore._graph.layers import Coverage, StepGraph
 from auditcore._graph.matching import add_matched_edges
 from auditcore._ingest.documents import check_steps
+from auditcore._model.bulk import collector_paused
 from auditcore._model.errors import InputError
 from auditcore._model.trace import Step, Trace
 from auditcore._rank import prior_reads
 from auditcore._rank.adapters import Adapter, adapter_id
-from auditcore._rank.bulk import collector_paused
 from auditcore._rank.calls import Call, calls_of
 from auditcore._rank.findings import find
 from auditcore._rank.results import Finding, RankedStep, Suspect, Tally, label_of, steps_text

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from auditcore._graph.contents import WITHHELD, Field, fields
-from auditcore._graph.matching import could_see
+from auditcore._graph.matching import could_see, is_turn
 from auditcore._model.trace import Step, Trace
 from auditcore._model.values import find_withheld
 from auditcore._rank.calls import Call, argument_words
@@ -21,24 +21,46 @@ _FRESH = frozenset({"idempotency", "nonce", "password", "correlation"})
 def unsourced_arguments(trace: Trace, calls: Mapping[int, Call]) -> Iterator[Finding]:
     if not _shows_its_start(trace):
         return
-    open_ids = {idx: ids for idx, call in calls.items() if (ids := _untraced(call))}
+    open_ids = {call.step.idx: ids for call in _by_a_model(trace, calls) if (ids := _untraced(call))}
     if not open_ids:
         return
     seen = _Sightings({_pieces(field.text) for ids in open_ids.values() for field in ids})
+    carriers = _around(trace, {*calls, *(call.step.turn for call in calls.values())})
     seen.note([trace.system, trace.input, trace.labels], None)
     for step in trace.steps:
         for field in open_ids.get(step.idx, ()):
             if not seen.before(_pieces(field.text), step):
+                seen.forget_carried(_pieces(field.text))
                 evidence = f"{field.text} appears in no earlier message or result"
                 yield Finding("unsourced_argument", step.idx, step.name, evidence, field.path)
+        if step.kind == "node":
+            seen.note(step.args, step)
+            if step.idx in carriers:
+                continue
         if _hides(step.result) or _lacks_result(step, trace):
             return  # From here on, an id may have come from what we cannot see.
-        seen.note(step.args if step.kind == "node" else None, None)
         if step.status == "ok":
             seen.note(step.result, step)
         else:
             echoes = {_pieces(field.text) for field in fields(step.args)}
             seen.note([step.result, step.error], step, but=echoes)
+
+
+def _by_a_model(trace: Trace, calls: Mapping[int, Call]) -> Iterator[Call]:
+    """In our own log, a call with no model turn beside it got its arguments from the program."""
+    with_turns = {step.parent for step in trace.steps if is_turn(step)}
+    for call in calls.values():
+        if trace.format != "auditcore" or call.step.turn is not None or call.step.parent in with_turns:
+            yield call
+
+
+def _around(trace: Trace, inner: set[int | None]) -> set[int | None]:
+    """The steps that hold any of these. Their results only carry along what happened inside."""
+    around: set[int | None] = set()
+    for step in reversed(trace.steps):
+        if step.idx in inner or step.idx in around:
+            around.add(step.parent)
+    return around
 
 
 def _shows_its_start(trace: Trace) -> bool:
@@ -98,4 +120,10 @@ class _Sightings:
         if pieces not in self._first:
             return False
         source = self._first[pieces]
-        return source is None or (source.idx != step.turn and could_see(step, source))
+        decided = step.idx if step.turn is None else step.turn
+        return source is None or (source.idx < decided and could_see(step, source))
+
+    def forget_carried(self, pieces: _Pieces) -> None:
+        """A node that carried a made-up id to its call is no source for the next try."""
+        if (source := self._first.get(pieces)) and source.kind == "node":
+            del self._first[pieces]

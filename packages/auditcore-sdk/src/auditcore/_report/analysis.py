@@ -5,10 +5,10 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 from auditcore._graph.layers import Coverage
+from auditcore._model.bulk import collector_paused
 from auditcore._model.trace import Trace
 from auditcore._rank.adapters import Adapter, adapter_named
 from auditcore._rank.analysis import TRIAGE, Analysis, analyze, analyze_with
-from auditcore._rank.bulk import collector_paused
 from auditcore._rank.results import Finding, RankedStep, Suspect
 from auditcore._rank.source import one_run
 from auditcore._report import ranking
