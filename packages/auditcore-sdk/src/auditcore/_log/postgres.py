@@ -65,6 +65,12 @@ class PostgresStore(Store):
             self._pool.close()
             self.locks.close()
 
+    def require_existing(self) -> None:
+        if not self._prepared and not self._tables():
+            raise InputError(
+                f"{self.name}: there is no store here yet. Record a run, or set AUDITCORE_STORE."
+            )
+
     def grant_worker(self, role: str) -> None:
         """Let an existing database role read and append, and nothing else."""
         name = Identifier(role).as_string()
@@ -107,11 +113,9 @@ class PostgresStore(Store):
     def _prepare(self) -> None:
         if self._prepared:
             return
-        tables = {name for (name,) in self._query(_TABLES) if name}
-        if not tables and not self._create:
-            raise InputError(
-                f"{self.name}: there is no store here yet. Record a run, or set AUDITCORE_STORE."
-            )
+        if not self._create:
+            self.require_existing()
+        tables = self._tables()
         if not tables:
             self._make_tables()
         elif not {"meta", "events"} <= tables:
@@ -120,6 +124,9 @@ class PostgresStore(Store):
         version = found[0][0] if found else ""
         refuse_newer(int(version) if version.isdecimal() else version or None, self.name)
         self._prepared = True
+
+    def _tables(self) -> set[str]:
+        return {name for (name,) in self._query(_TABLES) if name}
 
     def _make_tables(self) -> None:
         with self._writing(durable=True) as session:

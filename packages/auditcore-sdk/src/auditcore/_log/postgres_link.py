@@ -80,7 +80,7 @@ class Server:
         self.name = f"postgresql://{user}{'@' if user else ''}{host}{':' if port else ''}{port}/{database}"
 
     def connect(self) -> Link:
-        link = Link.connect(psycopg.conninfo.make_conninfo(**self._options), autocommit=True)  # type: ignore[arg-type]
+        link = Link.connect(psycopg.conninfo.make_conninfo(**self._options), autocommit=True)
         link.patience, link.prepare_threshold = self.timeout + 2 * GRACE_SECONDS, None
         _links.add(link)
         return link
