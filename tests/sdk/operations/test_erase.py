@@ -10,7 +10,7 @@ import auditcore
 from auditcore._log import erasure
 from auditcore._log.opening import current_log
 from auditcore.adapter import ToolRequest, open_run
-from support.shop import action_of, get_order, paid, process, refund, send_voucher, serve, stored_text
+from support.refunds import action_of, get_order, paid, process, refund, send_voucher, serve, stored_text
 
 ADA, BOB = "Ada Quillfeather", "Bob Marrowgate"
 

@@ -6,7 +6,7 @@ import pytest
 
 import auditcore
 from auditcore._log.opening import current_log
-from support.shop import paid, process, serve, set_up_fleet, stored_text
+from support.refunds import paid, process, serve, set_up_fleet, stored_text
 
 
 @pytest.fixture

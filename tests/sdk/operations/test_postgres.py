@@ -17,7 +17,7 @@ from auditcore._log import postgres, postgres_link
 from auditcore._log.opening import current_log
 from auditcore._log.postgres import POOL_SIZE, PostgresStore
 from support.postgres import PgBouncer, free_port, program
-from support.shop import get_order, paid, process, refund, serve, stored_text
+from support.refunds import get_order, paid, process, refund, serve, stored_text
 
 OURS = "FROM pg_stat_activity WHERE application_name = 'auditcore' AND datname = current_database()"
 

@@ -4,7 +4,7 @@ from unittest import mock
 
 import auditcore
 from auditcore._log import erasure
-from support.shop import action_of, get_order, paid, serve, stored_text
+from support.refunds import action_of, get_order, paid, serve, stored_text
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import pytest
 
 import auditcore
 from auditcore.adapter import open_run
-from support.shop import action_of, process, serve
+from support.refunds import action_of, process, serve
 
 
 def alerts(cli, *arguments):

@@ -79,7 +79,7 @@ def process(code, **environment):
     """Python code in a process of its own, with this module's names. It is killed at the end."""
     path = os.pathsep.join(filter(None, [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")]))
     with subprocess.Popen(
-        [sys.executable, "-c", f"from support.shop import *\n{code}"],
+        [sys.executable, "-c", f"from support.refunds import *\n{code}"],
         env={**os.environ, "PYTHONPATH": path, **environment},
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
