@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from auditcore._ingest.calls import Call, Result
-from auditcore._ingest.documents import place
+from auditcore._ingest.documents import check_steps, place
 from auditcore._ingest.fields import Record, first, record, records, sequence, timestamp, word
 from auditcore._ingest.usage import UNKNOWN, Tokens, read_tokens
 from auditcore._model.errors import InputError
@@ -86,6 +86,7 @@ def is_message_list(value: Any) -> bool:
 
 
 def read_messages(items: list[Any]) -> list[Message]:
+    check_steps(sum(map(_is_surely_a_step, items)))
     messages = []
     for position, item in enumerate(items):
         try:
@@ -95,6 +96,12 @@ def read_messages(items: list[Any]) -> list[Message]:
         message.position = position
         messages.append(message)
     return messages
+
+
+def _is_surely_a_step(item: Any) -> bool:
+    """A quick lower bound, so that a run past the limit is refused before it is built."""
+    role = item.get("role") if isinstance(item, dict) else None
+    return role == "assistant" or (role == "user" and isinstance(item.get("content"), str))
 
 
 def read_message(item: Any) -> Message:
