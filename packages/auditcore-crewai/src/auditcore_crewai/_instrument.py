@@ -1,0 +1,91 @@
+"""`instrument`."""
+
+import threading
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, Literal, TypeVar
+
+from crewai import Agent, Task
+from crewai.flow.runtime import Flow
+from crewai.tools.structured_tool import CrewStructuredTool
+
+from auditcore import InputError
+from auditcore.adapter import add_locator
+from auditcore_crewai import _flows, _kickoffs, _models, _muting, _tasks, _tools
+from auditcore_crewai._apps import Inputs, Options, is_project, mark, options_of, require_app
+from auditcore_crewai._frames import locate
+from auditcore_crewai._seams import Function, moved, replace
+
+App = TypeVar("App")
+_SEAMS = [seam for part in (_kickoffs, _tasks, _flows, _models, _tools, _muting) for seam in part.SEAMS]
+_PRIVATE = {
+    Task: ["_original_description"],
+    Agent: ["_original_role", "_times_executed"],
+    Flow: ["_definition", "_state"],
+    CrewStructuredTool: ["_original_tool"],
+}
+_installing = threading.Lock()
+
+
+def instrument(
+    app: App,
+    *,
+    labels: Mapping[str, object] | Callable[[Inputs], Mapping[str, object]] | None = None,
+    conversation: Callable[[Inputs], object] | None = None,
+    undeclared: Literal["allow", "block"] = "allow",
+    review: Literal["pause", "queue"] = "pause",
+    name: str | None = None,
+) -> App:
+    """Record every kickoff of a crew, a Flow, an agent, a `@CrewBase` class or a Flow class. Returns `app`.
+
+    `labels` and `conversation` are functions of the kickoff's inputs. `undeclared="block"` refuses tools that
+    have neither `reads` nor `writes`. CrewAI cannot pause in a tool call, so either `review` queues it.
+    """
+    require_app(app)
+    if undeclared not in ("allow", "block"):
+        raise InputError(f"undeclared is 'allow' or 'block', not {undeclared!r}")
+    if review not in ("pause", "queue"):
+        raise InputError(f"review is 'pause' or 'queue', not {review!r}")
+    if not (labels is None or callable(labels) or isinstance(labels, Mapping)):
+        raise InputError(f"labels is a mapping, or a function of the kickoff's inputs; not {labels!r}")
+    if not (conversation is None or callable(conversation)):
+        raise InputError(f"conversation is a function of the kickoff's inputs, not {conversation!r}")
+    install()
+    old = options_of(app) or Options()
+    blocks = old.block_undeclared or undeclared == "block"
+    mark(app, Options(labels or old.labels, conversation or old.conversation, blocks, name or old.name))
+    if is_project(app):
+        replace(app, "crew", lambda build: _marking(app, build))
+    return app
+
+
+def _marking(project: object, build: Function) -> Function:
+    def crew(*args: Any, **kwargs: Any) -> Any:
+        made = build(*args, **kwargs)
+        mark(made, options_of(args[0] if isinstance(project, type) else project) or Options())
+        return made
+
+    return crew
+
+
+def install() -> None:
+    with _installing:
+        _install()
+
+
+def check() -> None:
+    """Say now what has moved in CrewAI, and not by recording less."""
+    for seam in _SEAMS:
+        seam.check()
+    for kind, names in _PRIVATE.items():
+        for name in set(names) - set(kind.__private_attributes__):  # type: ignore[attr-defined]
+            raise moved(f"{kind.__name__}.{name}")
+
+
+@cache
+def _install() -> None:
+    check()
+    for seam in _SEAMS:
+        seam.install()
+    _models.watch_models()
+    add_locator(locate)

@@ -1,0 +1,114 @@
+"""A kickoff is a run. Inside another run, it is a node of that one."""
+
+import os
+from typing import Any
+
+from crewai import Agent, Crew
+from crewai.flow.async_feedback import HumanFeedbackPending
+from crewai.flow.runtime import Flow
+
+from auditcore import Step
+from auditcore.adapter import OpenStep, Run, current, open_run
+from auditcore_crewai._apps import Inputs, Options, app_name, mark, options_of, plain
+from auditcore_crewai._frames import Frame
+from auditcore_crewai._player import player
+from auditcore_crewai._seams import Function, Seam, framed
+
+
+class Kickoff(Frame):
+    scope: Run
+
+    def __init__(self, outer: Frame | None, app: Any, run: Run, site: str | None) -> None:
+        super().__init__(outer, run, site)
+        self.app = app
+        self.place = app_name(app) if outer else None
+        self.block_undeclared |= (options_of(app) or Options()).block_undeclared
+        self.finished: dict[object, OpenStep | Step] = {}
+        """The latest step of each task, or of each event of a Flow, in the order in which they finished."""
+
+    def note(self, key: object, step: OpenStep | Step) -> None:
+        self.finished.pop(key, None)
+        self.finished[key] = step
+
+    def leave(self, result: Any, error: BaseException | None) -> None:
+        if isinstance(result, HumanFeedbackPending):
+            self.scope.end(paused=True)
+        else:
+            self.scope.end(plain(result), error=error)
+
+
+def is_recorded(outer: Frame | None, app: Any) -> bool:
+    """Whatever an instrumented app kicks off is part of it."""
+    return bool(outer or player.get() or options_of(app))
+
+
+def start(app: Any, inputs: Inputs, outer: Frame | None, thread: object = None) -> tuple[Run, str | None]:
+    """The app's run and its site. `thread` is the framework's own id of the conversation."""
+    options, name = options_of(app) or Options(), app_name(app)
+    failures: list[Exception] = []
+
+    def derived(option: Any) -> Any:
+        try:
+            return option(inputs) if callable(option) else option
+        except Exception as error:
+            failures.append(error)
+            return None
+
+    labels, conversation = derived(options.labels), derived(options.conversation)
+    if conversation is None and current() is None:
+        conversation = thread
+    run = open_run(
+        name, conversation=conversation, labels=labels, input=inputs, framework="crewai", pause=never
+    )
+    for failure in failures:
+        with run.observing():
+            raise failure
+    if playing := player.get():
+        playing.admit(app)
+    return run, outer.site_for(name) if outer else os.urandom(8).hex()
+
+
+def never(_: object) -> bool:
+    """CrewAI cannot pause inside a tool call, and would swallow an outer framework's pause."""
+    return False
+
+
+def restores(checkpoint: Any) -> bool:
+    """The kickoff only restores another app, and kicks that one off."""
+    return checkpoint is not None and checkpoint.restore_from is not None
+
+
+def _crew(
+    outer: Frame | None, crew: Crew, inputs: Any = None, input_files: Any = None, from_checkpoint: Any = None
+) -> Frame | None:
+    # A streaming kickoff returns at once, and kicks off again when it is read.
+    if crew.stream or restores(from_checkpoint) or not is_recorded(outer, crew):
+        return None
+    return Kickoff(outer, crew, *start(crew, inputs or {}, outer))
+
+
+def _replay(outer: Frame | None, crew: Crew, task_id: str, inputs: Any = None) -> Frame | None:
+    return Kickoff(outer, crew, *start(crew, inputs or {}, outer)) if is_recorded(outer, crew) else None
+
+
+def _passing_the_mark_on(original: Function) -> Function:
+    def derive(app: Any, *args: Any, **kwargs: Any) -> Any:
+        made = original(app, *args, **kwargs)
+        if isinstance(made, Crew | Flow | Agent) and (options := options_of(app)):
+            mark(made, options)
+        return made
+
+    return derive
+
+
+_KICKOFF = "inputs input_files from_checkpoint"
+SEAMS = [
+    Seam("crewai:Crew", "kickoff", _KICKOFF, framed(_crew)),
+    Seam("crewai:Crew", "akickoff", _KICKOFF, framed(_crew)),
+    Seam("crewai:Crew", "replay", "task_id inputs", framed(_replay)),
+    Seam("crewai:Crew", "copy", "", _passing_the_mark_on),
+    *(
+        Seam(module, "apply_checkpoint", "instance", _passing_the_mark_on)
+        for module in ("crewai.crew", "crewai.agent.core", "crewai.flow.runtime")
+    ),
+]

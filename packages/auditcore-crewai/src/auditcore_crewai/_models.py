@@ -1,0 +1,119 @@
+"""Model turns. Every subclass of BaseLLM is wrapped, since a custom one emits no events."""
+
+import inspect
+from typing import Any
+
+from crewai.events.types.llm_events import LLMCallCompletedEvent
+from crewai.llms.base_llm import BaseLLM
+
+from auditcore.adapter import OpenStep
+from auditcore_crewai._answers import arguments, requests, system_prompt, tokens
+from auditcore_crewai._frames import Frame, here
+from auditcore_crewai._player import player
+from auditcore_crewai._seams import Function, Seam, framed, replace
+from auditcore_crewai._tasks import work_around
+
+_RESPONSES_USAGE = "_extract_responses_token_usage"
+
+
+class Turn(Frame):
+    def __init__(self, outer: Frame, llm: BaseLLM, messages: Any) -> None:
+        super().__init__(outer, outer.innermost())
+        self._model, self._work = llm.model, work_around(outer)
+        self._emitted: list[Any] = []
+        self.tracked: list[Any] = []
+        self.hosted: list[dict[str, Any]] = []
+        self.scope.system(system_prompt(messages))
+        self.step: OpenStep = self.scope.begin("decision")
+
+    def hear(self, source: Any, event: Any) -> None:
+        if isinstance(event, LLMCallCompletedEvent):
+            self._emitted.append(event.usage)
+
+    def leave(self, result: Any, error: BaseException | None) -> None:
+        if self._work and error is None:
+            self._work.turns.append((result, self.step))
+        calls = requests(result)
+        usage = tokens(self._emitted) or tokens(self.tracked)
+        self.step.finish(None if calls else result, error=error, model=self._model, calls=calls, **usage)
+        for item in self.hosted:
+            name = item.get("name") or item["type"].removesuffix("_call")
+            given = arguments(item.get("arguments") or item.get("action") or {})
+            step = self.scope.begin("tool_call", name, given, turn=self.step, attrs={"hosted": True})
+            step.finish(item.get("output") or item.get("results"), error=item.get("error"))
+
+
+def _turn(outer: Frame | None, llm: BaseLLM, messages: Any = None, *_: Any, **__: Any) -> Frame | None:
+    """A model that calls its base class, or another model, still takes one turn."""
+    return None if outer is None or isinstance(outer, Turn) else Turn(outer, llm, messages)
+
+
+def _answered_in_playback(original: Function) -> Function:
+    def recorded(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        playing, turn = player.get(), here.get()
+        assert playing
+        place = turn.outer.place if isinstance(turn, Turn) and turn.outer else None
+        step = playing.answer(place)
+        if isinstance(turn, Turn):
+            turn.hosted = playing.hosted_by(step)
+        return playing.as_answer(step, kwargs.get("response_model"))
+
+    def synchronous(*args: Any, **kwargs: Any) -> Any:
+        return recorded(args, kwargs) if player.get() else original(*args, **kwargs)
+
+    async def asynchronous(*args: Any, **kwargs: Any) -> Any:
+        return recorded(args, kwargs) if player.get() else await original(*args, **kwargs)
+
+    return asynchronous if inspect.iscoroutinefunction(original) else synchronous
+
+
+def _tracking(original: Function) -> Function:
+    def track(llm: BaseLLM, usage_data: Any) -> Any:
+        if isinstance(turn := here.get(), Turn):
+            turn.tracked.append(usage_data)
+        return original(llm, usage_data)
+
+    return track
+
+
+def _noting_hosted_calls(original: Function) -> Function:
+    """CrewAI drops the calls that OpenAI ran itself. Each whole response passes through here first."""
+
+    def usage(llm: BaseLLM, response: Any) -> Any:
+        if isinstance(turn := here.get(), Turn):
+            with turn.scope.observing():
+                ran = (i for i in response.output if i.type.endswith("_call") and i.type != "function_call")
+                turn.hosted += [item.model_dump(exclude_none=True) for item in ran]
+        return original(llm, response)
+
+    return usage
+
+
+def _watch(kind: type[BaseLLM]) -> None:
+    for name in ("call", "acall"):
+        replace(kind, name, lambda original: framed(_turn)(_answered_in_playback(original)))
+    if hasattr(kind, _RESPONSES_USAGE):
+        replace(kind, _RESPONSES_USAGE, _noting_hosted_calls)
+    for subclass in kind.__subclasses__():
+        _watch(subclass)
+
+
+def watch_models() -> None:
+    """Those that exist, and those to come: CrewAI imports a provider when it is first used."""
+    _watch(BaseLLM)
+    original = vars(BaseLLM)["__init_subclass__"].__func__
+
+    def __init_subclass__(kind: type[BaseLLM], /, **keywords: Any) -> None:
+        original(kind, **keywords)
+        _watch(kind)
+
+    BaseLLM.__init_subclass__ = classmethod(__init_subclass__)  # type: ignore[assignment, method-assign]
+
+
+_BASE = "crewai.llms.base_llm:BaseLLM"
+SEAMS = [
+    Seam(_BASE, "call", "messages"),
+    Seam(_BASE, "acall", "messages"),
+    Seam(_BASE, "_wrap_call_method"),
+    Seam(_BASE, "_track_token_usage_internal", "usage_data", _tracking),
+]

@@ -1,0 +1,72 @@
+"""Running an app from its input: against a recording, or for a suite."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import copy_context
+from typing import Any
+
+from crewai import Agent, Crew
+from crewai.flow.runtime import Flow
+
+from auditcore import Trace
+from auditcore.adapter import Playback, Recording
+from auditcore_crewai._apps import built, plain
+from auditcore_crewai._frames import here
+from auditcore_crewai._instrument import install
+from auditcore_crewai._player import Player, player
+
+
+def playback(app: Any, run: Trace | str) -> Playback:
+    """Run today's code on a recorded run's model answers and tool results. Names the first departure."""
+    install()
+    recording, app = Recording(run), built(app)
+    playing = Player(recording)
+    given = recording.need(recording.trace.input, "its input")
+
+    def play() -> Playback:
+        player.set(playing)
+        here.set(None)
+        with playing.restore:
+            playing.admit(app, *getattr(app, "agents", ()), *getattr(app, "tasks", ()))
+            if playing.unusable:
+                raise playing.unusable
+            return recording.play(lambda: invoke(app, given))
+
+    played = copy_context().run(play)
+    if playing.unusable:
+        raise playing.unusable
+    return played
+
+
+def invoke(app: Any, given: Any) -> Any:
+    """Kick off with a mapping of inputs. Any other value fills a crew's only placeholder, or else `input`."""
+    app = built(app)
+    if isinstance(app, Agent):
+        return plain(app.kickoff(given.get("messages", given) if isinstance(given, Mapping) else given))
+    if given is not None and not isinstance(given, Mapping):
+        names = _placeholders(app) if isinstance(app, Crew) else set()
+        given = {names.pop() if len(names) == 1 else "input": given}
+    with _as_it_was(app):
+        return plain(app.kickoff(inputs=dict(given) if given else None))
+
+
+def _placeholders(crew: Crew) -> set[str]:
+    """From the descriptions as they were written: a kickoff overwrites them."""
+    texts = (task._original_description or task.description for task in crew.tasks)
+    return {name for text in texts for name in re.findall(r"\{([A-Za-z_][\w-]*)\}", text)}
+
+
+@contextmanager
+def _as_it_was(app: Any) -> Iterator[None]:
+    """The run does not stream, and leaves a Flow's state alone for the next one."""
+    streams, state = app.stream, app._state if isinstance(app, Flow) else None
+    app.stream = False
+    if state is not None:
+        app._state = app._copy_state()
+    try:
+        yield
+    finally:
+        app.stream = streams
+        if state is not None:
+            app._state = state
