@@ -7,26 +7,38 @@ from auditcore._capture.turns import ToolRequest
 from auditcore._gate.decorators import pending_review
 from auditcore._gate.foreign import function_from_schema, undeclared, unwrap_content
 from auditcore._gate.tools import declaration
-from auditcore._lint.builder import PlanBuilder
-from auditcore._model.plan import Declaration
+from auditcore._lint.builder import Part, PlanBuilder, PlanTool
+from auditcore._lint.calls import definition, find_calls
+from auditcore._model.errors import suggestion, warn
+from auditcore._model.plan import Declaration, Read, Source
+from auditcore._model.values import json_or_text
 
 __all__ = [
     "Declaration",
     "Departure",
     "OpenStep",
+    "Part",
     "PlanBuilder",
+    "PlanTool",
     "Playback",
+    "Read",
     "Recording",
     "Run",
     "Scope",
+    "Source",
     "ToolRequest",
     "add_locator",
     "current",
     "declaration",
+    "definition",
+    "find_calls",
     "function_from_schema",
+    "json_or_text",
     "latest_run",
     "open_run",
     "pending_review",
+    "suggestion",
     "undeclared",
     "unwrap_content",
+    "warn",
 ]

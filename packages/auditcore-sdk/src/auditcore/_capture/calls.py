@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from inspect import unwrap
-from itertools import count
+from itertools import count, takewhile
 from typing import Any
 
 from auditcore._capture.journal import Journal
@@ -20,6 +20,7 @@ class CallSite:
         self.journal: Journal = step._run.journal
         self.run = step.run_id
         self.step = step._step_id or ""
+        self.name: str = step._content["name"]
         self.conversation = step.conversation
         self.conversation_key = step._conversation_key()
         self.labels = step.labels
@@ -57,11 +58,15 @@ class CallSite:
             taken = self._attempt._ordinals.setdefault(call, set())
             ordinal = next(number for number in count() if number not in taken)
             taken.add(ordinal)
+            for scope in takewhile(lambda scope: scope is not self._attempt, self._step._lineage()):
+                scope._took[self.step] = taken, ordinal
             return ordinal
 
     def free_ordinal(self, call: str, ordinal: int) -> None:
         """The call did not succeed, so the next equal one is a retry of it and not a second call."""
         self._attempt._ordinals[call].discard(ordinal)
+        for scope in self._step._lineage():
+            scope._took.pop(self.step, None)
 
     def touches(self, *, reads: Iterable[str] = (), writes: Iterable[str] = ()) -> None:
         with self._step.observing():

@@ -1,6 +1,6 @@
 """Opening and ending runs."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, suppress
 from types import TracebackType
 from typing import Any
@@ -13,6 +13,10 @@ from auditcore._log.opening import current_log
 from auditcore._log.traces import read_trace
 from auditcore._model.errors import AuditError, describe
 from auditcore._model.trace import Trace
+
+
+on_run_ended: list[Callable[[Log, str], None]] = []
+"""Each is called with the log and the run's id, once the run's end is stored."""
 
 
 class Run(Scope):
@@ -44,7 +48,10 @@ class Run(Scope):
             return Draft(Kind.RUN_ENDED, self.run_id, content)
 
         journal.add(draft)
-        journal.try_flush(last_chance=True)
+        if journal.try_flush(last_chance=True):
+            with self.observing():
+                for listener in list(on_run_ended):
+                    listener(journal.log, self.run_id)
 
 
 def open_run(
@@ -94,7 +101,8 @@ def open_run(
 def _latest_run(log: Log, conversation: str | None) -> str | None:
     if conversation is None:
         return None
-    return next((event.run for event in log.newest(term("conversation", log.scrub(conversation)))), None)
+    events = log.newest(term("conversation", log.scrub(conversation)))
+    return next((event.run for event in events if event.kind in (Kind.RUN_STARTED, Kind.CONTEXT)), None)
 
 
 def latest_run(conversation: object) -> Trace | None:

@@ -71,6 +71,8 @@ class Scope:
         """The finished children that no later child has followed yet."""
         self._site = site
         self._ordinals: dict[str, set[int]] = {}
+        self._took: dict[str, tuple[set[int], int]] = {}
+        """The ordinals of an enclosing site that calls inside this scope hold, by step."""
         self._turn: Turn | None = None
         self._read_inside: set[str] = set()
         self._failure: Exception | None = None
@@ -147,6 +149,16 @@ class Scope:
         if text and text not in self._run.prompts:
             self._run.prompts.add(text)
             self._run.journal.add(lambda log: Draft(Kind.CONTEXT, self.run_id, {"system": log.scrub(text)}))
+
+    def rewind(self) -> None:
+        """Say that the work in this step is about to be tried again, so that its calls repeat their keys.
+
+        It is for a step that shares an enclosing `site`. One with a site of its own is simply begun again.
+        """
+        with self._run.mutex:
+            while self._took:
+                _, (taken, ordinal) = self._took.popitem()
+                taken.discard(ordinal)
 
     def _lineage(self) -> Iterator["Scope"]:
         scope: Scope | None = self

@@ -1,5 +1,7 @@
 """The table of commands, and the one place where errors become exit codes."""
 
+import io
+import re
 import sys
 import warnings
 from importlib import import_module
@@ -11,7 +13,7 @@ from auditcore._model.errors import AuditError, AuditWarning
 from auditcore._report.text import printable
 
 # Each module has a `commands` group, and imports what a command needs inside that command.
-_MODULES = ("runs", "rank", "report", "lint", "regress", "gate", "log", "operations")
+_MODULES = ("runs", "rank", "report", "export", "lint", "regress", "gate", "log", "operations")
 
 
 def build() -> typer.Typer:
@@ -48,6 +50,8 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run one command. It always ends in SystemExit."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():
         warnings.simplefilter("default", AuditWarning)
         warnings.showwarning = lambda message, *_: _complain(f"warning: {message}")
@@ -59,4 +63,5 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _complain(message: str) -> None:
+    message = re.sub(r"(://[^:/\s]*:)\S*@", r"\1***@", message)
     print(f"auditcore: {printable(message, multiline=True)}", file=sys.stderr)

@@ -44,7 +44,7 @@ def reads(
 
     def decorate(function: F) -> F:
         read = Read(
-            name=name or function.__name__,
+            name=name or _default_name(function),
             function=function,
             signature=_signature(function, injected, [template]),
             resource=template,
@@ -100,7 +100,7 @@ def writes(
 
     def decorate(function: F) -> F:
         write = Write(
-            name=name or function.__name__,
+            name=name or _default_name(function),
             function=function,
             signature=_signature(function, injected, templates),
             resource=template,
@@ -121,6 +121,16 @@ def writes(
         return _wrapped(function, write, partial(_write, write))
 
     return decorate
+
+
+def _default_name(function: Callable[..., Any]) -> str:
+    """Keys are per tool, so the bodies of two tool classes must not both be called `_run`."""
+    *owners, name = getattr(function, "__qualname__", repr(function)).split(".")
+    return (
+        owners[-1]
+        if owners and name in ("_run", "_arun", "__call__")
+        else getattr(function, "__name__", name)
+    )
 
 
 def _several(names: str | Sequence[str]) -> tuple[str, ...]:
@@ -156,7 +166,7 @@ def _signature(
     function: Callable[..., Any], injected: str | Sequence[str], templates: list[Template]
 ) -> Signature:
     if not inspect.isroutine(function) or isinstance(function, staticmethod | classmethod):
-        raise InputError(f"reads and writes go directly on a function, not on {function!r}")
+        raise InputError(f"reads and writes go on a plain function, not on {function!r}")
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise InputError(
             f"{function.__name__} is a generator, whose body would run after the gate had closed"
@@ -167,7 +177,7 @@ def _signature(
     for template in [] if signature.takes_any_name else templates:
         for unknown in sorted(template.names - set(signature.names)):
             raise InputError(
-                f"{function.__name__}: {template.text!r} names {unknown!r}, which is not one of its arguments; "
+                f"{function.__name__}: {template.text!r} names {unknown!r}, which is no argument of it; "
                 + suggestion(unknown, signature.names)
             )
     return signature
@@ -218,7 +228,7 @@ async def _write(write: Write, runner: Runner, bound: Bound, body: Body) -> Any:
 def _played(recording: Recording, tool: Read | Write, bound: Bound) -> Any:
     """In playback no decorated body runs."""
     with call_site(tool.name, tool.function, tool.declaration().effect, bound.arguments) as site:
-        step = recording.call(tool.name, bound.arguments)
+        step = recording.call(site.name, bound.arguments)
         if step.error:
             refused = step.status in ("blocked", "held", "undone", "duplicate")
             raise (

@@ -2,18 +2,17 @@
 
 import inspect
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, get_type_hints
+from typing import Any, get_args, get_origin, get_type_hints
 
 from auditcore._model.errors import InputError
 from auditcore._model.values import encode, fingerprint, rebuild
 
 RECEIVERS = ("self", "cls")
 _INJECTED_TYPE = re.compile(
-    r"\b(ToolRuntime|Runtime|RunnableConfig|RunContextWrapper|ToolContext|BaseStore|StreamWriter|Callbacks"
-    r"|\w*CallbackManager\w*|Injected\w+)\b"
+    r"(Tool)?Runtime|RunnableConfig|RunContextWrapper|ToolContext|BaseStore|\w*CallbackManager\w*|Injected\w+"
 )
 _INJECTED_UNLESS_ANNOTATED = frozenset({"runtime", "config", "context", "ctx", "run_manager", "callbacks"})
 _SAME_OBJECT = {"ToolContext": "RunContextWrapper", "InjectedStore": "BaseStore"}
@@ -33,10 +32,11 @@ class Signature:
         self._signature = inspect.signature(function)
         parameters = self._signature.parameters
         self._rest = next((p.name for p in parameters.values() if p.kind is p.VAR_KEYWORD), None)
-        self._injected = {
-            name: kind
-            for name, p in parameters.items()
-            if (kind := name if name in injected else _injection(p))
+        kinds = {
+            name: _injection(name, self._hints.get(name, p.annotation)) for name, p in parameters.items()
+        }
+        self._injected = {name: kind for name, kind in kinds.items() if kind} | {
+            name: name for name in injected
         }
         self.names = [name for name in parameters if name not in self._injected and name != self._rest]
         self.takes_any_name = self._rest is not None
@@ -111,7 +111,7 @@ class Signature:
             if annotation is not _EMPTY:
                 try:
                     holder = type("Holder", (), {"__annotations__": {name: annotation}})
-                    hints |= get_type_hints(holder, namespace, {})
+                    hints |= get_type_hints(holder, {}, namespace, include_extras=True)
                 except Exception:
                     continue
         return hints
@@ -128,21 +128,23 @@ def takes(function: Any, count: int) -> bool:
     return True
 
 
-def _injection(parameter: inspect.Parameter) -> str | None:
+def _injection(name: str, annotation: Any) -> str | None:
     """The kind of object that a framework passes for this parameter, if it is one."""
-    if parameter.name in RECEIVERS:
-        return parameter.name
-    if parameter.annotation is _EMPTY:
-        return parameter.name if parameter.name in _INJECTED_UNLESS_ANNOTATED else None
-    # Text in quotes inside an annotation is a description or a Literal, not a type.
-    spelt = parameter.annotation if isinstance(parameter.annotation, str) else repr(parameter.annotation)
-    if not isinstance(parameter.annotation, type):
-        spelt = re.sub(r"(?<!<class )(?<!ForwardRef\()(?<=[=\[(, ])(['\"]).*?\1", "", spelt)
-    if not (match := _INJECTED_TYPE.search(spelt)):
-        return None
-    if isinstance(parameter.annotation, type) and not parameter.annotation.__module__.startswith(
-        ("lang", "agents")
-    ):
-        return None
-    by_name_only = match[1] in ("InjectedToolArg", "InjectedState")
-    return parameter.name if by_name_only else _SAME_OBJECT.get(match[1], match[1])
+    if name in RECEIVERS or (annotation is _EMPTY and name in _INJECTED_UNLESS_ANNOTATED):
+        return name
+    kind = next(filter(_INJECTED_TYPE.fullmatch, _framework_types(annotation)), None)
+    return name if kind in ("InjectedToolArg", "InjectedState") else kind and _SAME_OBJECT.get(kind, kind)
+
+
+def _framework_types(annotation: Any) -> Iterator[str]:
+    """The frameworks' class names in an annotation. Of one that cannot be resolved, every name in it."""
+    if isinstance(annotation, str):
+        yield from re.findall(r"\w+", re.sub(r"(?<!^)(['\"]).*?\1", "", annotation))
+        return
+    kind = get_origin(annotation) or annotation
+    for base in (kind if isinstance(kind, type) else type(kind)).__mro__:
+        if base.__module__.startswith(("langchain", "langgraph", "agents.")):
+            yield base.__name__
+    for argument in get_args(annotation):
+        if not isinstance(argument, str):
+            yield from _framework_types(getattr(argument, "__forward_arg__", argument))

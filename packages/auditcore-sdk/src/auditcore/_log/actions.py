@@ -1,7 +1,7 @@
 """Where an action or a review stands, folded from its events."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,6 +36,8 @@ class Attempt:
 
     intent: Event
     later: Sequence[Event]
+    as_of: int = 0
+    """The seq of the action's latest event, of any kind, when this was read."""
 
     @property
     def id(self) -> str:
@@ -71,7 +73,7 @@ class Attempt:
         return event and (ERASED if event.erased else decode(event.content["result"]))
 
 
-def attempts(events: Iterable[Event]) -> list[Attempt]:
+def attempts(events: Sequence[Event]) -> list[Attempt]:
     """One action's attempts, in order. It has several only if an earlier one proved to have done nothing."""
     groups: list[list[Event]] = []
     for event in events:
@@ -79,13 +81,13 @@ def attempts(events: Iterable[Event]) -> list[Attempt]:
             groups.append([event])
         elif groups and event.kind in _STATE_AFTER:
             groups[-1].append(event)
-    return [Attempt(group[0], group[1:]) for group in groups]
+    return [Attempt(group[0], group[1:], events[-1].seq) for group in groups]
 
 
 def latest_attempt(log: Log, action_id: str) -> Attempt | None:
     """From verified events: this is what the gate acts on."""
-    events = [log.vouch(event) for event in log.find(term("action", action_id)) if event.kind in _STATE_AFTER]
-    return next(reversed(attempts(events)), None)
+    found = log.find(term("action", action_id))
+    return next(reversed(attempts([log.vouch(e) if e.kind in _STATE_AFTER else e for e in found])), None)
 
 
 def verified_review(log: Log, review_id: str) -> tuple[Event, Review] | None:
@@ -165,11 +167,11 @@ def guarded_call(log: Log, event: Event) -> GuardedCall:
         review=review_from(about_review) if about_review and about_review[0].kind == Kind.REVIEW else None,
         state=attempt.state if attempt else None,
         result=attempt.result if attempt else None,
-        developments=tuple(
-            Development(
-                kind=later.kind, at=later.at, by=later.content.get("by"), detail=later.content.get("detail")
-            )
-            for later in (attempt.later if attempt else ())
-        ),
+        developments=tuple(map(_development, attempt.later if attempt else ())),
         erased=event.erased,
     )
+
+
+def _development(event: Event) -> Development:
+    told = {name: event.content.get(name) for name in ("by", "detail", "verdict", "record_id")}
+    return Development(kind=event.kind, at=event.at, **told)

@@ -86,6 +86,7 @@ def _of_read(event: Event) -> _Parts:
 
 def _of_call(event: Event) -> _Parts:
     content = event.content
+    yield from _of_start(event)
     yield "tool", content["tool"]
     yield "resource", content["resource"]
     if content["decision"] != "allowed":
@@ -94,7 +95,13 @@ def _of_call(event: Event) -> _Parts:
         yield "request", content["request"]
 
 
+def _of_record(event: Event) -> _Parts:
+    if "error" in event.content:
+        yield "status", "error"
+
+
 _FROM_CONTENT = {
+    Kind.RECORD.value: _of_record,
     Kind.RUN_STARTED.value: _of_start,
     Kind.CONTEXT.value: _of_start,
     Kind.RUN_ENDED.value: _of_end,

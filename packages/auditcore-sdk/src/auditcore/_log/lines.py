@@ -19,6 +19,7 @@ from auditcore._log.events import Draft, Event, Kind, Link, Row, seal
 from auditcore._log.identity import Identity
 from auditcore._log.log import new_id
 from auditcore._model.errors import InputError, StoreError, VerificationError
+from auditcore._model.settings import StrPath
 
 _MARK = b',"auditcore":{"envelope":'
 _SEAL = re.compile(rb'(\{.*\}),"salt":"([0-9a-f]{32})","signature":"([0-9a-f]{128})"\}\}')
@@ -38,9 +39,18 @@ class TornTail(VerificationError):
     """The last line was not written to its end."""
 
 
-def looks_like_log(first_line: bytes) -> bool:
+def is_line_log(path: StrPath) -> bool:
+    """By its first record, or by a seal near its start: a log with a spoilt first line is still a log."""
+    with Path(path).open("rb") as file:
+        start = file.read(2**16).removeprefix(_BOM).lstrip()
+        if b"\n" not in start and b'"action_type"' in start[:100]:
+            start += file.readline()
+    return _MARK in start or _is_record(start.partition(b"\n")[0])
+
+
+def _is_record(line: bytes) -> bool:
     try:
-        _parse(first_line.removeprefix(_BOM).strip(), 1)
+        _parse(line.removeprefix(_BOM).strip(), 1)
     except VerificationError:
         return False
     return True
@@ -53,10 +63,10 @@ def read_lines(path: Path) -> Iterator[Line]:
             for number, raw in enumerate(file, 1):
                 if not (text := (raw.removeprefix(_BOM) if number == 1 else raw).strip()):
                     continue
-                if raw.endswith(b"\n") or (looks_like_log(text) and _MARK not in text):
+                if raw.endswith(b"\n") or (_is_record(text) and _MARK not in text):
                     yield _parse(text, number)
                     continue
-                if looks_like_log(text):
+                if _is_record(text):
                     yield _parse(text, number)
                 raise TornTail(
                     f"line {number} was not written to its end; run `auditcore repair` on the file"
@@ -119,7 +129,7 @@ class LineFile:
             last, torn = _tail(file)
             if not torn:
                 return 0
-            whole = looks_like_log(torn)
+            whole = _is_record(torn)
             kept = {"torn_base64": base64.b64encode(torn).decode(), "was_whole": whole}
             event = self._next(torn if whole else last, Kind.REPAIR, lambda after: {"after": after, **kept})
             # The event takes the place of the torn bytes. A copy guards the moment between.

@@ -104,19 +104,6 @@ class Log:
         bound = {} if upto is None else {"upto": upto}
         return map(Event, self.store.tagged(term, page=page, **bound))
 
-    def find_runs(
-        self,
-        terms: Sequence[bytes] = (),
-        *,
-        since: float | None = None,
-        until: float | None = None,
-        before: int | None = None,
-    ) -> Iterator[tuple[str, int]]:
-        """(run, its first seq) of the runs that have every term and began in the period, newest first."""
-        while page := self.store.first_rows(terms, since, until, before, 200):
-            yield from page
-            before = page[-1][1]
-
     def authentic(self, event: Event) -> bool:
         return event.flaw(self.identity.trust) is None
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from auditcore._log import store as tables
 from auditcore._log.events import Event, Kind, Row, dump_content
 from auditcore._log.identity import Identity
-from auditcore._log.lines import TornTail, looks_like_log, read_lines
+from auditcore._log.lines import TornTail, is_line_log, read_lines
 from auditcore._log.log import Log
 from auditcore._log.sqlite import MAGIC, SqliteStore
 from auditcore._log.store import Store
@@ -18,7 +18,6 @@ from auditcore._model.records import record_from
 from auditcore._model.settings import Settings, StrPath, is_postgres, settings
 
 UNSIGNED_RUN = "unsigned"
-_LONGEST_FIRST_LINE = 2**25
 
 context_log: ContextVar[Log | None] = ContextVar("auditcore_log", default=None)
 process_logs: list[Log] = []
@@ -45,10 +44,7 @@ def current_log() -> Log:
 def existing_log() -> Log:
     """As `current_log`, for work on what was recorded: a store that is not there is an error."""
     log = current_log()
-    if isinstance(log.store, SqliteStore) and log.store.path and not log.store.path.exists():
-        raise InputError(
-            f"{log.store.name}: there is no store here yet. Record a run, or set AUDITCORE_STORE."
-        )
+    log.store.require_existing()
     return log
 
 
@@ -62,19 +58,17 @@ def _store(location: str, chosen: Settings, *, create: bool) -> Store:
     return PostgresStore(location, create=create, timeout=chosen.lock_timeout)
 
 
-def _first_line(path: StrPath) -> bytes:
+def _start(path: StrPath) -> bytes:
     try:
         with Path(path).open("rb") as file:
-            return next(filter(bytes.strip, iter(lambda: file.readline(_LONGEST_FIRST_LINE), b"")), b"")
+            return file.read(len(MAGIC))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from error
 
 
 def is_database(location: StrPath) -> bool:
     return (
-        is_postgres(os.fspath(location))
-        or SqliteStore.is_open(Path(location))
-        or _first_line(location).startswith(MAGIC)
+        is_postgres(os.fspath(location)) or SqliteStore.is_open(Path(location)) or _start(location) == MAGIC
     )
 
 
@@ -82,12 +76,12 @@ def is_log(location: StrPath) -> bool:
     """Whether this is a store, a FileSink's file or auditable's log, by its content."""
     if not is_postgres(os.fspath(location)) and not Path(location).is_file():
         return False
-    return is_database(location) or looks_like_log(_first_line(location))
+    return is_database(location) or is_line_log(location)
 
 
 def require_log(location: StrPath) -> None:
     if not is_database(location) and not is_log(location):
-        cause = "not an auditcore store or log" if _first_line(location) else "the file is empty"
+        cause = "not an auditcore store or log" if _start(location).strip() else "the file is empty"
         raise InputError(f"{location}: {cause}")
 
 

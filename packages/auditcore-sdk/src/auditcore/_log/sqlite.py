@@ -66,6 +66,12 @@ class SqliteStore(Store):
             except (sqlite3.Error, OSError) as error:
                 raise self._failure(error) from error
 
+    def require_existing(self) -> None:
+        if self.path and not self.path.exists():
+            raise InputError(
+                f"{self.name}: there is no store here yet. Record a run, or set AUDITCORE_STORE."
+            )
+
     def close(self) -> None:
         with self._mutex:
             if self._connection is not None:

@@ -55,6 +55,10 @@ class Store(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    @abstractmethod
+    def require_existing(self) -> None:
+        """Raise InputError if there is no store here yet, without making one."""
+
     def size(self) -> int:
         return int(self.query("SELECT max(seq) FROM events")[0][0] or 0)
 
@@ -87,17 +91,6 @@ class Store(ABC):
         """The unsettled actions on a resource, given its tag."""
         sql = "SELECT id FROM unfinished WHERE resource = ? AND resource <> ''"
         return [row[0] for row in self.query(sql, [resource])]
-
-    def first_rows(
-        self, terms: Sequence[bytes], since: float | None, until: float | None, before: int | None, limit: int
-    ) -> list[tuple[str, int]]:
-        """(run, its first seq) of the runs that have every term, newest first."""
-        having = " AND e.run IN (SELECT x.run FROM terms y JOIN events x ON x.seq = y.seq WHERE y.term = ?)"
-        sql = f"""SELECT e.run, e.seq FROM terms t JOIN events e ON e.seq = t.seq
-                  WHERE t.term = ? AND t.seq < ? AND e.at >= ? AND e.at < ? {having * len(terms)}
-                  ORDER BY t.seq DESC LIMIT ?"""
-        times = [-_END if since is None else int(since * 1e6), _END if until is None else int(until * 1e6)]
-        return self.query(sql, [index.FIRST_OF_RUN, before or _END, *times, *terms, limit])
 
 
 def log_end(session: Session) -> Link:

@@ -5,6 +5,7 @@ from typing import Any
 
 from auditcore._log.actions import guarded_call
 from auditcore._log.events import Event, Kind, refuse_newer
+from auditcore._log.index import FIRST_OF_RUN
 from auditcore._log.log import Log
 from auditcore._model.errors import InputError, VerificationError
 from auditcore._model.guarded import GuardedCall
@@ -26,7 +27,7 @@ _STATUS_OF_STATE = {
 
 def read_traces(log: Log) -> Iterator[Trace]:
     """Every run, oldest first."""
-    for run, _ in reversed(list(log.find_runs())):
+    for run in reversed([row.run for row in log.store.tagged(FIRST_OF_RUN)]):
         yield read_trace(log, run)
 
 
@@ -94,6 +95,7 @@ class _Builder:
                 self._steps[step_id] = _record_step(event), {}
             case Kind.INTENT | Kind.VERDICT | Kind.REVIEW if event.step:
                 self._calls[event.step] = event
+                self._context(event.content)
         if len(self._steps) > self._limit:
             raise InputError(f"run {trace.id} has more than {self._limit:,} steps (the max_steps setting)")
 
@@ -131,7 +133,8 @@ class _Builder:
         trace = self._trace
         for step_id, event in self._calls.items():
             call = guarded_call(self._log, event)
-            if step_id not in self._steps:  # The process died inside the call.
+            # The process died inside the call, or the step was pruned and the action kept.
+            if step_id not in self._steps or not self._steps[step_id][1]:
                 self._steps[step_id] = _step_for(call), {"deps": event.content.get("deps", ())}
             _attach(self._steps[step_id][0], call)
         order = sorted(self._steps, key=self._position)

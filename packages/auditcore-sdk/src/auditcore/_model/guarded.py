@@ -58,6 +58,10 @@ class Development:
     at: float
     by: str | None = None
     detail: str | None = None
+    verdict: str | None = None
+    """For an undo that an ActionGate began: the `FixAction` value behind it."""
+    record_id: str | None = None
+    """The decision record that this verdict judged."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -115,6 +115,7 @@ _PARSERS: dict[str, Callable[[Any, Path], Any]] = {
 }
 _VARIABLES = {name: f"AUDITCORE_{name.upper()}" for name in ("store", "key", "trust", "secret", "shadow")}
 
+_home: Path | None = None
 _configured: dict[str, Any] = {}
 _resolved: tuple[list[str | None], Settings] | None = None
 
@@ -131,19 +132,21 @@ def configure(**options: Unpack[Options]) -> None:
 
 def reset() -> None:
     """Forget `configure` and the folder that relative paths were resolved in."""
+    global _home
+    _home = None
     _configured.clear()
     configure()
 
 
 def settings() -> Settings:
     """The settings in force. Paths are fixed at first use: a `chdir` must not lose the gate's memory."""
-    global _resolved
+    global _resolved, _home
     environment = [os.environ.get(variable) for variable in _VARIABLES.values()]
     resolved = _resolved
     if resolved is None or resolved[0] != environment:
-        here = Path.cwd()
+        here = _home = _home or Path.cwd()
         variables = {name: value or None for name, value in zip(_VARIABLES, environment, strict=True)}
-        chosen = _from_pyproject(here) | _parse(variables, here, "the environment") | _configured
+        chosen = _from_pyproject(here) | _parse(variables, Path.cwd(), "the environment") | _configured
         resolved = _resolved = environment, replace(Settings(store=str(here / Settings.store)), **chosen)
     return resolved[1]
 

@@ -83,7 +83,7 @@ def _text(value: str) -> Any:
     try:
         value.encode()
     except UnicodeEncodeError:
-        return {TAG: "str", "v": json.dumps(value)[1:-1]}
+        return {TAG: "str", "v": value.encode("unicode_escape").decode()}
     return value
 
 
@@ -191,7 +191,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     **{tag: read for tag, (_, _, read) in _SCALARS.items()},
     "int": lambda payload: int(payload, 16),
     "float": float,
-    "str": lambda payload: json.loads(f'"{payload}"'),
+    "str": lambda payload: payload.encode().decode("unicode_escape"),
     "map": lambda payload: {decode(key): decode(item) for key, item in payload},
     "secret": lambda _: Withheld("redacted"),
 }
