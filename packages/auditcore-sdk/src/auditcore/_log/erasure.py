@@ -17,9 +17,11 @@ from auditcore._log.actions import latest_attempt, verified_review
 from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Log, Overtaken
+from auditcore._log.search import find
 from auditcore._log.sqlite import SqliteStore
 from auditcore._log.store import Session
 from auditcore._model.errors import InputError, StoreError, VerificationError
+from auditcore._model.filters import RunFilter
 
 _CHAT = (Kind.RUN_STARTED, Kind.RUN_ENDED, Kind.CONTEXT, Kind.STEP, Kind.READ)
 _NEVER_ERASED = (Kind.TOMBSTONE, Kind.REPAIR)
@@ -129,11 +131,11 @@ def _labels(events: Iterable[Event], name: str) -> set[str]:
 def _runs_of(log: Log, subject: str, tenant: str | None) -> list[_Named]:
     """Its own runs come last: until they are erased, they lead to the unlabelled ones."""
 
-    def under(*terms: bytes) -> list[_Named]:
-        return [_Named.read(log, run) for run, _ in log.find_runs(terms)][::-1]
+    def under(where: RunFilter) -> list[_Named]:
+        return [_Named.read(log, run) for run in find(log, None, where)]
 
-    of_tenant = [term("label", "tenant", tenant)] if tenant else []
-    own = [run for run in under(term("label", "subject", subject), *of_tenant) if subject in run.subjects]
+    labels = {"subject": subject, **({"tenant": tenant} if tenant else {})}
+    own = [run for run in under(RunFilter(labels=labels)) if subject in run.subjects]
     tenants = {name for run in own if len(run.subjects) == 1 for name in run.tenants}
     if not tenant and len(tenants) > 1:
         raise InputError(
@@ -142,7 +144,7 @@ def _runs_of(log: Log, subject: str, tenant: str | None) -> list[_Named]:
         )
     unlabelled = {}
     for conversation in sorted({name for run in own for name in run.conversations}):
-        turns = [run for run in under(term("conversation", conversation)) if run.tenants <= tenants]
+        turns = [run for run in under(RunFilter(conversation=conversation)) if run.tenants <= tenants]
         if all(
             run.subjects <= {subject} for run in turns
         ):  # Such as the turns before the customer signed in.
@@ -310,7 +312,7 @@ def _delete(going: Sequence[Event], read_upto: int, session: Session) -> None:
 
 
 def _wipe(log: Log) -> None:
-    """secure_delete misses the copies that SQLite leaves as it moves rows, so the file is written anew."""
+    """secure_delete misses copies that SQLite leaves as it moves index entries, so the file is rewritten."""
     store = log.store
     if not isinstance(store, SqliteStore):
         return
