@@ -1,0 +1,73 @@
+"""What is open for each of LangChain's runs. Code finds its frame through the config that it runs under.
+
+No context variable is set from a callback, since that would leak into the caller.
+"""
+
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+from uuid import UUID
+
+from langchain_core.runnables.config import var_child_runnable_config
+
+from auditcore.adapter import Scope, add_locator
+from auditcore_langgraph._options import Graph
+
+if TYPE_CHECKING:
+    from auditcore_langgraph._flow import Flow
+    from auditcore_langgraph._nodes import NodeFrame
+    from auditcore_langgraph._runs import RunFrame
+
+frames: dict[UUID | None, "Frame"] = {}
+unobserved: ContextVar[bool] = ContextVar("auditcore_langgraph_unobserved", default=False)
+
+
+class Frame:
+    """As it stands, a runnable that is no step: a router, a prompt, a parser or a nested graph."""
+
+    scope: Scope
+    run: "RunFrame"
+    node: "NodeFrame | None" = None
+    namespace: str | None = None
+    """LangGraph's name for the task around it."""
+    path = ""
+    """The nodes around it, as "outer/inner"."""
+    place = ""
+    """The path, with the index of each task that a `Send` or a call started."""
+    agent: str | None = None
+    blocks_undeclared = False
+    pauses = True
+    graph: Graph | None = None
+    flow: "Flow | None" = None
+    given: Any = None
+    opened_run = False
+    """It is a model or a tool that was called by itself, and its run ends with it."""
+
+    def __init__(self, parent: "Frame") -> None:
+        self.parent = parent
+        self.scope, self.run, self.node, self.agent = parent.scope, parent.run, parent.node, parent.agent
+        self.namespace, self.path, self.place = parent.namespace, parent.path, parent.place
+        self.blocks_undeclared, self.pauses = parent.blocks_undeclared, parent.pauses
+
+    def end(self, output: Any) -> None:
+        """It has returned."""
+
+    def fail(self, error: BaseException) -> None:
+        """It has raised, which is also how LangGraph pauses and jumps."""
+
+
+def frame_of(callbacks: Any) -> Frame | None:
+    """The frame that a config's callbacks belong to."""
+    return frames.get(getattr(callbacks, "parent_run_id", None))
+
+
+def ambient() -> Frame | None:
+    """The frame around the calling code."""
+    config = var_child_runnable_config.get()
+    return frame_of(config.get("callbacks")) if config else None
+
+
+def _locate() -> Scope | None:
+    return frame.scope if (frame := ambient()) else None
+
+
+add_locator(_locate)

@@ -1,0 +1,141 @@
+"""`guard`: the gate inside a tool that the user does not own."""
+
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import wraps
+from typing import Annotated, Any
+
+from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool
+
+from auditcore import InputError
+from auditcore.adapter import declaration, function_from_schema, unwrap_content
+from auditcore_langgraph._frames import unobserved
+from auditcore_langgraph._tools import body_of
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def guard(tool: BaseTool, decorator: Decorator) -> BaseTool:
+    """A copy of `tool` under `reads(...)` or `writes(...)`, whose templates name the schema's properties.
+
+    Policies and the log get the data inside MCP content. The model gets what the tool returned.
+    """
+    if not isinstance(tool, BaseTool):
+        raise InputError(
+            f"guard takes a LangChain tool, not a {type(tool).__name__}; decorate a function directly"
+        )
+    if declaration(body_of(tool)):
+        raise InputError(f"{tool.name} is already marked with reads or writes")
+    foreign = _Foreign(tool)
+    only_async = getattr(tool, "func", True) is None
+    return StructuredTool(
+        name=tool.name,
+        description=tool.description,
+        args_schema=tool.args_schema or tool.get_input_schema(),
+        func=None if only_async else foreign.synchronous(decorator),
+        coroutine=foreign.asynchronous(decorator) if only_async or _has_async_body(tool) else None,
+        **{name: getattr(tool, name) for name in (*_SETTINGS, *_HANDLING)},
+    )
+
+
+_SETTINGS = ("return_direct", "tags", "metadata", "callbacks", "extras")
+_HANDLING = {"response_format": "content", "handle_tool_error": False, "handle_validation_error": False}
+
+
+def _has_async_body(tool: BaseTool) -> bool:
+    return bool(tool.coroutine) if hasattr(tool, "coroutine") else type(tool)._arun is not BaseTool._arun
+
+
+class _Foreign:
+    """Errors and artifacts are handled by the copy, outside the gate, which must see a failure as one."""
+
+    def __init__(self, tool: BaseTool) -> None:
+        self._has_artifact = tool.response_format == "content_and_artifact"
+        self._tool = tool.model_copy(update={**_HANDLING, "callbacks": None})
+        self._returned: ContextVar[list[Any] | None] = ContextVar(
+            "auditcore_langgraph_returned", default=None
+        )
+
+    def synchronous(self, decorator: Decorator) -> Callable[..., Any]:
+        def call(**arguments: Any) -> Any:
+            with _unobserved():
+                return self._data(self._tool.invoke(arguments, {"callbacks": []}))
+
+        gated = decorator(self._function(call))
+
+        @wraps(gated)
+        def body(**arguments: Any) -> Any:
+            with self._catching() as returned:
+                return self._response(gated(**arguments), returned)
+
+        return body
+
+    def asynchronous(self, decorator: Decorator) -> Callable[..., Any]:
+        async def call(**arguments: Any) -> Any:
+            with _unobserved():
+                return self._data(await self._tool.ainvoke(arguments, {"callbacks": []}))
+
+        gated = decorator(self._function(call))
+
+        @wraps(gated)
+        async def body(**arguments: Any) -> Any:
+            with self._catching() as returned:
+                return self._response(await gated(**arguments), returned)
+
+        return body
+
+    def _function(self, call: Callable[..., Any]) -> Callable[..., Any]:
+        schema = self._tool.tool_call_schema
+        schema = schema if isinstance(schema, dict) else schema.model_json_schema()  # type: ignore[union-attr]
+        hints = _injected(self._tool, schema.get("properties", {}))
+        parameters = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint)
+            for name, hint in hints.items()
+        ]
+        function = function_from_schema(self._tool.name, schema, call, parameters)
+        function.__annotations__ = hints
+        return function
+
+    @contextmanager
+    def _catching(self) -> Iterator[list[Any]]:
+        returned: list[Any] = []
+        token = self._returned.set(returned)
+        try:
+            yield returned
+        finally:
+            self._returned.reset(token)
+
+    def _data(self, response: Any) -> Any:
+        if (returned := self._returned.get()) is not None:
+            returned.append(response)
+        return unwrap_content(response[0] if self._has_artifact else response)
+
+    def _response(self, data: Any, returned: list[Any]) -> Any:
+        """A repeat has only the stored data."""
+        return returned[-1] if returned else (data, None) if self._has_artifact else data
+
+
+def _injected(tool: BaseTool, properties: Any) -> dict[str, Any]:
+    """The parameters that the framework fills in, which the model does not see."""
+    names = {*tool._injected_args_keys, *getattr(tool.args_schema, "model_fields", ())} - set(properties)
+    own = inspect.signature(body_of(tool)).parameters
+    return {
+        name: Annotated[own[name].annotation if _is_resolved(own.get(name)) else Any, InjectedToolArg]
+        for name in sorted(names)
+    }
+
+
+def _is_resolved(parameter: inspect.Parameter | None) -> bool:
+    return parameter is not None and not isinstance(parameter.annotation, str)
+
+
+@contextmanager
+def _unobserved() -> Iterator[None]:
+    """The copy's call is the step. The call of the original inside it is not another."""
+    token = unobserved.set(True)
+    try:
+        yield
+    finally:
+        unobserved.reset(token)

@@ -1,0 +1,136 @@
+"""`instrument`: a copy of a graph that opens a run for each call."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing
+from functools import cache
+from typing import Any, TypeVar, cast
+
+from langchain_core.callbacks import BaseCallbackManager
+from langchain_core.runnables import RunnableConfig
+from langgraph.graph import StateGraph
+from langgraph.pregel import Pregel
+from langgraph.types import Command, StateSnapshot
+
+from auditcore import InputError
+from auditcore_langgraph import _private
+from auditcore_langgraph._handler import follower, starting
+from auditcore_langgraph._options import Call, Graph, Labels, Options, ReviewMode, Undeclared
+from auditcore_langgraph._reviews import settle, waiting_in
+from auditcore_langgraph._wrapping import watched
+
+App = TypeVar("App", bound=Graph)
+
+
+def instrument(
+    app: App,
+    *,
+    labels: Labels | None = None,
+    undeclared: Undeclared = "allow",
+    review: ReviewMode = "pause",
+    name: str | None = None,
+) -> App:
+    """A copy of a compiled graph, agent or entrypoint that records its runs and gives the gate its context.
+
+    `labels` is a mapping, or a function of `(config)` or `(config, context)`. `undeclared="block"` refuses
+    tools that have neither `reads` nor `writes`. With `review="queue"`, a held write does not interrupt the
+    graph: the model is told that it waits. `name` is the run's, by default the graph's.
+    """
+    options = Options(labels, undeclared, review, name)
+    if isinstance(app, Instrumented) and options in (app._auditcore, Options()):
+        return app
+    return cast(App, with_options(app, options))
+
+
+def with_options(app: object, options: Options) -> "Instrumented":
+    graph = require_graph(app)
+    _private.check(graph)
+    twin = watched(graph)
+    if not isinstance(twin, Instrumented):
+        twin.__class__ = _instrumented_class(type(graph))
+    instrumented = cast(Instrumented, twin)
+    instrumented._auditcore = options
+    return instrumented
+
+
+def require_graph(app: object) -> Graph:
+    if isinstance(app, Pregel):
+        return app
+    if isinstance(app, StateGraph):
+        raise InputError("this StateGraph is not compiled: pass what its compile() returns")
+    raise InputError(
+        f"expected a compiled graph, an agent or an entrypoint, not a {type(app).__name__}. "
+        "For any other runnable, put an AuditCallbackHandler in its callbacks."
+    )
+
+
+@cache
+def _instrumented_class(base: type) -> type:
+    return type(base.__name__, (Instrumented, base), {"__module__": __name__})
+
+
+class Instrumented(Pregel[Any, Any, Any, Any]):
+    """`invoke`, `batch` and the event streams all go through `stream` or `astream`."""
+
+    _auditcore: Options
+
+    def copy(self, update: dict[str, Any] | None = None) -> Any:
+        twin = super().copy(update)
+        twin._auditcore = self._auditcore
+        return twin
+
+    def stream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Any]:  # type: ignore[override]
+        call = self._call(config, kwargs)
+        if self._takes_up_thread(input, call):
+            input = _resume(input, call, self.get_state(call.config))
+        starting.set(call)
+        try:
+            yield from super().stream(input, _followed(config), **kwargs)
+        finally:
+            starting.set(None)
+
+    async def astream(
+        self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> AsyncIterator[Any]:  # type: ignore[override]
+        call = self._call(config, kwargs)
+        if self._takes_up_thread(input, call):
+            input = await asyncio.to_thread(_resume, input, call, await self.aget_state(call.config))
+        starting.set(call)
+        try:
+            stream: Any = super().astream(input, _followed(config), **kwargs)
+            async with aclosing(stream):
+                async for chunk in stream:
+                    yield chunk
+        finally:
+            starting.set(None)
+
+    def _call(self, config: RunnableConfig | None, kwargs: dict[str, Any]) -> Call:
+        whole = _private.ensure_config(self.config, config)
+        resumes = bool(whole["configurable"].get(_private.RESUMING))
+        return Call(self._auditcore, whole, kwargs.get("context"), self, resumes)
+
+    def _takes_up_thread(self, input: Any, call: Call) -> bool:
+        configurable = call.config["configurable"]
+        has_thread = self.checkpointer not in (None, True, False) and "thread_id" in configurable
+        is_subgraph = _private.SEND in configurable
+        return has_thread and not is_subgraph and (input is None or isinstance(input, Command))
+
+
+def _resume(input: Any, call: Call, snapshot: StateSnapshot) -> Any:
+    answers = isinstance(input, Command) and input.resume is not None
+    call.edited = (snapshot.metadata or {}).get("source") == "update"
+    travels = call.config["configurable"].get("checkpoint_id") and not call.edited
+    call.resumes = answers or not travels
+    if answers:
+        input, call.answers = settle(input, waiting_in(snapshot))
+    return input
+
+
+def _followed(config: RunnableConfig | None) -> RunnableConfig:
+    callbacks = (config or {}).get("callbacks")
+    if isinstance(callbacks, BaseCallbackManager):
+        callbacks = callbacks.copy()
+        callbacks.add_handler(follower())
+    else:
+        callbacks = [*(callbacks or ()), follower()]
+    return {**(config or {}), "callbacks": callbacks}

@@ -1,0 +1,46 @@
+"""Calling an app on the user's behalf, for a suite or a playback."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from typing import Any
+from uuid import uuid4
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.prebuilt import ToolNode
+from langgraph.pregel import Pregel
+
+from auditcore_langgraph._instrument import instrument
+from auditcore_langgraph._messages import final_output
+from auditcore_langgraph._options import Graph
+from auditcore_langgraph._wrapping import unwatched
+
+
+def invoke(app: Graph, input: Any) -> Any:
+    """Run an app on a suite's input, in a thread of its own, and return its final output."""
+    graph = instrument(app)
+    if isinstance(input, str | list) and "messages" in graph.channels:
+        input = {"messages": [{"role": "user", "content": input}] if isinstance(input, str) else input}
+    return final_output(run_to_end(graph, input, {"configurable": {"thread_id": str(uuid4())}}))
+
+
+def run_to_end(graph: Graph, input: Any, config: RunnableConfig, **kwargs: Any) -> Any:
+    """Call a graph from sync code, whether or not its nodes and tools are async."""
+    if not _needs_loop(graph):
+        return graph.invoke(input, config, **kwargs)
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as thread:  # This one's event loop is taken.
+            return thread.submit(copy_context().run, run_to_end, graph, input, config, **kwargs).result()
+    return asyncio.run(graph.ainvoke(input, config, **kwargs))
+
+
+def _needs_loop(runnable: Any) -> bool:
+    runnable = unwatched(runnable)
+    if isinstance(runnable, Pregel):
+        return any(_needs_loop(node.bound) for node in runnable.nodes.values())
+    parts = runnable.tools_by_name.values() if isinstance(runnable, ToolNode) else [runnable]
+    return any(getattr(part, "func", True) is None for part in parts)

@@ -1,0 +1,53 @@
+"""What the user asked for, and what is known of one call of an app before it starts."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.pregel import Pregel
+
+from auditcore import InputError
+
+Graph = Pregel[Any, Any, Any, Any]
+Labels = Mapping[str, object] | Callable[..., Mapping[str, object] | None]
+Undeclared = Literal["allow", "block"]
+ReviewMode = Literal["pause", "queue"]
+
+
+@dataclass(frozen=True)
+class Options:
+    labels: Labels | None = None
+    undeclared: Undeclared = "allow"
+    review: ReviewMode = "pause"
+    name: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.undeclared not in ("allow", "block"):
+            raise InputError(f'undeclared is "allow" or "block", not {self.undeclared!r}')
+        if self.review not in ("pause", "queue"):
+            raise InputError(f'review is "pause" or "queue", not {self.review!r}')
+        if not (self.labels is None or callable(self.labels) or isinstance(self.labels, Mapping)):
+            raise InputError(f"labels is a mapping or a function of the config, not {self.labels!r}")
+
+    def labels_for(self, config: RunnableConfig, context: Any) -> dict[str, object]:
+        if not callable(self.labels):
+            return dict(self.labels or {})
+        parameters = inspect.signature(self.labels).parameters.values()
+        takes_context = sum(p.default is p.empty or p.name == "context" for p in parameters) > 1
+        return dict((self.labels(config, context) if takes_context else self.labels(config)) or {})
+
+
+@dataclass
+class Call:
+    options: Options
+    config: RunnableConfig
+    context: Any = None
+    graph: Graph | None = None
+    resumes: bool = False
+    """It goes on from where its thread stopped."""
+    edited: bool = False
+    """`update_state` has been used since then, so earlier steps may not be the writers of the state."""
+    answers: dict[int, Any] = field(default_factory=dict)
+    """Resume values for the app's own interrupts, by their place among those that wait."""

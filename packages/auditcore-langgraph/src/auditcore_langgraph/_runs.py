@@ -1,0 +1,132 @@
+"""One call of an app, which is a run, or a part of the run around it."""
+
+import threading
+from collections.abc import Mapping
+from contextlib import nullcontext
+from typing import Any
+from uuid import UUID
+
+from langgraph.errors import GraphBubbleUp, ParentCommand
+from langgraph.types import Command
+
+from auditcore.adapter import OpenStep, Run, latest_run, open_run
+from auditcore_langgraph._flow import AnyStep, Flow, has_reducer
+from auditcore_langgraph._frames import Frame, frames
+from auditcore_langgraph._messages import fields, final_output, is_history, plain, said_by_user
+from auditcore_langgraph._options import Call
+from auditcore_langgraph._reviews import pause, warn_of_lost_resume
+from auditcore_langgraph._updates import merged, repeated
+
+
+class RunFrame(Frame):
+    scope: Run
+
+    def __init__(self, parent: Frame | None, call: Call, name: str, given: Any) -> None:
+        if parent:
+            super().__init__(parent)
+        self.run, self.graph, self.given = self, call.graph, given
+        self.is_outermost = parent is None
+        self.blocks_undeclared |= call.options.undeclared == "block"
+        self.pauses &= call.options.review == "pause"
+        self.agent = call.options.name or name
+        self.mutex = threading.Lock()
+        self.open: set[UUID] = set()
+        self.outside_writers: dict[str, tuple[OpenStep, str]] = parent.run.outside_writers if parent else {}
+        self.messages: list[AnyStep] = []
+        self.given_by: dict[str, list[AnyStep]] = {}
+        self.paused = False
+        self._call = call
+        self._at_start: dict[str, list[Any]] | None = None
+        self._open(parent, call)
+
+    def _open(self, parent: Frame | None, call: Call) -> None:
+        thread = call.config.get("configurable", {}).get("thread_id")
+        earlier = latest_run(thread) if call.resumes and not parent else None
+        labels, recorded, failure = None, None, None
+        try:
+            recorded = plain(self.given, recent=True)
+            labels = call.options.labels_for(call.config, call.context)
+        except Exception as error:
+            failure = error
+        with parent.scope.active() if parent else nullcontext():
+            self.scope = open_run(
+                self.agent or "",
+                conversation=thread,
+                labels=labels,
+                input=recorded,
+                framework="langgraph",
+                resume=earlier.id if earlier and earlier.status == "paused" else None,
+                pause=pause,
+            )
+        with self.scope.observing():
+            if not parent:
+                self._record_user(call)
+            if failure:
+                raise failure
+
+    def _record_user(self, call: Call) -> None:
+        given = self.given.update if isinstance(self.given, Command) else self.given
+        for key, text in said_by_user(given):
+            self.messages.append(step := self.scope.message(text))
+            self.given_by.setdefault(key or "__root__", []).append(step)
+        for place, answer in call.answers.items():
+            self.scope.begin("message", agent="user", attrs={"answers": place}).finish(plain(answer))
+
+    def take_up(self, flow: Flow, task: str | None) -> None:
+        """In a resumed run, give a graph the nodes that it ran before, inside the given task or in none."""
+        if not (earlier := self.scope.earlier):
+            return
+        tasks: dict[int | None, str | None] = {None: None}
+        for step in earlier.steps:
+            is_node = step.kind == "node" and "superstep" in step.node_attrs
+            tasks[step.idx] = step.node_attrs.get("task", "") if is_node else tasks.get(step.parent)
+        nodes = [s for s in earlier.steps if "superstep" in s.node_attrs and tasks.get(s.parent) == task]
+        edited = merged(self.given) if isinstance(self.given, Command) else {}
+        flow.resume(nodes, edited=None if self._call.edited else edited)
+
+    def note_state(self, graph: Frame, state: Mapping[str, Any]) -> None:
+        """Remember the lists that earlier runs of the thread filled, so as not to store them again."""
+        if graph is self and self._at_start is None:
+            given = fields(self.given)
+            self._at_start = {
+                key: list(value)
+                for key, value in state.items()
+                if isinstance(value, list) and key not in given and has_reducer(self.graph, key)
+            }
+
+    def note_pause(self, graph: Frame) -> None:
+        self.paused |= graph is self
+
+    def end(self, output: Any) -> None:
+        self._close_the_rest()
+        result = None
+        with self.scope.observing():
+            result = None if self.paused else final_output(self._without_earlier_runs(output))
+        self.scope.end(result, paused=self.paused)
+        if self.flow is None and isinstance(self.given, Command) and self.given.resume is not None:
+            warn_of_lost_resume(self.scope.conversation)
+
+    def fail(self, error: BaseException) -> None:
+        self._close_the_rest()
+        if isinstance(error, GeneratorExit | ParentCommand):
+            self.scope.end(paused=self.paused)
+        elif isinstance(error, GraphBubbleUp):
+            self.scope.end(paused=True)
+        else:
+            self.scope.end(error=error)
+
+    def _without_earlier_runs(self, output: Any) -> Any:
+        if not (self._at_start and isinstance(output, dict)):
+            return output
+        cut = dict(output)
+        for key, old in self._at_start.items():
+            if not is_history(old) and (kept := repeated(cut.get(key), old, len(old))):
+                cut[key] = cut[key][kept:]
+        return cut
+
+    def _close_the_rest(self) -> None:
+        """LangChain reports no end for a stream that nobody finished, nor for some cancelled calls."""
+        for run_id in list(self.open):
+            if frame := frames.pop(run_id, None):
+                with self.scope.observing():
+                    frame.fail(TimeoutError("it had not finished when the run ended"))

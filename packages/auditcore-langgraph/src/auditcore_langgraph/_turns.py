@@ -1,0 +1,136 @@
+"""A model's turn, a tool's call and a retrieval, while they run."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
+from langchain_core.outputs import LLMResult
+from langgraph.errors import GraphBubbleUp, ParentCommand
+from langgraph.types import Command
+
+from auditcore.adapter import OpenStep, ToolRequest
+from auditcore_langgraph._frames import Frame
+from auditcore_langgraph._messages import is_history, plain, role
+from auditcore_langgraph._tools import body_of, calling
+
+
+class StepFrame(Frame):
+    scope: OpenStep
+
+    def end(self, output: Any) -> None:
+        self.scope.finish(plain(output))
+
+    def fail(self, error: BaseException) -> None:
+        if isinstance(error, ParentCommand):
+            self.end(error.args[0])
+        elif isinstance(error, GraphBubbleUp):
+            self.scope.finish(status="held")
+        else:
+            self.scope.finish(error=error)
+
+
+class RetrievalFrame(StepFrame):
+    def __init__(self, parent: Frame, name: str, query: str) -> None:
+        super().__init__(parent)
+        self.scope = parent.scope.begin("node", name, {"query": query})
+
+
+class TurnFrame(StepFrame):
+    def __init__(self, parent: Frame, messages: Sequence[BaseMessage], metadata: Mapping[str, Any]) -> None:
+        super().__init__(parent)
+        self._requested = metadata.get("ls_model_name")
+        for message in messages:
+            if role(message) != "system":
+                break
+            parent.scope.system(str(message.text))
+        self.scope = parent.scope.begin("decision", attrs={"place": self.place} if self.place else None)
+
+    def end(self, output: LLMResult) -> None:
+        generation = output.generations[0][0]
+        message = getattr(generation, "message", None)
+        if not isinstance(message, AIMessage):
+            message = AIMessage(generation.text)
+        served = {**(output.llm_output or {}), **message.response_metadata}
+        usage: Mapping[str, Any] = message.usage_metadata or {}
+        reported = served.get("token_usage") or {}
+        self.scope.finish(
+            str(message.text),
+            model=served.get("model_name") or served.get("model") or self._requested,
+            tokens_in=usage.get("input_tokens", reported.get("prompt_tokens")),
+            tokens_out=usage.get("output_tokens", reported.get("completion_tokens")),
+            tokens_cached=usage.get("input_token_details", {}).get("cache_read"),
+            cost_usd=usage.get("total_cost"),
+            calls=[ToolRequest(call["id"] or "", call["name"], call["args"]) for call in message.tool_calls],
+            attrs=_rest_of(message),
+        )
+        if not isinstance(message.content, str):
+            self._record_hosted_tools(message)
+
+    def fail(self, error: BaseException) -> None:
+        """A caller that stops reading a stream has had part of an answer, at a cost that is not known."""
+        self.scope.finish(error=None if isinstance(error, GeneratorExit) else error)
+
+    def _record_hosted_tools(self, message: AIMessage) -> None:
+        blocks: Sequence[Mapping[str, Any]] = message.content_blocks
+        results = {b.get("tool_call_id"): b for b in blocks if b["type"] == "server_tool_result"}
+        for block in blocks:
+            if block["type"] == "server_tool_call":
+                result = results.get(block.get("id"), {})
+                step = self.parent.scope.begin(
+                    "tool_call",
+                    block.get("name"),
+                    block.get("args"),
+                    turn=self.scope,
+                    attrs={"hosted": True, "gated": False},
+                )
+                step.finish(result.get("output"), status="error" if result.get("status") == "error" else None)
+
+
+def _rest_of(message: AIMessage) -> dict[str, Any]:
+    """What playback needs beyond the text and the calls."""
+    extra = {key: value for key, value in message.additional_kwargs.items() if value and key != "tool_calls"}
+    provider = {key: value for key, value in message.response_metadata.items() if key == "model_provider"}
+    rest = {
+        "content": None if isinstance(message.content, str) else message.content,
+        "invalid_tool_calls": message.invalid_tool_calls,
+        "additional_kwargs": extra,
+        "response_metadata": None if isinstance(message.content, str) else provider,
+    }
+    return {key: value for key, value in rest.items() if value}
+
+
+class ToolFrame(StepFrame):
+    def __init__(self, parent: Frame, name: str, arguments: Any, call_id: str | None) -> None:
+        super().__init__(parent)
+        tool = calling.get()
+        self.path, self.place = f"{parent.path}/{name}".lstrip("/"), f"{parent.place}/{name}"
+        self.scope = parent.scope.begin(
+            "tool_call",
+            name,
+            arguments,
+            call_id=call_id or _requested_id(parent, name, arguments),
+            function=body_of(tool) if tool and tool.name == name else None,
+        )
+
+    def end(self, output: Any) -> None:
+        if isinstance(output, ToolMessage):
+            attrs = None if output.artifact is None else {"artifact": output.artifact}
+            failed = output.status == "error"
+            self.scope.finish(output.content, error=str(output.text) if failed else None, attrs=attrs)
+        elif isinstance(output, Command):
+            attrs = {"command": {"graph": output.graph}}
+            self.scope.finish(plain(output, recent=True), attrs=attrs)
+        else:
+            super().end(output)
+
+
+def _requested_id(frame: Frame, name: str, arguments: Any) -> str | None:
+    """A hand-written tool node may pass only the arguments of the call that ends its state's messages."""
+    if not (node := frame.node) or frame.scope is not node.scope:
+        return None
+    for value in node.state.values():
+        for call in getattr(value[-1], "tool_calls", ()) if is_history(value) else ():
+            if (call["name"], call["args"]) == (name, arguments) and call["id"] not in node.answered:
+                node.answered.add(call["id"])
+                return call["id"]  # type: ignore[no-any-return]
+    return None

@@ -1,0 +1,96 @@
+"""A copy of a graph whose nodes show what callbacks cannot: the keys that they read, and their successors."""
+
+import copy
+from collections.abc import AsyncIterator, Iterator
+from contextlib import aclosing
+from typing import Any
+
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableSequence
+from langgraph.constants import START
+from langgraph.pregel import Pregel
+
+from auditcore_langgraph._frames import frame_of
+from auditcore_langgraph._nodes import NodeFrame
+from auditcore_langgraph._options import Graph
+from auditcore_langgraph._private import SEND
+from auditcore_langgraph._store import WatchedStore
+from auditcore_langgraph._watching import release
+
+
+class WatchedNode(Runnable[Any, Any]):
+    def __init__(self, runnable: Runnable[Any, Any]) -> None:
+        self.runnable = runnable
+        self.name = runnable.name if hasattr(runnable, "name") else None
+        # Any other runnable reports its input to the callbacks, whose reading would pass for the node's.
+        self._is_function = getattr(runnable, "trace", None) is False
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "runnable"), name)
+
+    def get_name(self, suffix: str | None = None, *, name: str | None = None) -> str:
+        return self.runnable.get_name(suffix, name=name)
+
+    def _enter(self, state: Any, config: RunnableConfig | None) -> Any:
+        frame = frame_of(config.get("callbacks")) if config else None
+        if not (config and isinstance(frame, NodeFrame)):
+            return state
+        frame.routed = getattr(config["configurable"].get(SEND), "__self__", None)
+        if isinstance(self.runnable, Pregel):
+            frame.subgraph = self.runnable
+        return frame.watch(state) if self._is_function else state
+
+    def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        state = self._enter(input, config)
+        try:
+            return release(state, self.runnable.invoke(state, config, **kwargs))
+        except BaseException:
+            release(state)
+            raise
+
+    async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
+        state = self._enter(input, config)
+        try:
+            return release(state, await self.runnable.ainvoke(state, config, **kwargs))
+        except BaseException:
+            release(state)
+            raise
+
+    def stream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Any]:
+        if self._is_function:
+            yield self.invoke(input, config, **kwargs)
+        else:
+            yield from self.runnable.stream(self._enter(input, config), config, **kwargs)
+
+    async def astream(
+        self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> AsyncIterator[Any]:
+        if self._is_function:
+            yield await self.ainvoke(input, config, **kwargs)
+            return
+        stream: Any = self.runnable.astream(self._enter(input, config), config, **kwargs)
+        async with aclosing(stream):
+            async for chunk in stream:
+                yield chunk
+
+
+def watched(graph: Graph) -> Graph:
+    twin = copy.copy(graph)
+    twin.nodes = {
+        name: node if name == START else node.copy({"bound": _watched_node(node.bound)})
+        for name, node in graph.nodes.items()
+    }
+    if graph.store is not None and not isinstance(graph.store, WatchedStore):
+        twin.store = WatchedStore(graph.store)
+    return twin
+
+
+def _watched_node(runnable: Runnable[Any, Any]) -> Runnable[Any, Any]:
+    if isinstance(runnable, WatchedNode):
+        return runnable
+    if isinstance(runnable, RunnableSequence):  # LangGraph runs its steps as the node's own.
+        return RunnableSequence(_watched_node(runnable.first), *runnable.middle, runnable.last)
+    return WatchedNode(watched(runnable) if isinstance(runnable, Pregel) else runnable)
+
+
+def unwatched(runnable: Any) -> Any:
+    return runnable.runnable if isinstance(runnable, WatchedNode) else runnable
