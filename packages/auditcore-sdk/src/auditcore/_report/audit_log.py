@@ -1,0 +1,66 @@
+"""What a report can say about the log that it was read from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from auditcore._log.verify import Verification, verify
+from auditcore._model.errors import InputError
+from auditcore._model.settings import StrPath
+from auditcore._model.trace import Trace
+from auditcore._report.runs import is_signed, plural
+
+_LABELS = {
+    "verified": "Log verified",
+    "failed": "Log FAILED verification",
+    "unsigned": "Not signed",
+    "unchecked": "Log not checked",
+}
+
+
+@dataclass(frozen=True)
+class LogCheck:
+    state: Literal["verified", "failed", "unsigned", "unchecked"]
+    detail: str
+    keys: Sequence[str] = field(default=())
+    head: str | None = None
+
+    @property
+    def label(self) -> str:
+        return _LABELS[self.state]
+
+    @classmethod
+    def of(cls, result: Verification) -> Self:
+        if result.problem is not None:
+            is_whole = result.problem.startswith(f"its {result.unsigned} records are unsigned")
+            return cls("unsigned" if is_whole else "failed", f"{result.problem}.")
+        keys = f"key{'s' * (len(result.keys) > 1)} {', '.join(result.keys)}"
+        parts = [f"{plural(result.events, 'event')}, signed with {keys}." if result.keys else "It is empty."]
+        if result.erased:
+            parts.append(f"{result.erased:,} erased under a signed tombstone.")
+        if result.checkpoint is not None:
+            parts.append(f"It reaches the checkpoint at event {result.checkpoint:,}.")
+        return cls("verified", " ".join(parts), tuple(result.keys), result.head)
+
+    @classmethod
+    def skipped(cls, traces: Sequence[Trace], why: str) -> Self:
+        if traces and not any(map(is_signed, traces)):
+            return cls("unsigned", "the source has no signatures, so a change to it would not show.")
+        return cls("unchecked", why)
+
+
+def check_log(
+    source: Any, traces: Sequence[Trace], keys: Sequence[StrPath], checkpoint: StrPath | None
+) -> LogCheck:
+    """Verify a source if it is a log. With a key or a checkpoint it must be one."""
+    if keys or checkpoint:
+        return LogCheck.of(verify(source, keys=keys, checkpoint=checkpoint))
+    if traces and not any("signed" in trace.attrs for trace in traces):
+        return LogCheck.skipped(traces, "")
+    if source is not None and (not isinstance(source, str | Path) or Path(source).is_dir()):
+        return LogCheck.skipped(traces, "only one store or log at a time can be verified.")
+    try:
+        return LogCheck.of(verify(source))
+    except InputError as error:
+        return LogCheck.skipped(traces, f"{error}.")
