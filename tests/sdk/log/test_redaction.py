@@ -140,6 +140,6 @@ def test_an_oversized_value_is_a_digest_and_no_policy_is_judged_on_it(record):
     with auditcore.audit("pay", snapshot=auditcore.DependencySnapshot({"rows": "x" * 5000})) as decision:
         decision.act(auditcore.Action("pay"))
     (loaded,) = auditcore.default_sink.records
-    assert (loaded.data.snapshot.state.reason, len(loaded.data.snapshot.state.digest)) == ("lossy", 64)
+    assert (loaded.data.snapshot.state.reason, len(loaded.data.snapshot.state.digest)) == ("lossy", 32)
     verdict = auditcore.replay(loaded, live_state={}, policy=lambda state, action: (bool(state), "rows"))
     assert verdict.action == "human_review"

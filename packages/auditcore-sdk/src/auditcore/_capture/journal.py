@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 from itertools import count
 
-from auditcore._log.events import Draft
-from auditcore._log.log import Log
+from auditcore._log.events import Draft, Event, Kind
+from auditcore._log.log import Fence, Log
 from auditcore._log.opening import current_log
 from auditcore._model.errors import describe, warn
 
@@ -70,13 +70,23 @@ class Journal:
 
     def flush(self) -> None:
         """Store what is waiting, or raise."""
+        self.append([])
+
+    def flush_reads(self) -> None:
+        if any(draft.kind == Kind.READ for draft in self._waiting):
+            self.flush()
+
+    def append(
+        self, drafts: list[Draft], *, durable: bool = False, fence: Fence | None = None
+    ) -> list[Event]:
+        """Store the gate's own events after what is waiting, in one transaction, or raise."""
         if self._process != os.getpid():
             self._begin_segment()
         with self._mutex:
-            if self._waiting:
-                self.log.append(self._waiting)
-                self._waiting = []
-            self._retry_at = 0.0
+            held, batch = len(self._waiting), [*self._waiting, *drafts]
+            events = self.log.append(batch, durable=durable, fence=fence) if batch else []
+            self._waiting, self._retry_at = [], 0.0
+        return events[held:]
 
     def try_flush(self, *, last_chance: bool = False) -> bool:
         """After a failure it rests a while, so that a store that times out does not stall every step."""

@@ -14,7 +14,6 @@ from auditcore._log.traces import read_trace
 from auditcore._model.errors import AuditError, describe
 from auditcore._model.trace import Trace
 
-
 on_run_ended: list[Callable[[Log, str], None]] = []
 """Each is called with the log and the run's id, once the run's end is stored."""
 

@@ -289,7 +289,9 @@ class OpenStep(Scope):
             known = {name: value for name, value in content.items() if value is not None}
             return Draft(Kind.STEP, run.id, known, step=self._step_id, keys=names)
 
-        run.journal.add(draft, soon=self._content["kind"] in ("decision", "tool_call"))
+        # A write's own events are stored already, and tell its story even if this one is lost.
+        urgent = self._content["kind"] in ("decision", "tool_call") and self._content.get("effect") != "write"
+        run.journal.add(draft, soon=urgent)
 
     def _report(
         self, log: Log, result: Any, error: BaseException | str | None, status: str | None = None

@@ -115,7 +115,7 @@ class Fact:
         entry.update(is_check=self.seen is None, changed=self.changed, read_event=self.read_event)
         for side, reading in (("seen", self.seen), ("live", self.live)):
             if reading:
-                entry[side] = _concealed(log, self.name, reading.value)
+                entry[side] = concealed_as(log, self.name, reading.value)
                 entry[f"{side}_digest"], entry[f"{side}_at"] = reading.digest, reading.at
         return entry
 
@@ -128,7 +128,7 @@ class Fact:
         return cls(entry["name"], entry["resource"], source, seen, entry["read_event"])
 
 
-def _concealed(log: Log, name: str, value: Any) -> Any:
+def concealed_as(log: Log, name: str, value: Any) -> Any:
     """Under its name, so that a fact called `password` is redacted like a field of that name."""
     tree = log.conceal({name: value})
     return tree.get(name, tree)

@@ -117,7 +117,7 @@ class Passage:
             content = {"detail": request.log.scrub(ruling.reason)}
             drafts.insert(0, Draft(Kind.SUPERSEDED, old.run, content, action=old.action_id, review=old.id))
         if draft.kind == Kind.VERDICT and not ruling.outdated:
-            request.log.append(drafts, durable=ruling.decision == "duplicate")
+            self._site.journal.append(drafts, durable=ruling.decision == "duplicate")
             return ruling
         if draft.kind == Kind.INTENT and (hold.borrows or request.log.store.locks.outlives_loss):
             draft.content["holder"] = acting.this_process()
@@ -127,7 +127,7 @@ class Passage:
             *(term("review", review.id) for review in (ruling.review, ruling.outdated) if review),
         ]
         hold.confirm()
-        event = request.log.append(drafts, durable=True, fence=Fence(watched, seq))[-1]
+        event = self._site.journal.append(drafts, durable=True, fence=Fence(watched, seq))[-1]
         if draft.kind == Kind.INTENT:
             self._intent, hold.acting_on = event, event.action
         self._remember(request, ruling, event)
@@ -290,5 +290,7 @@ class Passage:
             request, replace(ruling, decision="allowed", action_id=acted.action_id, review=None)
         )
         draft.content.update(decision=ruling.decision, shadow=True, holder=acting.this_process())
-        (self._intent,) = request.log.append([replace(draft, keys=request.keys, resource=None)], durable=True)
+        (self._intent,) = self._site.journal.append(
+            [replace(draft, keys=request.keys, resource=None)], durable=True
+        )
         self._remember(request, ruling, self._intent)

@@ -8,6 +8,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from auditcore._capture.calls import CallSite, call_site
 from auditcore._gate.doubts import recorded, sequel
+from auditcore._gate.facts import concealed_as
 from auditcore._gate.holding import holding
 from auditcore._gate.recovery import carry_out_undo
 from auditcore._gate.runners import SYNC, finish
@@ -89,10 +90,13 @@ class ActionGate:
         decision = "held" if fix is FixAction.HUMAN_REVIEW else "blocked"
         with _site(action) as site:
             site.report(error=verdict.reason, status=decision)
-            content = partial(
-                self._content, action=action, decision=decision, reason=verdict.reason, verdict=fix
-            )
-            site.journal.add(lambda log: Draft(Kind.VERDICT, site.run, content(log), site.step))
+
+            def draft(log: Log) -> Draft:
+                content = self._content(log, action, decision, verdict.reason)
+                content.update(verdict=fix, evidence=_evidence(log, verdict))
+                return Draft(Kind.VERDICT, site.run, content, site.step)
+
+            site.journal.add(draft, soon=True)
         return GateOutcome(fix if decision == "held" else FixAction.BLOCK, decision, verdict.reason)
 
     def enforce_post_commit(self, verdict: Verdict, *, receipt: Any = None) -> GateOutcome:
@@ -118,8 +122,12 @@ class ActionGate:
                 return GateOutcome(
                     fix, "refused", f"Action {attempt.id} is {attempt.state}: see `auditcore resolve`."
                 )
-            started = {"by": "ActionGate", "detail": log.scrub(verdict.reason), "verdict": fix.value}
-            started["record_id"] = verdict.record_id
+            started: dict[str, Any] = {
+                "by": "ActionGate",
+                "detail": log.scrub(verdict.reason),
+                "verdict": fix.value,
+            }
+            started |= {"record_id": verdict.record_id, "evidence": _evidence(log, verdict)}
             await carry_out_undo(SYNC, log, hold, attempt, started, partial(self.rail.compensate, receipt))
         return GateOutcome(fix, "rolled_back" if fix is FixAction.ROLLBACK else "reversed", verdict.reason)
 
@@ -157,15 +165,15 @@ class ActionGate:
 
     def _announce(self, site: CallSite, action: Action, action_id: str, reason: str) -> Attempt:
         log = site.journal.log
-        site.journal.flush()
         content = self._content(log, action, "allowed", reason)
         return Attempt(
-            log.append([Draft(Kind.INTENT, site.run, content, site.step, action_id)], durable=True)[0], ()
+            site.journal.append([Draft(Kind.INTENT, site.run, content, site.step, action_id)], durable=True)[
+                0
+            ],
+            (),
         )
 
-    def _content(
-        self, log: Log, action: Action, decision: str, reason: str, verdict: FixAction | None = None
-    ) -> dict[str, Any]:
+    def _content(self, log: Log, action: Action, decision: str, reason: str) -> dict[str, Any]:
         return {
             "tool": log.scrub(action.type),
             "rail": type(self.rail).__name__,
@@ -173,13 +181,25 @@ class ActionGate:
             "resource": None,
             "cost": log.conceal(action.cost),
             "decision": decision,
-            "verdict": verdict,
             "reason": log.scrub(reason),
         }
 
 
 def _site(action: Action) -> AbstractContextManager[CallSite]:
     return call_site(action.type, None, "write", action.arguments)
+
+
+def _evidence(log: Log, verdict: Verdict) -> list[dict[str, Any]]:
+    return [
+        {
+            **vars(entry),
+            **dict.fromkeys(("name", "resource"), log.scrub(entry.name)),
+            "seen": concealed_as(log, entry.name, entry.seen),
+            "seen_at": encode(entry.seen_at),
+            "live": concealed_as(log, entry.name, entry.live),
+        }
+        for entry in verdict._evidence
+    ]
 
 
 def _receipt_tag(log: Log, receipt: Any) -> str:

@@ -1,13 +1,15 @@
 """Judging a decision again, on the state of now."""
 
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from auditcore._gate.runners import SYNC, Runner, finish
 from auditcore._model.errors import ReplayUndecidable, describe
-from auditcore._model.records import Action, DecisionRecord, FixAction, Verdict
-from auditcore._model.values import Withheld, detached, display, find_withheld
+from auditcore._model.guarded import Evidence
+from auditcore._model.records import Action, DecisionRecord, DependencySnapshot, FixAction, Verdict
+from auditcore._model.values import Withheld, detached, display, encode, find_withheld, fingerprint
 
 Policy = Callable[[Any, Action], Any]
 
@@ -28,7 +30,27 @@ def replay(record: DecisionRecord, *, live_state: Mapping[str, Any], policy: Pol
         live = Answer(None, "the record holds no action")
     then = finish(ask(SYNC, policy, record.data.snapshot.state, action)) if live.ok is False else None
     fix, reason = conclude(live, then)
-    return Verdict(fix, fix is FixAction.ALLOW, reason, record.record_id, _subject=action)
+    evidence = tuple(_side_by_side(record.data.snapshot, live_state))
+    return Verdict(fix, fix is FixAction.ALLOW, reason, record.record_id, _subject=action, _evidence=evidence)
+
+
+def _side_by_side(snapshot: DependencySnapshot, live_state: Mapping[str, Any]) -> Iterator[Evidence]:
+    if not isinstance(snapshot.state, Mapping) or not isinstance(live_state, Mapping):
+        return
+    for key in {**snapshot.state, **live_state}:
+        seen, live = snapshot.state.get(key), detached(live_state.get(key))
+        comparable = key in snapshot.state and key in live_state and not find_withheld(seen)
+        yield Evidence(
+            name=str(key),
+            resource=str(key),
+            tool="",
+            is_check=key not in snapshot.state,
+            seen=seen,
+            seen_at=snapshot.captured_at,
+            live=live,
+            live_at=time.time() if key in live_state else None,
+            changed=fingerprint(encode(seen)) != fingerprint(encode(live)) if comparable else None,
+        )
 
 
 def conclude(live: Answer, then: Answer | None) -> tuple[FixAction, str]:

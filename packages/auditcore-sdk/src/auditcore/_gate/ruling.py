@@ -84,7 +84,7 @@ class Court:
     def _survey(self, retried: Attempt | None = None) -> _Past:
         """`retried` was in doubt until just now and equals this call, which is therefore a retry of it."""
         request, log = self._request, self._log
-        request.site.journal.flush()
+        request.site.journal.flush_reads()
         seq = log.store.size()
         under = {key: [e.action for e in log.find(term("key", key)) if e.action] for key in request.keys}
         ids = [

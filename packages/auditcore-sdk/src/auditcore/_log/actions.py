@@ -144,11 +144,16 @@ def evidence_in(content: dict[str, Any]) -> tuple[Evidence, ...]:
 def guarded_call(log: Log, event: Event) -> GuardedCall:
     """The story of the call that an intent, a verdict or a review records. For display: unverified."""
     content = event.content
-    attempt = None
+    attempt = reversal = None
     if event.kind == Kind.INTENT:
-        known = attempts(log.find(term("action", event.action or "")))
-        attempt = next((found for found in known if found.intent.seq == event.seq), Attempt(event, ()))
-    about_review = log.find(term("review", event.review)) if event.review else []
+        story = log.find(term("action", event.action or ""))
+        attempt = next(
+            (found for found in attempts(story) if found.intent.seq == event.seq), Attempt(event, ())
+        )
+        asked = (
+            e.review for e in reversed(story) if e.kind == Kind.REVIEW and not e.step and e.seq > event.seq
+        )
+        reversal = _review_named(log, next(asked, None))
     decision = {Kind.INTENT.value: "allowed", Kind.REVIEW.value: "held"}.get(event.kind, "blocked")
     return GuardedCall(
         action_id=event.action,
@@ -164,7 +169,8 @@ def guarded_call(log: Log, event: Event) -> GuardedCall:
         policy=content.get("policy"),
         policy_digest=content.get("policy_digest"),
         evidence=evidence_in(content),
-        review=review_from(about_review) if about_review and about_review[0].kind == Kind.REVIEW else None,
+        review=_review_named(log, event.review),
+        reversal=reversal,
         state=attempt.state if attempt else None,
         result=attempt.result if attempt else None,
         developments=tuple(map(_development, attempt.later if attempt else ())),
@@ -172,6 +178,11 @@ def guarded_call(log: Log, event: Event) -> GuardedCall:
     )
 
 
+def _review_named(log: Log, review_id: str | None) -> Review | None:
+    events = log.find(term("review", review_id)) if review_id else []
+    return review_from(events) if events and events[0].kind == Kind.REVIEW else None
+
+
 def _development(event: Event) -> Development:
     told = {name: event.content.get(name) for name in ("by", "detail", "verdict", "record_id")}
-    return Development(kind=event.kind, at=event.at, **told)
+    return Development(kind=event.kind, at=event.at, evidence=evidence_in(event.content), **told)

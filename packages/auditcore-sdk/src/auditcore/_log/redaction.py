@@ -1,14 +1,15 @@
 """Keeps credentials, card numbers and oversized values out of the log."""
 
-import hashlib
 import re
 from collections.abc import Callable
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from auditcore._log.events import dump_content
 from auditcore._log.keys import Secret
 from auditcore._model.settings import Settings
-from auditcore._model.values import PREVIEW_CHARS, TAG, canonical_json, encode, fingerprint
+from auditcore._model.values import PREVIEW_CHARS, TAG, encode, fingerprint
 
 _FIELD_NAMES = frozenset({"token", "authorization", "cookie", "setcookie"})
 _FIELD_ENDINGS = (
@@ -58,6 +59,38 @@ _HINTS = (
 _DIGITS_ALIKE = bytes.maketrans(b"123456789", b"0" * 9)
 _CARD_LENGTH_RUN = b"0" * 13
 _SHORTEST_SECRET = 8
+_SHORT = 80
+_MARGIN = 1000
+"""Text is cut this much later than it must be, so that no secret is cut in two before it is recognised."""
+
+
+def _is_suspect(data: bytes) -> bool:
+    if len(data) < _SHORTEST_SECRET:
+        return False
+    folded = data.lower().decode("latin-1")
+    for hint in _HINTS:
+        if hint in folded:
+            return True
+    return _CARD_LENGTH_RUN in data.translate(_DIGITS_ALIKE, b" -")
+
+
+@lru_cache(maxsize=1024)
+def _is_harmless(text: str) -> bool:
+    """Names and labels come again and again."""
+    return text.isascii() and not _is_suspect(text.encode())
+
+
+def _beginning(tree: Any, depth: int = 6) -> Any:
+    """Enough of a large value for a preview."""
+    if isinstance(tree, str):
+        return tree[: PREVIEW_CHARS + _MARGIN]
+    if isinstance(tree, list):
+        return [_beginning(item, depth - 1) for item in tree[:5]] if depth > 0 else []
+    if not isinstance(tree, dict):
+        return tree
+    if TAG in tree:
+        return "…"
+    return {key: _beginning(item, depth - 1) for key, item in islice(tree.items(), 5)} if depth > 0 else {}
 
 
 def _plain_name(name: str) -> str:
@@ -82,31 +115,22 @@ class Redactor:
 
     def conceal(self, value: Any) -> Any:
         """`value` as the log may hold it: encoded, redacted, and within the size limit."""
-        if value is None:
-            return None
+        if value is None or (type(value) is str and len(value) <= _SHORT and _is_harmless(value)):
+            return value
         tree = encode(value, self._settings.max_depth)
         data = dump_content(tree)
-        if self._suspect(data):
-            data = dump_content(tree := self._walk(tree))
-        if len(data) <= self._settings.max_value_bytes:
-            return tree
-        preview = data[:PREVIEW_CHARS].decode(errors="ignore")
-        return {TAG: "lossy", "v": preview, "digest": hashlib.sha256(canonical_json(tree)).hexdigest()}
+        if len(data) > self._settings.max_value_bytes:
+            preview = dump_content(self._walk(_beginning(tree)))[:PREVIEW_CHARS].decode(errors="ignore")
+            return {TAG: "lossy", "v": preview, "digest": self._secret().tag("large", data)}
+        return self._walk(tree) if self._fields or _is_suspect(data) else tree
 
     def scrub(self, text: str) -> str:
         """Text that must stay text, such as an error or a resource, with each secret in it replaced."""
-        data = text.encode(errors="backslashreplace")
-        clean = _PATTERN.sub(self._mask, data.decode()) if self._suspect(data) else data.decode()
+        if len(text) <= _SHORT and _is_harmless(text):
+            return text
+        data = text[: self._settings.max_value_bytes + _MARGIN].encode(errors="backslashreplace")
+        clean = _PATTERN.sub(self._mask, data.decode()) if _is_suspect(data) else data.decode()
         return clean[: self._settings.max_value_bytes]
-
-    def _suspect(self, data: bytes) -> bool:
-        if len(data) < _SHORTEST_SECRET and not self._fields:
-            return False
-        folded = data.lower().decode("latin-1")
-        for hint in _HINTS:
-            if hint in folded:
-                return True
-        return bool(self._fields) or _CARD_LENGTH_RUN in data.translate(_DIGITS_ALIKE, b" -")
 
     def _mask(self, match: re.Match[str]) -> str:
         kind = str(match.lastgroup)

@@ -62,6 +62,8 @@ class Development:
     """For an undo that an ActionGate began: the `FixAction` value behind it."""
     record_id: str | None = None
     """The decision record that this verdict judged."""
+    evidence: tuple[Evidence, ...] = ()
+    """What was true when an undo was decided on."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +86,8 @@ class GuardedCall:
     policy_digest: str | None = None
     evidence: tuple[Evidence, ...] = ()
     review: Review | None = None
+    reversal: Review | None = None
+    """The latest request that a person reverse it."""
     state: ActionState | None = None
     """Where the action stands today. None when this call did not run the body."""
     result: Any = None

@@ -7,6 +7,7 @@ from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
 from typing import Any, Self
 
+from auditcore._model.guarded import Evidence
 from auditcore._model.values import canonical_json, decode, encode
 
 
@@ -216,3 +217,4 @@ class Verdict:
     reason: str
     record_id: str = ""
     _subject: Action | None = field(default=None, compare=False, repr=False, kw_only=True)
+    _evidence: tuple[Evidence, ...] = field(default=(), compare=False, repr=False, kw_only=True)

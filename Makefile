@@ -1,0 +1,48 @@
+# Each target sets up what it needs. uv is used from PATH, or else installed into .tools/.
+UV := $(or $(shell command -v uv),.tools/bin/uv)
+MAIN := $(UV) run --quiet
+CREWAI := UV_PROJECT_ENVIRONMENT=.venv-crewai $(UV) run --quiet --no-group main --group crewai
+NEEDS_CREWAI := tests/crewai_adapter tests/conformance
+
+.PHONY: demo test lint format bench kills fuzz picture dist check-dist
+
+demo: | $(UV)
+	$(MAIN) python examples/end_to_end.py
+
+test: | $(UV)
+	$(CREWAI) pytest -q -n 2 $(NEEDS_CREWAI)
+	$(MAIN) pytest -q -n 2
+
+lint: | $(UV)
+	$(MAIN) ruff check .
+	$(MAIN) ruff format --check .
+	$(MAIN) lint-imports
+	$(MAIN) mypy packages/auditcore-sdk/src packages/auditcore-langgraph/src packages/auditcore-openai-agents/src action
+	$(CREWAI) mypy --cache-dir .mypy_cache/crewai packages/auditcore-crewai/src
+
+format: | $(UV)
+	$(MAIN) ruff check --fix-only .
+	$(MAIN) ruff format .
+
+bench: | $(UV)
+	for name in log gate startup langgraph_overhead openai_agents_overhead; do \
+		PYTHONPATH=tests $(MAIN) --group bench python tests/benchmarks/$$name.py || exit; \
+	done
+	PYTHONPATH=tests $(CREWAI) --group bench python tests/benchmarks/crewai_overhead.py
+
+kills: | $(UV)
+	PYTHONPATH=tests $(MAIN) python tests/benchmarks/kills.py
+
+fuzz: | $(UV)
+	PYTHONPATH=tests $(MAIN) python tests/benchmarks/fuzz_importers.py
+
+dist: | $(UV)
+	rm -rf dist
+	for package in packages/*; do $(UV) build --quiet --out-dir dist $$package || exit; done
+
+check-dist: dist
+	UV=$(UV) $(MAIN) python tests/release/installs.py $(INSTALLS)
+
+.tools/bin/uv:
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet uv
