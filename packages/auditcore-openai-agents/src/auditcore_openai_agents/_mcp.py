@@ -1,0 +1,154 @@
+"""The gate inside a local MCP server's `call_tool`, where every agent and `auditcore.execute` meet it."""
+
+import asyncio
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from agents import FunctionTool
+
+from auditcore import InputError, Refusal
+from auditcore.adapter import declaration, unwrap_content
+from auditcore_openai_agents import _sdk
+
+Function = Callable[..., Any]
+
+
+class MCPToolError(RuntimeError):
+    """The server answered with an error, which does not say whether anything happened."""
+
+
+@dataclass
+class _Exchange:
+    """One call from outside. The gate's second reads are made inside it, with its `meta`."""
+
+    meta: dict[str, Any] = field(default_factory=dict)
+    answers: dict[str, Any] = field(default_factory=dict)
+
+
+_exchange: ContextVar[_Exchange | None] = ContextVar("auditcore_mcp_exchange", default=None)
+_on_error: ContextVar[Callable[[str], None] | None] = ContextVar("auditcore_mcp_on_error", default=None)
+
+
+class Tap:
+    """Stands in for one server's `call_tool`. With no guards it only notices errors, which the SDK drops."""
+
+    def __init__(self, server: Any) -> None:
+        self._server, self._call_tool = server, server.call_tool
+        self.guards: dict[str, Function] = {}
+        self.loop: asyncio.AbstractEventLoop | None = None
+        server.call_tool, server._auditcore_tap = self.call_tool, self
+
+    def guard(self, decorator: Callable[[Function], Function]) -> None:
+        async def mcp_tool(**arguments: Any) -> Any:
+            return await self._send(name, arguments)
+
+        gated = decorator(mcp_tool)
+        declared = declaration(gated)
+        if declared is None or declared.name == mcp_tool.__name__:
+            raise InputError('name the tool of the server: guard(server, writes("...", name="pay"))')
+        if (name := declared.name) in self.guards:
+            raise InputError(f"{name} of the MCP server {self._server.name} is already guarded")
+        if declared.effect == "write":
+            refuse_retries(self._server)
+        mcp_tool.__qualname__ = f"{self._server.name}.{name}"
+        self.guards[name] = gated
+
+    async def call_tool(
+        self, tool_name: str, arguments: dict[str, Any] | None, *more: Any, **meta: Any
+    ) -> Any:
+        self.loop = asyncio.get_running_loop()
+        if tool_name not in self.guards:
+            answer = await self._call_tool(tool_name, arguments, *more, **meta)
+            if (report := _on_error.get()) and _is_error(answer):
+                report(_error_text(answer))
+            return answer
+        exchange = _Exchange({"meta": more[0]} if more else meta)
+        token = _exchange.set(exchange)
+        try:
+            value = await self.guards[tool_name](**with_defaults(self._server, tool_name, arguments or {}))
+        except Refusal as refusal:
+            return _answer(str(refusal), failed=True)
+        except MCPToolError:
+            return exchange.answers[tool_name]
+        finally:
+            _exchange.reset(token)
+        return exchange.answers.get(tool_name) or _answer(value)
+
+    async def _send(self, name: str, arguments: dict[str, Any]) -> Any:
+        exchange = _exchange.get() or _Exchange()
+        request = self._call_tool(name, arguments, **exchange.meta)
+        if self.loop and self.loop.is_running() and self.loop is not asyncio.get_running_loop():
+            # A synchronous write reads again from its own thread, and the session belongs to one loop.
+            request = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(request, self.loop))
+        answer = exchange.answers[name] = await request
+        if _is_error(answer):
+            raise MCPToolError(_error_text(answer))
+        return unwrap_content(answer.content) if answer.content else _fields(answer).get("structuredContent")
+
+
+def tap(server: Any) -> Tap:
+    return vars(server).get("_auditcore_tap") or Tap(server)
+
+
+def guards(server: Any) -> Mapping[str, Function]:
+    found = vars(server).get("_auditcore_tap")
+    return found.guards if found else {}
+
+
+def guard_of(tool: FunctionTool) -> Function | None:
+    origin = _sdk.mcp_origin(tool)
+    return guards(origin[0]).get(origin[1]) if origin else None
+
+
+def refuse_retries(server: Any) -> None:
+    if getattr(server, "max_retry_attempts", 0):
+        raise InputError(
+            f"the MCP server {server.name} has max_retry_attempts={server.max_retry_attempts}, so it could "
+            "send a write again after the gate had let it through once: set it to 0"
+        )
+
+
+@contextmanager
+def reporting(tool: FunctionTool, on_error: Callable[[str], None]) -> Iterator[None]:
+    """Hear of an error result from the server of `tool`, if it has one."""
+    if origin := _sdk.mcp_origin(tool):
+        tap(origin[0])
+    token = _on_error.set(on_error if origin else None)
+    try:
+        yield
+    finally:
+        _on_error.reset(token)
+
+
+def with_defaults(server: Any, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Templates and keys see a parameter's default whether or not the model spelt it."""
+    schema: dict[str, Any] = next(
+        (_fields(tool)["inputSchema"] for tool in server.cached_tools or () if tool.name == name), {}
+    )
+    properties = schema.get("properties", {}).items()
+    defaults = {key: spec["default"] for key, spec in properties if spec.get("default") is not None}
+    return {**defaults, **arguments}
+
+
+def _fields(model: Any) -> Any:
+    """Under their names on the wire, which mcp 1 and 2 share."""
+    return model.model_dump(by_alias=True)
+
+
+def _is_error(answer: Any) -> bool:
+    return bool(getattr(answer, "is_error", None) or getattr(answer, "isError", None))
+
+
+def _error_text(answer: Any) -> str:
+    return str(unwrap_content(answer.content))
+
+
+def _answer(value: Any, *, failed: bool = False) -> Any:
+    from mcp.types import CallToolResult
+
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return CallToolResult.model_validate({"content": [{"type": "text", "text": text}], "isError": failed})

@@ -1,0 +1,131 @@
+"""The two places where the adapter enters the SDK. Both pass other agents' runs through untouched.
+
+Hooks cannot tell where a run ends, so a runner goes in front of the default one. Tools are listed anew for
+each turn, so `get_all_tools` hands out the copies, also for agents that only a run reveals.
+"""
+
+from functools import partial, wraps
+from typing import Any
+
+import agents.run
+from agents import Agent, ModelResponse, RunContextWrapper, RunHooks, RunResult, RunResultStreaming, Tool
+from agents.lifecycle import RunHooksBase
+from agents.run import AgentRunner
+
+from auditcore.adapter import warn
+from auditcore_openai_agents import _sdk, _tools
+from auditcore_openai_agents._options import options_of
+from auditcore_openai_agents._watch import Stage, Watch, watching
+
+
+def install() -> "WatchingRunner":
+    _sdk.check()
+    runner = agents.run.get_default_agent_runner()
+    if not isinstance(runner, WatchingRunner):
+        agents.run.set_default_agent_runner(runner := WatchingRunner(runner))
+    return runner
+
+
+def cover(agent: Agent[Any]) -> None:
+    owner: Any = next(kind for kind in type(agent).__mro__ if "get_all_tools" in vars(kind))
+    if hasattr(listed := owner.get_all_tools, "_auditcore_covers"):
+        return
+
+    @wraps(listed)
+    async def get_all_tools(self: Agent[Any], run_context: RunContextWrapper[Any]) -> list[Tool]:
+        if watch := watching():
+            return _tools.offered(watch, self, await watch.stage.tools(self, run_context, listed))
+        if options_of(self) and not isinstance(agents.run.get_default_agent_runner(), WatchingRunner):
+            warn(f"{self.name} is not recorded: call instrument() after set_default_agent_runner()")
+        return await listed(self, run_context)  # type: ignore[no-any-return]
+
+    vars(get_all_tools)["_auditcore_covers"] = True
+    owner.get_all_tools = get_all_tools
+
+
+class WatchingRunner(AgentRunner):
+    def __init__(self, previous: AgentRunner) -> None:
+        self._previous = previous
+
+    def _watch(
+        self, agent: Any, given: Any, settings: dict[str, Any], stage: Stage | None = None
+    ) -> Watch | None:
+        hooks = settings.get("hooks") or RunHooks()
+        if not (stage or options_of(agent) or watching()):
+            return None
+        if isinstance(hooks, _Relay) or not isinstance(
+            hooks, RunHooksBase
+        ):  # Ours already, or refused below.
+            return None
+        cover(agent)
+        watch = Watch(agent, given, settings, stage)
+        settings["hooks"] = _Relay(watch, hooks)
+        watch.stage.arrange(watch, settings)
+        return watch
+
+    async def run(
+        self, starting_agent: Any, input: Any, stage: Stage | None = None, **settings: Any
+    ) -> RunResult:
+        if (watch := self._watch(starting_agent, input, settings, stage)) is None:
+            return await self._previous.run(starting_agent, input, **settings)
+        with watch.active():
+            result = await self._previous.run(starting_agent, input, **settings)
+        watch.conclude(result)
+        return result
+
+    def run_sync(self, starting_agent: Any, input: Any, **settings: Any) -> RunResult:
+        if (watch := self._watch(starting_agent, input, settings)) is None:
+            return self._previous.run_sync(starting_agent, input, **settings)
+        with watch.active():
+            result = self._previous.run_sync(starting_agent, input, **settings)
+        watch.conclude(result)
+        return result
+
+    def run_streamed(self, starting_agent: Any, input: Any, **settings: Any) -> RunResultStreaming:
+        if (watch := self._watch(starting_agent, input, settings)) is None:
+            return self._previous.run_streamed(starting_agent, input, **settings)
+        with watch.active():
+            result = self._previous.run_streamed(starting_agent, input, **settings)
+            assert result.run_loop_task
+            result.run_loop_task.add_done_callback(partial(watch.conclude_stream, result))
+        return result
+
+
+class _Relay(RunHooks[Any]):
+    """Records, and passes each event on to the caller's own hooks. The SDK calls some of these by keyword."""
+
+    def __init__(self, watch: Watch, theirs: RunHooksBase[Any, Any]) -> None:
+        self._watch, self._theirs = watch, theirs
+
+    async def on_agent_start(self, context: Any, agent: Agent[Any]) -> None:
+        cover(agent)
+        self._watch.agent = agent
+        await self._theirs.on_agent_start(context, agent)
+
+    async def on_agent_end(self, context: Any, agent: Agent[Any], output: Any) -> None:
+        self._watch.finished = True
+        await self._theirs.on_agent_end(context, agent, output)
+
+    async def on_llm_start(
+        self, context: Any, agent: Agent[Any], system_prompt: str | None, input_items: list[Any]
+    ) -> None:
+        await self._theirs.on_llm_start(context, agent, system_prompt, input_items)
+        self._watch.recorder.model_starts(agent, system_prompt, input_items)
+
+    async def on_llm_end(self, context: Any, agent: Agent[Any], response: ModelResponse) -> None:
+        watch = self._watch
+        watch.recorder.model_ends(agent, response)
+        for call in watch.recorder.calls.values():
+            if boundary := watch.tools.get(call.request.name):
+                boundary.expect(call)
+        await self._theirs.on_llm_end(context, agent, response)
+
+    async def on_handoff(self, context: Any, from_agent: Agent[Any], to_agent: Agent[Any]) -> None:
+        self._watch.recorder.handoff(from_agent, to_agent)
+        await self._theirs.on_handoff(context=context, from_agent=from_agent, to_agent=to_agent)
+
+    async def on_tool_start(self, context: Any, agent: Agent[Any], tool: Tool) -> None:
+        await self._theirs.on_tool_start(context, agent, _tools.original(tool))
+
+    async def on_tool_end(self, context: Any, agent: Agent[Any], tool: Tool, result: object) -> None:
+        await self._theirs.on_tool_end(context, agent, _tools.original(tool), result)

@@ -1,0 +1,183 @@
+"""The model's tool boundary: each turn gets copies of the tools that record, pause and word refusals."""
+
+import inspect
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+
+from agents import (
+    Agent,
+    FunctionTool,
+    ModelBehaviorError,
+    ProgrammaticToolCallingTool,
+    RunContextWrapper,
+    Tool,
+    ToolSearchTool,
+)
+from agents.function_schema import FuncSchema, function_schema
+from agents.tool_context import ToolContext
+
+from auditcore import Refusal, Review
+from auditcore.adapter import declaration, pending_review, undeclared, unwrap_content, warn
+from auditcore_openai_agents import _items, _mcp, _pauses, _sdk
+from auditcore_openai_agents._options import options_of
+from auditcore_openai_agents._recorder import Call
+from auditcore_openai_agents._watch import Watch, delegating, watching
+
+GATED = "_auditcore_gated"
+"""On a tool that `guard` made: the decorated function, which takes the JSON arguments as keywords."""
+
+
+def body_of(tool: FunctionTool) -> Callable[..., Any] | None:
+    """The function that may carry `reads` or `writes`."""
+    return getattr(tool, GATED, None) or _mcp.guard_of(tool) or getattr(tool, "__wrapped__", None)
+
+
+def acts_by_itself(tool: Tool) -> bool:
+    """Hosted, shell, patch and computer tools, which have no function for the gate to be inside."""
+    return not isinstance(tool, FunctionTool | ToolSearchTool | ProgrammaticToolCallingTool)
+
+
+def offered(watch: Watch, agent: Agent[Any], tools: list[Tool]) -> list[Tool]:
+    own = options_of(agent)
+    blocks = watch.blocks_undeclared or bool(own and own.undeclared == "block")
+    pauses = watch.pauses and not (own and own.review == "queue")
+    watch.tools, result = {}, list[Tool]()
+    for tool in tools:
+        if isinstance(tool, FunctionTool):
+            boundary = _boundary_of(tool) or Boundary(tool, agent, blocks=blocks, pauses=pauses)
+            watch.tools[tool.qualified_name] = boundary
+            result.append(boundary.copy)
+        elif blocks and acts_by_itself(tool):
+            warn(f'{agent.name} is not offered {tool.name}: it cannot be gated, and undeclared="block"')
+        else:
+            result.append(tool)
+    return result
+
+
+def _boundary_of(tool: Tool) -> "Boundary | None":
+    owner = getattr(getattr(tool, "on_invoke_tool", None), "__self__", None)
+    return owner if isinstance(owner, Boundary) else None
+
+
+def original(tool: Tool) -> Tool:
+    boundary = _boundary_of(tool)
+    return boundary.tool if boundary else tool
+
+
+class Boundary:
+    """A saved state may keep the copy, so it finds its run when it is called."""
+
+    def __init__(self, tool: FunctionTool, agent: Agent[Any], *, blocks: bool, pauses: bool) -> None:
+        self.tool, self._agent, self._body = tool, agent, body_of(tool)
+        declared = declaration(self._body)
+        self._refused = blocks and not declared and not _sdk.nested_agent(tool)
+        self.copy = _sdk.altered(tool, on_invoke_tool=self.invoke)
+        if self._refused:
+            self.copy.needs_approval = False
+        elif pauses and declared and declared.effect == "write":
+            self.copy.needs_approval = self.needs_approval
+
+    def expect(self, call: Call) -> None:
+        """The SDK pauses on malformed JSON whenever `needs_approval` is a function, so ours steps aside."""
+        if not self._refused and _items.json_object(_items.field(call.item, "arguments") or "") is None:
+            self.copy.needs_approval = self.tool.needs_approval
+
+    async def needs_approval(
+        self, context: RunContextWrapper[Any], given: dict[str, Any], call_id: str
+    ) -> bool:
+        watch = watching()
+        if watch is None or (call := watch.recorder.calls.get(call_id)) is None:
+            return self.tool.needs_approval is not False
+        native = await _sdk.asks_for_approval(self.tool, context, call.item.arguments, call_id)
+        review = None
+        with watch.run.observing():  # If this fails, the gate in the body still rules.
+            review = await self._review(watch, call, context, given)
+        if review:
+            watch.recorder.hold(call)
+            call.review = review.id
+            watch.reviews[_pauses.key(call.agent, call.item)] = review.id
+        return native or review is not None
+
+    async def _review(
+        self, watch: Watch, call: Call, context: RunContextWrapper[Any], given: dict[str, Any]
+    ) -> Review | None:
+        own = ToolContext.from_agent_context(context, call.request.id, tool_call=call.item, agent=self._agent)
+        if (bound := bind(self.tool, own, given)) is None:
+            return None
+        with watch.recorder.begin(call, self._body).active():
+            return await pending_review(self._body, *bound[0], **bound[1])
+
+    async def invoke(self, context: ToolContext[Any], arguments: str) -> Any:
+        watch, tool = watching(), self.tool
+        if watch is None:
+            return await _sdk.invoke(tool, context, arguments)
+        await self._require_enabled(context)
+        call = watch.recorder.call(context.tool_call, self._agent.name)
+        call.held = False
+        nested, origin, failures = _sdk.nested_agent(tool), _sdk.mcp_origin(tool), list[Exception | str]()
+        attrs = {"delegate": nested.name} if nested else {"mcp_server": origin[0].name} if origin else None
+
+        async def on_failure(context: Any, error: Exception) -> str | None:
+            failures.append(error)
+            return (
+                _told(context, error)
+                if isinstance(error, Refusal)
+                else await _sdk.failure_text(tool, context, error)
+            )
+
+        token = delegating.set(call if nested else None)
+        try:
+            with watch.recorder.begin(call, self._body).active(), _mcp.reporting(tool, failures.append):
+                if self._refused:
+                    raise undeclared(call.request.name)
+                result = await _sdk.invoke(_sdk.with_failure_handler(tool, on_failure), context, arguments)
+        except Refusal as refusal:
+            watch.recorder.finish(call, error=refusal, attrs=attrs)
+            return _told(context, refusal)
+        except BaseException as error:
+            watch.recorder.finish(call, error=error, attrs=attrs)
+            raise
+        finally:
+            delegating.reset(token)
+        if failures:
+            watch.recorder.finish(call, error=failures[0], attrs=attrs)
+        elif call.held:  # The agent inside it has paused.
+            watch.recorder.hold(call)
+        else:
+            watch.recorder.finish(call, unwrap_content(result) if origin else result, attrs=attrs)
+        return result
+
+    async def _require_enabled(self, context: ToolContext[Any]) -> None:
+        """The SDK looks again just before a call, but only at the agent's own tool objects."""
+        enabled: Any = self.tool.is_enabled
+        if callable(enabled):
+            enabled = enabled(context, self._agent)
+        if not (await enabled if inspect.isawaitable(enabled) else enabled):
+            raise ModelBehaviorError(
+                f"Tool {self.tool.name} is currently disabled for agent {self._agent.name}."
+            )
+
+
+def _told(context: Any, refusal: Refusal) -> str:
+    _sdk.exempt_from_output_schema(context)
+    return str(refusal)
+
+
+def bind(tool: FunctionTool, context: Any, given: dict[str, Any]) -> tuple[list[Any], dict[str, Any]] | None:
+    """The arguments as the body will get them. None if they are invalid, which the SDK goes on to report."""
+    if getattr(tool, GATED, None):
+        return [], {**given, "_context": context}
+    if origin := _sdk.mcp_origin(tool):
+        return [], _mcp.with_defaults(*origin, given)
+    schema = _schema(tool.__wrapped__)
+    try:
+        args, keywords = schema.to_call_args(schema.params_pydantic_model(**given))
+    except Exception:
+        return None
+    return [context, *args] if schema.takes_context else args, keywords
+
+
+@lru_cache(maxsize=1024)
+def _schema(function: Callable[..., Any]) -> FuncSchema:
+    return function_schema(function, use_docstring_info=False, strict_json_schema=False)

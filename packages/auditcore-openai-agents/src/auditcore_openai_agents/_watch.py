@@ -1,0 +1,160 @@
+"""One `Runner.run` under `instrument`, from its first message to its end or its pause."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any
+
+from agents import Agent, RunContextWrapper, RunResultStreaming, RunState, Tool
+from agents.result import RunResultBase
+
+from auditcore.adapter import current
+from auditcore_openai_agents import _items, _pauses, _sdk
+from auditcore_openai_agents._options import Options, options_of
+from auditcore_openai_agents._recorder import Call, Recorder
+
+ListTools = Callable[[Agent[Any], RunContextWrapper[Any]], Awaitable[list[Tool]]]
+
+
+class Stage:
+    """Where a run's models and tools come from. Playback has another."""
+
+    def arrange(self, watch: "Watch", settings: dict[str, Any]) -> None:
+        """Change the keyword arguments of `Runner.run`."""
+
+    async def tools(
+        self, agent: Agent[Any], context: RunContextWrapper[Any], listed: ListTools
+    ) -> list[Tool]:
+        return await listed(agent, context)
+
+
+_watching: ContextVar["Watch | None"] = ContextVar("auditcore_watch", default=None)
+delegating: ContextVar[Call | None] = ContextVar("auditcore_delegating", default=None)
+"""The call of an `as_tool` agent that is about to start its run."""
+
+
+def watching() -> "Watch | None":
+    watch = _watching.get()
+    return None if watch is None or watch.run.ended else watch
+
+
+class Watch:
+    def __init__(
+        self, agent: Agent[Any], given: Any, settings: dict[str, Any], stage: Stage | None = None
+    ) -> None:
+        self._parent = parent = watching()
+        self._caller = delegating.get() if parent else None
+        self._state = given if isinstance(given, RunState) else None
+        own = options_of(agent)
+        options = own or Options()
+        self.stage: Stage = stage or (parent.stage if parent else Stage())
+        self.blocks_undeclared: bool = options.undeclared == "block" or bool(
+            parent and parent.blocks_undeclared
+        )
+        # Code that runs an agent by itself, and never instrumented it, does not expect it to pause.
+        inherited = parent is None or (parent.pauses and bool(self._caller or own))
+        self.pauses: bool = options.review == "pause" and inherited
+        self.agent = agent
+        self.tools: dict[str, Any] = {}
+        """The function tools of the latest turn, by name."""
+        self.reviews: dict[str, str] = {}
+        """The reviews that this run and those inside it wait for."""
+        self.finished = False
+        self._open(options, given, settings)
+
+    def _open(self, options: Options, given: Any, settings: dict[str, Any]) -> None:
+        state, outer = self._state, current()
+        saved = _pauses.saved_in(state) if state else None
+        context = settings.get("context")
+        if state and context is None:
+            context = _sdk.context_of(state)
+        if saved:
+            self.run = replace(options, conversation=saved.conversation).open_run(
+                self.agent,
+                context,
+                resume=saved.run,
+                nest=bool(self._parent or (outer and outer.run_id == saved.run)),
+            )
+        else:
+            self.run = options.open_run(
+                self.agent,
+                context,
+                input=_new_input(given),
+                conversation=None if self._parent else _conversation(settings),
+            )
+        self.recorder = Recorder(self.run, _items.field(settings.get("run_config"), "model"))
+        if state and saved:
+            _pauses.take_up(state, saved, self.recorder)
+            self.reviews.update(saved.reviews)
+        if not self._parent:
+            self.recorder.messages(state.pending_input if state else given)
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        """Around the start of the run: its tasks inherit the context. An exception ends it."""
+        watch_token, call_token = _watching.set(self), delegating.set(None)
+        try:
+            with self.run.active():
+                yield
+        except BaseException as error:
+            self.fail(error)
+            raise
+        finally:
+            delegating.reset(call_token)
+            _watching.reset(watch_token)
+
+    def fail(self, error: BaseException | str) -> None:
+        if details := getattr(error, "run_data", None):
+            self.recorder.settle(item.raw_item for item in details.new_items)
+        self.recorder.abort(error)
+        self.run.end(error=error)
+
+    def conclude(self, result: RunResultBase) -> None:
+        self.recorder.settle(item.raw_item for item in result.new_items)
+        paused = bool(getattr(result, "interruptions", None))
+        if paused:
+            self.recorder.pause()
+            if self._caller and self._parent:
+                self._caller.held = True
+                self._parent.reviews.update(self.reviews)
+        if not self.finished:
+            with self.run.observing():
+                for holder in filter(None, (result, self._state)):
+                    _pauses.save_in(holder, self.recorder, self.reviews)
+        if paused or self.finished or result.final_output is not None:
+            self.run.end(result.final_output, paused=paused)
+        else:
+            self.fail(_why_it_stopped(result))
+
+    def conclude_stream(self, result: RunResultStreaming, task: "asyncio.Task[Any]") -> None:
+        if task.cancelled():
+            self.fail(_why_it_stopped(result))
+        elif error := task.exception():
+            self.fail(error)
+        else:
+            self.conclude(result)
+
+
+def _new_input(given: Any) -> Any:
+    if isinstance(given, list):
+        return _items.new_messages(given)
+    return given if isinstance(given, str) else None
+
+
+def _conversation(settings: dict[str, Any]) -> object:
+    with suppress(Exception):  # A session on OpenAI's servers has no id before its first use.
+        if (session := settings.get("session")) is not None:
+            return session.session_id
+    return settings.get("conversation_id") or _items.field(settings.get("run_config"), "group_id")
+
+
+def _why_it_stopped(result: Any) -> str:
+    """A stream raises these to its reader, and there may be none."""
+    if any(checked.output.tripwire_triggered for checked in result.input_guardrail_results):
+        return "an input guardrail tripped"
+    limit = getattr(result, "max_turns", None)
+    if limit is not None and getattr(result, "current_turn", 0) > limit:
+        return f"MaxTurnsExceeded: Max turns ({limit}) exceeded"
+    return "the run was stopped before its final output"
