@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 import auditcore
-from auditcore._log import erasure
+from auditcore._log import tombstones
+from auditcore._log.index import term
 from auditcore._log.opening import current_log
 from auditcore.adapter import ToolRequest, open_run
 from support.refunds import action_of, get_order, paid, process, refund, send_voucher, serve, stored_text
@@ -105,6 +106,7 @@ def test_the_name_leaves_the_sqlite_file_and_its_wal_while_a_worker_has_them_ope
         erase(cli, "c-1")
         left = file_bytes()
         assert b"Quillf" not in left and b"c-1" not in left and BOB.encode() in left
+        assert term("label", "subject", "c-1") not in left and term("label", "subject", "c-2") in left
         worker.communicate("\n")
     assert paid()[-1] == "W2" and cli("verify").code == 0
 
@@ -148,8 +150,8 @@ def test_an_erasure_that_is_killed_can_be_run_again(store, cli, when):
     calls = 3 if when == "inside a transaction" else 4
     stop = f"""
 from auditcore._cli.app import main
-from auditcore._log import erasure
-real, calls = erasure._delete, []
+from auditcore._log import tombstones
+real, calls = tombstones._delete, []
 def pause(*_):
     print(flush=True)
     input()
@@ -158,7 +160,7 @@ def counted(*arguments):
     if len(calls) == 3 == {calls}:
         list(arguments[-1].execute("SELECT 1"))
         pause()
-erasure._delete, erasure._wipe = counted, pause
+tombstones._delete, tombstones._wipe = counted, pause
 main(["erase", "--subject", "c-1", "--apply"])
 """
     with process(stop) as eraser:
@@ -218,22 +220,22 @@ def test_a_run_in_progress_is_kept_and_a_dead_one_is_not(cli, monkeypatch):
         get_order("A1", ADA)
         assert kept(erase(cli)) == [("run", run.id)]
         later = time.time() + 7200
-        monkeypatch.setattr(erasure.time, "time", lambda: later)
+        monkeypatch.setattr(time, "time", lambda: later)
         assert kept(erase(cli)) == [] and ADA not in stored_text()
 
 
 def test_an_undo_that_begins_while_the_erasure_is_being_planned_is_noticed(store, cli, monkeypatch):
     action = action_of(serve("c-1", ADA, "A1"))
     Path("bank-is-down").touch()
-    real = erasure._Eraser._erase
+    real = tombstones.Eraser._erase
 
     def overtaken(*arguments):
-        monkeypatch.setattr(erasure._Eraser, "_erase", real)
+        monkeypatch.setattr(tombstones.Eraser, "_erase", real)
         with pytest.raises(ConnectionError):
             auditcore.undo(action)
         real(*arguments)
 
-    monkeypatch.setattr(erasure._Eraser, "_erase", overtaken)
+    monkeypatch.setattr(tombstones.Eraser, "_erase", overtaken)
     assert kept(erase(cli)) == [("action", action)]
 
 

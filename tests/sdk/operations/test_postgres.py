@@ -17,7 +17,7 @@ from auditcore._log import postgres, postgres_link
 from auditcore._log.opening import current_log
 from auditcore._log.postgres import POOL_SIZE, PostgresStore
 from support.postgres import PgBouncer, free_port, program
-from support.refunds import get_order, paid, process, refund, serve, stored_text
+from support.refunds import get_order, paid, process, refund, send_voucher, serve, stored_text
 
 OURS = "FROM pg_stat_activity WHERE application_name = 'auditcore' AND datname = current_database()"
 
@@ -116,6 +116,17 @@ def test_a_statement_mode_pooler_is_refused_with_the_reason(postgres_store, post
     assert paid() == ["A1"]
 
 
+def test_a_pool_that_is_too_small_refuses_the_write(postgres_store, postgres_server, monkeypatch):
+    serve("c-1", "Ada", "A1")
+    auditcore.configure(lock_timeout=0.5)
+    monkeypatch.setattr(postgres_link, "GRACE_SECONDS", 0.75)
+    with PgBouncer(postgres_server, default_pool_size=1) as bouncer:
+        monkeypatch.setenv("AUDITCORE_STORE", bouncer.before(postgres_store))
+        with pytest.raises(auditcore.ActionBlocked, match="no answer within"):
+            send_voucher("Ada")
+    assert paid() == ["A1"]
+
+
 def test_held_locks_survive_an_idle_timeout_and_do_not_hold_back_vacuum(postgres_store, postgres_server):
     store = PostgresStore(f"{postgres_store}?options=-c%20idle_in_transaction_session_timeout%3D50")
     assert store.locks.try_take("a")
@@ -189,7 +200,8 @@ def test_waits_for_locks_statements_and_answers_end(url, monkeypatch):
     with (
         closing(PostgresStore(url)) as other,
         other.writing(),
-        pytest.raises(StoreError, match="lock_timeout"),PostgresStore(url, timeout=0.2).writing()
+        pytest.raises(StoreError, match="lock_timeout"),
+        PostgresStore(url, timeout=0.2).writing(),
     ):
         pass
     monkeypatch.setattr(postgres, "GRACE_SECONDS", 0.5)

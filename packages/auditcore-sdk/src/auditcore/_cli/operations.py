@@ -8,8 +8,8 @@ import typer
 from auditcore._cli.options import Format, OutputFormat
 
 if TYPE_CHECKING:
-    from auditcore._log.erasure import Erasure, Order
     from auditcore._log.log import Log
+    from auditcore._log.tombstones import Erasure, Order
 
 commands = typer.Typer()
 fleet_commands = typer.Typer(help="Set up, add and retire the keys of a fleet.", no_args_is_help=True)
@@ -69,7 +69,7 @@ def status(
 
 def _order(by: str | None, reason: str | None, apply: bool, actions_before: str | None) -> "Order":
     from auditcore._gate.doubts import person
-    from auditcore._log.erasure import Order
+    from auditcore._log.tombstones import Order
     from auditcore._model.times import parse_time
 
     return Order(person(by), reason, apply, None if actions_before is None else parse_time(actions_before))

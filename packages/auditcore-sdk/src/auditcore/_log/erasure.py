@@ -1,74 +1,18 @@
-"""Deleting content under signed tombstones: one subject's, or all that is older than a date.
-
-Each run is erased in one transaction with its tombstone, so an erasure that is cut short can be run again.
-"""
+"""Which runs an erasure reaches: one subject's, or all that are older than a date."""
 
 import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass
 from math import inf
-from typing import Literal
 
-from auditcore._log import index
-from auditcore._log.actions import latest_attempt, verified_review
-from auditcore._log.events import Draft, Event, Kind
-from auditcore._log.index import term
-from auditcore._log.log import Log, Overtaken
+from auditcore._log.log import Log
 from auditcore._log.search import find
-from auditcore._log.sqlite import SqliteStore
-from auditcore._log.store import Session
-from auditcore._model.errors import InputError, StoreError, VerificationError
+from auditcore._log.tombstones import CHAT, LABELLED, NEVER_ERASED, Eraser, Erasure, Kept, Order, label_values
+from auditcore._model.errors import InputError
 from auditcore._model.filters import RunFilter
 
-_CHAT = (Kind.RUN_STARTED, Kind.RUN_ENDED, Kind.CONTEXT, Kind.STEP, Kind.READ)
-_NEVER_ERASED = (Kind.TOMBSTONE, Kind.REPAIR)
-_LABELLED = (Kind.RUN_STARTED, Kind.CONTEXT, Kind.INTENT, Kind.VERDICT, Kind.REVIEW)
-_SILENT_SECONDS = 3600
-"""A run that has not ended is taken for dead after this long without an event."""
 _SCAN = 50_000
-_TRIES = 3
-
-
-@dataclass(frozen=True)
-class Kept:
-    """Something that was due to go, and stays."""
-
-    kind: Literal["review", "action", "run", "event"]
-    id: str
-    run: str
-    reason: str
-
-
-@dataclass(frozen=True)
-class ErasedRun:
-    id: str
-    started_at: float
-    events: int
-    actions: int
-
-
-@dataclass
-class Erasure:
-    """What went, or unless `applied` what would go."""
-
-    source: str
-    applied: bool
-    runs: list[ErasedRun] = field(default_factory=list)
-    kept: list[Kept] = field(default_factory=list)
-
-
-@dataclass(frozen=True)
-class Order:
-    """What every erasure is told. Tombstones hold `by` and `reason` for good."""
-
-    by: str
-    reason: str | None = None
-    apply: bool = False
-    actions_before: float | None = None
-    """Actions and decision records whose last event is later than this stay."""
 
 
 def erase(
@@ -81,7 +25,7 @@ def erase(
         raise InputError("--reason and --by are never erased, so they must not name the subject")
     runs = _runs_of(log, log.scrub(subject), tenant and log.scrub(tenant))
     others = [] if shared else [run for run in runs if len(run.subjects) > 1]
-    eraser = _Eraser(log, order, inf)
+    eraser = Eraser(log, order, inf)
     unfinished: set[str] = set()
     for run in runs:
         # An unlabelled run is found through the labelled ones of its conversation, so they outlast it.
@@ -101,7 +45,7 @@ def prune(log: Log, before: float, order: Order) -> Erasure:
         raise InputError("--before is in the future")
     if order.actions_before is not None and order.actions_before > before:
         raise InputError("--actions-before keeps actions for longer, so it must be earlier than --before")
-    eraser = _Eraser(log, order, before)
+    eraser = Eraser(log, order, before)
     for run in _runs_with_content(log, before, eraser.actions_before):
         eraser.take(run)
     return eraser.finish()
@@ -118,14 +62,9 @@ class _Named:
 
     @classmethod
     def read(cls, log: Log, run: str) -> "_Named":
-        events = [event for event in log.events(run=run) if event.kind in _LABELLED]
+        events = [event for event in log.events(run=run) if event.kind in LABELLED]
         conversations = {event.content.get("conversation") or "" for event in events} - {""}
-        return cls(run, _labels(events, "subject"), _labels(events, "tenant"), conversations)
-
-
-def _labels(events: Iterable[Event], name: str) -> set[str]:
-    labelled = (event.content.get("labels", {}) for event in events if event.kind in _LABELLED)
-    return {labels[name] for labels in labelled if name in labels}
+        return cls(run, label_values(events, "subject"), label_values(events, "tenant"), conversations)
 
 
 def _runs_of(log: Log, subject: str, tenant: str | None) -> list[_Named]:
@@ -154,7 +93,7 @@ def _runs_of(log: Log, subject: str, tenant: str | None) -> list[_Named]:
 
 def _runs_with_content(log: Log, before: float, actions_before: float) -> Iterator[str]:
     """The log is scanned in pieces, so that no statement is long."""
-    chat, never = (", ".join(f"'{kind}'" for kind in kinds) for kinds in (_CHAT, _NEVER_ERASED))
+    chat, never = (", ".join(f"'{kind}'" for kind in kinds) for kinds in (CHAT, NEVER_ERASED))
     sql = f"""SELECT run FROM events WHERE seq > ? AND seq <= ? AND content IS NOT NULL
               AND kind NOT IN ({never}) AND (at < ? OR at < ? AND kind IN ({chat}))
               GROUP BY run ORDER BY min(seq)"""
@@ -166,164 +105,3 @@ def _runs_with_content(log: Log, before: float, actions_before: float) -> Iterat
             if run not in seen:
                 seen.add(run)
                 yield run
-
-
-class _Eraser:
-    def __init__(self, log: Log, order: Order, before: float) -> None:
-        self._log, self._order, self._before = log, order, before
-        self.actions_before = before if order.actions_before is None else order.actions_before
-        self._result = Erasure(log.store.name, order.apply)
-        self._resumable: dict[str, str] = {}
-        """By run: the open review whose paused run cannot resume without it."""
-        for review in log.store.unfinished(index.OPEN_REVIEW):
-            self._note_pause(review)
-
-    def finish(self) -> Erasure:
-        if self._order.apply:
-            _wipe(self._log)
-        return self._result
-
-    def take(self, run: str, *, keep_label: bool = False) -> bool:
-        """Erase what is due in one run, and return whether that was all of its content."""
-        for _ in range(_TRIES):
-            events = list(self._log.events(run=run))
-            present = [event for event in events if not event.erased and event.kind not in _NEVER_ERASED]
-            going, kept = self._choose(events, present)
-            if keep_label or len(going) < len(present):
-                going = _leaving_a_label(present, going)
-            with suppress(Overtaken):
-                if going and self._order.apply:
-                    self._erase(going, events[-1].seq)
-                break
-        else:
-            going, kept = [], [Kept("run", run, run, "it is still running")]
-        self._result.kept += kept
-        if going:
-            actions = sum(event.kind == Kind.INTENT for event in going)
-            self._result.runs.append(ErasedRun(run, events[0].at, len(going), actions))
-        return len(going) == len(present)
-
-    def _choose(self, events: Sequence[Event], present: Sequence[Event]) -> tuple[list[Event], list[Kept]]:
-        run = events[0].run
-        chat_ended = max((event.at for event in events if event.kind in _CHAT), default=0)
-        due = [
-            event
-            for event in present
-            if (
-                chat_ended < self._before if event.kind in _CHAT else self._ended(event) < self.actions_before
-            )
-        ]
-        if not due:
-            return [], []
-        kept = list(self._needed(present))
-        if why := self._wanted_whole(events):
-            return [], [*kept, Kept("run", run, run, why)]
-        needed = {item.id for item in kept}
-        going = []
-        for event in due:
-            # A tombstone over altered content would hide the alteration.
-            if flaw := event.flaw(self._log.identity.trust):
-                kept.append(Kept("event", str(event.seq), run, f"it does not verify: {flaw}"))
-            elif not needed & {event.action, event.review}:
-                going.append(event)
-        return going, kept
-
-    def _ended(self, event: Event) -> float:
-        """An action's events go together, in whichever runs they lie."""
-        if not event.action or self.actions_before == inf:
-            return event.at
-        return max(event.at, next(self._log.newest(term("action", event.action)), event).at)
-
-    def _needed(self, present: Sequence[Event]) -> Iterator[Kept]:
-        for event in present:
-            with suppress(VerificationError):  # Such an event is listed as one that does not verify.
-                if event.kind == Kind.REVIEW and (state := self._note_pause(event.review or "")):
-                    yield Kept("review", event.review or "", event.run, f"it is {state}")
-                attempt = latest_attempt(self._log, event.action or "") if event.kind == Kind.INTENT else None
-                if attempt and attempt.intent.seq == event.seq:
-                    if attempt.unsettled:
-                        yield Kept("action", attempt.id, event.run, "it is running or in doubt")
-                    elif attempt.state == "undo_failed":
-                        yield Kept("action", attempt.id, event.run, "its undo failed")
-
-    def _note_pause(self, review_id: str) -> str | None:
-        """The state of an open review. A queued one holds all that it needs; a paused run needs its reads."""
-        try:
-            found = verified_review(self._log, review_id)
-        except VerificationError:
-            return None
-        if not found or found[1].state not in ("pending", "approved"):
-            return None
-        asked = found[0]
-        ends = [event for event in self._log.events(run=asked.run) if event.kind == Kind.RUN_ENDED]
-        if ends and ends[-1].content.get("status") == "paused":
-            reads = (self._log.event(entry.get("read_event") or 0) for entry in asked.content["evidence"])
-            self._resumable.update({event.run: review_id for event in (asked, *reads) if event})
-        return "pending" if found[1].state == "pending" else "approved and has not run"
-
-    def _wanted_whole(self, events: Sequence[Event]) -> str | None:
-        if review := self._resumable.get(events[0].run):
-            return f"a run that is paused for review {review} needs it to resume"
-        unended = sum((event.kind == Kind.RUN_STARTED) - (event.kind == Kind.RUN_ENDED) for event in events)
-        last = max(event.at for event in events if event.kind not in _NEVER_ERASED)
-        if unended > 0 and time.time() - last < _SILENT_SECONDS:
-            return "it has not ended, and was active within the last hour"
-        return None
-
-    def _erase(self, going: Sequence[Event], read_upto: int) -> None:
-        log, order = self._log, self._order
-        content = {
-            "events": [event.seq for event in going],
-            "by": log.scrub(order.by),
-            "reason": order.reason and log.scrub(order.reason),
-        }
-        tombstone = Draft(Kind.TOMBSTONE, going[0].run, content)
-        log.append([tombstone], durable=True, also=partial(_delete, going, read_upto))
-
-
-def _leaving_a_label(present: Sequence[Event], going: list[Event]) -> list[Event]:
-    """Whatever stays must be found by a later erasure, so an event that names its subject stays with it."""
-    leaving = {event.seq for event in going}
-    named = _labels((event for event in present if event.seq not in leaving), "subject")
-    for event in going:
-        if subjects := _labels([event], "subject") - named:
-            named |= subjects
-            leaving.remove(event.seq)
-    return [event for event in going if event.seq in leaving]
-
-
-def _delete(going: Sequence[Event], read_upto: int, session: Session) -> None:
-    since = session.execute(
-        "SELECT count(*) FROM events WHERE run = ? AND seq > ?", [going[0].run, read_upto]
-    )
-    if next(iter(since))[0] > 1:
-        raise Overtaken("the run has gone on since it was read")
-    session.executemany(
-        "UPDATE events SET salt = NULL, content = NULL WHERE seq = ?", [(event.seq,) for event in going]
-    )
-    session.executemany(
-        "DELETE FROM terms WHERE term = ? AND seq = ?",
-        [
-            (entry, event.seq)
-            for event in going
-            for entry in {*index.erasable_terms(event)} - {*index.lasting_terms(event)}
-        ],
-    )
-
-
-def _wipe(log: Log) -> None:
-    """secure_delete misses copies that SQLite leaves as it moves index entries, so the file is rewritten."""
-    store = log.store
-    if not isinstance(store, SqliteStore):
-        return
-    deadline = time.monotonic() + log.identity.settings.lock_timeout
-    try:
-        store.query("VACUUM")
-        while store.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
-            if time.monotonic() > deadline:
-                raise StoreError(f"{store.name}: another program is in the middle of reading it")
-            time.sleep(0.05)
-    except StoreError as error:
-        raise StoreError(
-            f"{error}. The content is erased, but its bytes may remain in the file: run this command again."
-        ) from error

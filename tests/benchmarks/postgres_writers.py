@@ -1,0 +1,148 @@
+"""Appends to a PostgreSQL store by 1, 2, 4 and 8 processes, beside plain inserts of the same bytes.
+
+    python tests/benchmarks/postgres_writers.py [SECONDS]
+
+It starts its own server on loopback, with fsync on. Each figure is the best of three interleaved rounds.
+"""
+
+import multiprocessing
+import os
+import sys
+import tempfile
+import time
+from itertools import count
+from pathlib import Path
+from statistics import median
+
+import psycopg
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+import auditcore
+from auditcore._log.events import Draft, Kind, Link, seal
+from auditcore._log.keys import local_signer
+from auditcore._log.log import new_id
+from auditcore._log.opening import current_log
+from auditcore._log.postgres_link import Link as Connection
+from support.postgres import PostgresServer
+
+WRITERS = (1, 2, 4, 8)
+CONTENT = {"kind": "node", "name": "step", "result": os.urandom(750).hex()}
+
+
+def appends(durable):
+    log, run = current_log(), new_id()
+    return lambda: log.append([Draft(Kind.STEP, run, CONTENT)], durable=durable)
+
+
+def inserts(durable):
+    row = seal(Draft(Kind.STEP, new_id(), CONTENT), current_log().identity.signer, Link(), Link()).row
+    connection = psycopg.connect(os.environ["AUDITCORE_STORE"], autocommit=True)
+    connection.execute(f"SET synchronous_commit = {'on' if durable else 'off'}")
+    sql = "INSERT INTO plain VALUES (nextval('numbers'), %s, %s, %s, %s, %s, %s, %s, %s)"
+    return lambda: connection.execute(sql, row[1:])
+
+
+@auditcore.reads("order:{order}")
+def get_order(order):
+    return 100
+
+
+@auditcore.writes("refund:{order}", relies_on={"order": "order:{order}"}, key="{order}")
+def refund(order):
+    return "refunded"
+
+
+def guarded_runs():
+    def one():
+        with auditcore.capture("support"):
+            get_order(order := new_id())
+            refund(order)
+
+    return one
+
+
+def work(make, arguments, seconds, start, rates):
+    step = make(*arguments)
+    step()
+    start.wait()
+    began = time.perf_counter()
+    for done in count(1):
+        step()
+        if (spent := time.perf_counter() - began) > seconds:
+            rates.put((done, spent))
+            return
+
+
+def rate(writers, seconds, make, *arguments):
+    context = multiprocessing.get_context("fork")
+    start, rates = context.Barrier(writers), context.Queue()
+    processes = [
+        context.Process(target=work, args=(make, arguments, seconds, start, rates)) for _ in range(writers)
+    ]
+    for process in processes:
+        process.start()
+    done, spent = zip(*(rates.get(timeout=120) for _ in processes), strict=True)
+    for process in processes:
+        process.join()
+    return sum(done) / max(spent)
+
+
+def inside_the_lock(step, times=200):
+    """How often one step takes the writers' lock, for how long, and its round trips."""
+    real, turns, trips, taken = Connection.run, [], [0, 0], None
+
+    def timed(connection, script):
+        nonlocal taken
+        rows = real(connection, script)
+        trips[taken is not None] += 1
+        if "pg_advisory_xact_lock" in script:
+            taken = time.perf_counter()
+        elif taken and script.endswith("COMMIT"):
+            turns[-1].append(time.perf_counter() - taken)
+            taken = None
+        return rows
+
+    step()
+    Connection.run = timed
+    for _ in range(times):
+        turns.append([])
+        step()
+    Connection.run = real
+    return median(map(len, turns)), median(map(sum, turns)), trips[True] / times, sum(trips) / times
+
+
+def main(seconds):
+    ways = {
+        "append": (appends, False),
+        "insert": (inserts, False),
+        "synced append": (appends, True),
+        "synced insert": (inserts, True),
+        "guarded run": (guarded_runs,),
+    }
+    print("Per second, of all writers together. A guarded run is one read and one guarded write.")
+    print(f"{'writers':>7}", *(f"{name:>14}" for name in ways), f"{'append/insert':>14} {'synced':>7}")
+    for writers in WRITERS:
+        rounds = [[rate(writers, seconds, *way) for way in ways.values()] for _ in range(3)]
+        best = [max(column) for column in zip(*rounds, strict=True)]
+        ratios = f"{best[0] / best[1]:>14.2f} {best[2] / best[3]:>7.2f}"
+        print(f"{writers:>7}", *(f"{figure:>14,.0f}" for figure in best), ratios, flush=True)
+    print(
+        "\nThe log is one chain, so its writers take turns. One writer's time in the lock bounds any fleet:"
+    )
+    for name in ("append", "synced append", "guarded run"):
+        make, *arguments = ways[name]
+        turns, held, inside, trips = inside_the_lock(make(*arguments))
+        print(
+            f"  {name:<14} {turns:.0f} turns, {held * 1e6:,.0f} µs, {inside:.0f} of {trips:.0f} round trips: "
+            f"at most {1 / held:,.0f} a second, or one every {1000 * held:.1f} s from each of 1,000 agents"
+        )
+
+
+if __name__ == "__main__":
+    with PostgresServer(fsync=True) as server, tempfile.TemporaryDirectory() as folder:
+        os.environ.update(AUDITCORE_STORE=server.url(), AUDITCORE_KEY=f"{folder}/key.pem")
+        local_signer(create=True)
+        current_log().admit()
+        server.sql("CREATE TABLE plain (LIKE auditcore.events INCLUDING ALL); CREATE SEQUENCE numbers")
+        main(float(sys.argv[1]) if sys.argv[1:] else 0.6)
