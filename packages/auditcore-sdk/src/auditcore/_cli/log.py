@@ -55,10 +55,10 @@ def verify(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Check every signature and digest. Exits 1 and names the first bad event."""
-    from auditcore._log.verify import verify as check
+    from auditcore._log.bundle_check import verify_source
     from auditcore._report.log import verification_json, verification_text
 
-    result = check(source, keys=key or (), checkpoint=checkpoint)
+    result = verify_source(source, keys=key or (), checkpoint=checkpoint)
     print(verification_json(result) if output is Format.JSON else verification_text(result))
     raise typer.Exit(0 if result.ok else 1)
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from auditcore._ingest.documents import check_depth, parse
 from auditcore._ingest.formats import NoSteps, read_document
+from auditcore._log.bundle import bundle_traces, is_bundle
 from auditcore._log.opening import is_log
 from auditcore._log.search import search
 from auditcore._model.errors import InputError, warn
@@ -36,7 +37,7 @@ def runs(
     last: int | None = None,
     after: str | None = None,
 ) -> list[Trace]:
-    """The runs in a store, a log, a trace file, a folder or parsed data. Default: the configured store.
+    """The runs in a store, log, bundle, trace file, folder or parsed data. Default: the configured store.
 
     They come in the order they were written. For the next page, pass the id of the last run as `after`.
     """
@@ -60,6 +61,8 @@ def load_traces(source: Any, *, run: str | None = None, where: RunFilter | None 
     if source is not None and not isinstance(source, str | os.PathLike):
         check_depth(source)
         return _select(_identified(read_document(source, "the data")), run, where, "the data")
+    if source is not None and is_bundle(source):
+        return _select(bundle_traces(source), run, where, os.fspath(source))
     if source is None or is_log(source):
         return search(source, run, where)
     traces = _read_folder(Path(source)) if Path(source).is_dir() else _identified(_read_file(source))
