@@ -2,14 +2,15 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from auditcore._model.guarded import Development, Evidence, GuardedCall
+from auditcore._log.opening import current_log
+from auditcore._model.guarded import Development, Evidence, GuardedCall, Review
 from auditcore._model.records import Action, DecisionRecord, FixAction, Verdict, record_from
 from auditcore._model.trace import Step, Trace
-from auditcore._model.values import display, encode
+from auditcore._model.values import decode, display, encode
 from auditcore._report.text import moment
 
 OUTCOMES = {
@@ -68,6 +69,24 @@ class Story:
         )
 
     @property
+    def is_quiet(self) -> bool:
+        """Whether it went as planned."""
+        is_settled = self.outcome in ("committed", "duplicate", "no_effect", "judged", "recorded")
+        return is_settled and self.verdict in (None, "allow") and not self.to_reverse
+
+    @property
+    def to_reverse(self) -> Review | None:
+        """The request that a person reverse it, unless it was reversed or they chose to let it stand."""
+        asked = self.call.reversal if self.call and self.outcome == "committed" else None
+        return asked if asked and asked.state in ("pending", "approved", "expired") else None
+
+    @property
+    def changes(self) -> list[Evidence]:
+        """What had changed when it was refused, or when its undo was decided."""
+        later = self.to_reverse or self.undo
+        return [fact for fact in (later and later.evidence) or self.evidence if fact.changed]
+
+    @property
     def would_be(self) -> str:
         """What the gate would have done, had it not been in shadow mode."""
         return _WOULD_BE.get(self.call.decision if self.call else "", "refused")
@@ -100,7 +119,15 @@ class Story:
         yield "Outcome", OUTCOMES[self.outcome] + shadow
         if self.call:
             yield "Result", self.call.result
-            yield from (("Then", _development(event)) for event in self.call.developments)
+            for event in self.call.developments:
+                yield "Then", _development(event)
+                yield from _found(() if event.verdict else event.evidence)
+            if asked := self.call.reversal:
+                yield (
+                    "Then",
+                    f"{moment(asked.asked_at)}, a person was asked to reverse it ({asked.state}): {asked.reason}",
+                )
+                yield from _found(asked.evidence)
             yield "Action id", self.call.action_id if self.call.state else None
         yield "Record id", self.record and self.record.record_id
 
@@ -116,6 +143,12 @@ def _review_facts(call: GuardedCall) -> Iterator[tuple[str, str]]:
         key = f", signed with key {review.decided_with_key}" if review.decided_with_key else ""
         note = f": {review.note}" if review.note else ""
         yield term or "Approved", f"{by}{moment(review.decided_at)}{key}{note}"
+
+
+def _found(evidence: Sequence[Evidence]) -> Iterator[tuple[str, str]]:
+    for fact in evidence:
+        if fact.live_at is not None:
+            yield "Found then", f"{fact.resource} was {display(fact.live, 200)}"
 
 
 def _development(event: Development) -> str:
@@ -185,6 +218,7 @@ def _of_call(call: GuardedCall, run: int, step: Step) -> Story:
     story.verdict, story.reason, story.evidence = call.verdict, call.reason, call.evidence
     if (undo := story.undo) and undo.verdict:
         story.verdict, story.reason = undo.verdict, undo.detail or ""
+        story.evidence = undo.evidence
     return story
 
 
@@ -238,22 +272,37 @@ def _join(calls: Sequence[Story], decided: dict[Any, Story]) -> dict[Any, Story]
 
 def _apply(verdicts: Iterable[Verdict], stories: Sequence[Story], by_record: dict[Any, Story]) -> list[Story]:
     """Put each verdict on the action that it judged, and return stories for those that have none."""
-    refused = Counter(
-        (story.tool, story.verdict, story.reason) for story in stories if _through_action_gate(story)
+    enforced = Counter(
+        (*_identity(story.tool, story.arguments), story.verdict)
+        for story in filter(_through_action_gate, stories)
+        if story.outcome in ("refused", "held")
     )
     own = []
     for verdict in verdicts:
-        fix, subject = FixAction(verdict.action).value, verdict._subject or Action("decision")
-        story = by_record.get(verdict.record_id)
-        if story and story.verdict is None:
-            story.verdict, story.reason = fix, verdict.reason
-        elif story and story.verdict == fix:
-            continue
-        elif not story and refused[subject.type, fix, verdict.reason]:
-            refused[subject.type, fix, verdict.reason] -= 1
+        judged, story = _of_verdict(verdict), by_record.get(verdict.record_id)
+        key = (*_identity(judged.tool, judged.arguments), judged.verdict)
+        if story and story.verdict in (None, judged.verdict):
+            story.reason = story.reason if story.verdict else judged.reason
+            story.verdict, story.evidence = judged.verdict, judged.evidence or story.evidence
+        elif not story and enforced[key]:
+            enforced[key] -= 1
         else:
-            # The verdict's own copy of the arguments was never redacted, so only a record's are shown.
-            judged = _of_record(story.record) if story and story.record else Story(subject.type, None)
-            judged.verdict, judged.reason = fix, verdict.reason
+            judged.record = story.record if story else None
             own.append(judged)
     return own
+
+
+def _of_verdict(verdict: Verdict) -> Story:
+    """A verdict in memory holds the originals, so they are redacted here as the log would have them."""
+    log, action = current_log(), verdict._subject or Action("the decision")
+
+    def hide(value: Any) -> Any:
+        return decode(log.conceal(value))
+
+    story = Story(hide(action.type), hide(action.arguments), action.cost)
+    story.verdict, story.reason = FixAction(verdict.action).value, log.scrub(verdict.reason)
+    for fact in verdict._evidence:
+        # Under its name, which may be what marks it as a secret.
+        seen, live = (next(iter(hide({fact.name: value}).values())) for value in (fact.seen, fact.live))
+        story.evidence = [*story.evidence, replace(fact, seen=seen, live=live)]
+    return story

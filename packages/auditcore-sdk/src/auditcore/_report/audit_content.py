@@ -3,13 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 from auditcore._model.records import DecisionRecord, Verdict
 from auditcore._rank.analysis import Analysis
 from auditcore._report import plan_text
 from auditcore._report.audit_actions import OUTCOMES, Story, stories_of, tally
-from auditcore._report.audit_findings import SEVERITIES, Finding, Headline, findings_of, headline
+from auditcore._report.audit_findings import SEVERITIES, Finding, Headline, Severity, findings_of, headline
 from auditcore._report.audit_log import LogCheck
 from auditcore._report.plan import PreReport
 from auditcore._report.runs import dollars, plural, tokens
@@ -81,6 +82,23 @@ class Content:
         if any(story.verdict for story in self.stories):
             return "No finding, and no verdict went against an action."
         return "No finding. No policy judged an action here, so this does not show that they were right."
+
+    @property
+    def by_urgency(self) -> list[Run]:
+        last = len(self.findings) + 1
+        return sorted(
+            self.runs,
+            key=lambda run: (run.verdict != "BLOCK", run.findings[0].number if run.findings else last),
+        )
+
+    @cached_property
+    def commonest(self) -> Sequence[tuple[Severity, int, str]]:
+        """Each kind of finding with its severity and the number of its runs, the most pressing first."""
+        runs = Counter(
+            (f.severity, f.kind) for run in self.runs for f in {f.kind: f for f in run.findings}.values()
+        )
+        rows = [(severity, count, kind) for (severity, kind), count in runs.most_common()]
+        return sorted(rows, key=lambda row: SEVERITIES.index(row[0]))
 
     @property
     def rollup(self) -> list[tuple[str, str]]:

@@ -110,6 +110,11 @@ _REFUSED: tuple[Severity, str, str] = (
     "{what} was refused before any policy judged it",
     "It did not run. Remove the cause, and call it again if it is still wanted.",
 )
+_REVERSE: tuple[Severity, str, str] = (
+    "high",
+    "{what} no longer holds, and a person must reverse it",
+    "It has no undo. Reverse it by hand, then record that with `auditcore resolve {action}`.",
+)
 _UNDONE: tuple[Severity, str, str] = ("medium", "{what} was reversed", "Confirm that the reversal arrived.")
 
 
@@ -129,6 +134,11 @@ class Finding:
     """In the plan."""
     story: Story | None = None
     number: int = 0
+
+    @property
+    def kind(self) -> str:
+        """The title without its action's cost, so that like findings can be counted."""
+        return self.title.replace(f" ({amount(self.story.cost)})", "") if self.story else self.title
 
 
 def headline(findings: Sequence[Finding]) -> Headline:
@@ -163,6 +173,8 @@ def _advice(story: Story) -> tuple[str, tuple[Severity, str, str]] | None:
     outcome, review = story.outcome, story.call and story.call.review
     if outcome in _BY_OUTCOME:
         return outcome, _BY_OUTCOME[outcome]
+    if story.to_reverse:
+        return "reversal_needed", _REVERSE
     fate = outcome if outcome in ("refused", "undone") else "stands"
     if story.verdict and (advice := _BY_VERDICT.get((story.verdict, fate))):
         return story.verdict, advice
@@ -187,7 +199,9 @@ def _of_action(story: Story) -> Iterator[Finding]:
         "review": call and call.review and call.review.id,
     }
     detail = story.reason
-    if call and call.state and rule not in ("rollback", "block", "shadow", "human_review"):
+    if story.to_reverse:
+        detail = story.to_reverse.reason
+    elif call and call.state and rule not in ("rollback", "block", "shadow", "human_review"):
         details = [event.detail for event in call.developments if event.detail]
         detail = details[-1] if details else "" if rule == "undone" else "No outcome was recorded."
     title, action = title.format(**words), action.format(**words)

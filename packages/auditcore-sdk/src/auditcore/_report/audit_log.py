@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from auditcore._log.verify import Verification, verify
+from auditcore._log.bundle_check import verify_source
+from auditcore._log.verify import Verification
 from auditcore._model.errors import InputError
 from auditcore._model.settings import StrPath
 from auditcore._model.trace import Trace
@@ -55,12 +56,12 @@ def check_log(
 ) -> LogCheck:
     """Verify a source if it is a log. With a key or a checkpoint it must be one."""
     if keys or checkpoint:
-        return LogCheck.of(verify(source, keys=keys, checkpoint=checkpoint))
+        return LogCheck.of(verify_source(source, keys=keys, checkpoint=checkpoint))
     if traces and not any("signed" in trace.attrs for trace in traces):
         return LogCheck.skipped(traces, "")
     if source is not None and (not isinstance(source, str | Path) or Path(source).is_dir()):
         return LogCheck.skipped(traces, "only one store or log at a time can be verified.")
     try:
-        return LogCheck.of(verify(source))
+        return LogCheck.of(verify_source(source))
     except InputError as error:
         return LogCheck.skipped(traces, f"{error}.")

@@ -99,8 +99,7 @@ def _blocks(content: Content, form: _Form, limits: _Limits) -> Iterator[str]:
         rows = [(OUTCOMES[row.outcome], f"{row.actions:,}", amount(row.cost) or "") for row in content.tally]
         yield form.table(("Outcome", "Actions", "Their cost"), rows)
         yield form.heading(1, "Actions")
-    troubled = {finding.story.number for finding in content.findings if finding.story}
-    shown = sorted(content.stories, key=lambda story: story.number not in troubled)[: limits.items]
+    shown = sorted(content.stories, key=lambda story: story.is_quiet)[: limits.items]
     for story in sorted(shown, key=lambda story: story.number):
         yield from _story(content, story, form, limits)
     yield from _more(form, len(content.stories), limits, "action")
@@ -131,7 +130,10 @@ def _runs(content: Content, form: _Form, limits: _Limits) -> Iterator[str]:
     verdicts = Counter(run.verdict for run in content.runs)
     yield form.heading(1, "Runs")
     yield form.text(", ".join(f"{count:,} {verdict}" for verdict, count in verdicts.most_common()) + ".")
-    ordered = sorted(content.runs, key=lambda run: run.findings[0].number if run.findings else float("inf"))
+    if common := content.commonest:
+        yield form.table(("Severity", "Runs", "Finding"), common[: limits.items])
+        yield from _more(form, len(common), limits, "kind")
+    ordered = content.by_urgency
     rows = [
         (display(run.analysis.trace.id, 60), run.verdict, len(run.findings), display(run.keystone, 100))
         for run in ordered[: limits.items]

@@ -1,0 +1,118 @@
+"""One task of a diff: a run from each side, call beside call."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import zip_longest
+from typing import NamedTuple
+
+from auditcore._model.effects import Effects
+from auditcore._model.trace import Trace
+from auditcore._regress.calls import Call, Leaf, calls_of, plain
+from auditcore._regress.findings import Change, Diff, Finding, TaskDiff
+
+_MOST_CALLS = 500
+_MOST_ROWS = 60
+_MOST_LEAVES = 10
+_Signature = tuple[str, tuple[tuple[str, Leaf], ...]]
+
+
+@dataclass
+class Sample:
+    trace: Trace
+    number: int
+    calls: list[Call]
+    signatures: tuple[_Signature, ...]
+    """Of the calls, without the arguments that the diff ignores."""
+
+
+class Row(NamedTuple):
+    old: Call | None
+    new: Call | None
+    changed: frozenset[str]
+    """The paths of the arguments that differ."""
+
+    @property
+    def state(self) -> str:
+        if self.old and self.new:
+            return "changed" if self.changed or self.old.step.status != self.new.step.status else "same"
+        return "added" if self.new else "removed"
+
+    def leaves(self, call: Call) -> list[tuple[str, Leaf]]:
+        """The arguments that fit in a row. Those that differ are the last to be left out."""
+        if len(call.leaves) <= _MOST_LEAVES:
+            return call.leaves
+        return sorted(call.leaves, key=lambda leaf: leaf[0] not in self.changed)[:_MOST_LEAVES]
+
+
+class Comparison:
+    """It picks the repeats that show the task's findings, and among those the most usual."""
+
+    def __init__(self, diff: Diff, task: TaskDiff, effects: Effects) -> None:
+        self._ignored = {(item.tool, item.argument) for item in diff.ignored}
+        self._effects = effects
+        before, after = self._samples(task.baseline.traces), self._samples(task.current.traces)
+        found = task.findings or task.unconfirmed
+        self.baseline = _pick(before, after, found, is_current=False)
+        self.current = _pick(after, before, found, is_current=True)
+        rows = list(_aligned(self.baseline, self.current))
+        is_long = len(rows) > _MOST_ROWS
+        self.rows = [row for row in rows if not is_long or row.state != "same"][:_MOST_ROWS]
+        self.folded = len(rows) - len(self.rows)
+
+    def _samples(self, traces: Sequence[Trace]) -> list[Sample]:
+        samples = []
+        for number, trace in enumerate(traces, 1):
+            calls = calls_of(trace, self._effects) or []
+            samples.append(Sample(trace, number, calls, tuple(map(self._signature, calls))))
+        return samples
+
+    def _signature(self, call: Call) -> _Signature:
+        return call.tool, tuple(leaf for leaf in call.leaves if (call.tool, leaf[0]) not in self._ignored)
+
+
+def _pick(
+    own: list[Sample], other: list[Sample], found: Sequence[tuple[Finding, Change]], *, is_current: bool
+) -> Sample:
+    usual, theirs = Counter(s.signatures for s in own), {sample.signatures for sample in other}
+
+    def merit(sample: Sample) -> tuple[int, bool, int]:
+        shown = sum(_shows(sample, finding, change, is_current) for finding, change in found)
+        return shown, bool(found) == (sample.signatures not in theirs), usual[sample.signatures]
+
+    return max(own, key=merit)
+
+
+def _shows(sample: Sample, finding: Finding, change: Change, is_current: bool) -> bool:
+    if finding.kind == "pass_rate":
+        return sample.trace.passed is (is_current == (finding.category == "improvement"))
+    calls = [call for call in sample.calls if call.tool == finding.tool]
+    wanted = change.after if is_current else change.before
+    if finding.kind == "argument":
+        leaves = (leaf for call in calls for path, leaf in call.leaves if path == finding.argument)
+        return any(plain(leaf) == wanted for leaf in leaves)
+    return bool(wanted) == any(call.position == change.position for call in calls)
+
+
+def _aligned(old: Sample, new: Sample) -> Iterator[Row]:
+    """Equal calls pair first. Between those, calls of the same tool do."""
+    for _, a, b, c, d in _opcodes(old.signatures, new.signatures):
+        names = [[call.tool for call in calls] for calls in (old.calls[a:b], new.calls[c:d])]
+        for _, e, f, g, h in _opcodes(*names):
+            for one, other in zip_longest(range(a + e, a + f), range(c + g, c + h)):
+                if one is not None and other is not None and old.calls[one].tool == new.calls[other].tool:
+                    differing = (
+                        Counter(old.signatures[one][1]).items() ^ Counter(new.signatures[other][1]).items()
+                    )
+                    yield Row(old.calls[one], new.calls[other], frozenset(path for (path, _), _ in differing))
+                    continue
+                if one is not None:
+                    yield Row(old.calls[one], None, frozenset())
+                if other is not None:
+                    yield Row(None, new.calls[other], frozenset())
+
+
+def _opcodes(old: Sequence[object], new: Sequence[object]) -> Sequence[tuple[str, int, int, int, int]]:
+    # On long runs, difflib's rule for frequent items keeps it from taking quadratic time.
+    return SequenceMatcher(None, old, new, autojunk=max(len(old), len(new)) > _MOST_CALLS).get_opcodes()
