@@ -44,7 +44,8 @@ class _Method(Frame):
         super().__init__(run, run.scope.begin("node", name, site=site, after=causes or None), site)
         self._run, self._name, self.place = run, name, name
         self._states: list[Any] = []
-        self._use = state_use(type(run.app), name)
+        kind: type = type(run.app)
+        self._use = state_use(kind, name)
         self._alone = not run.running
         for other in run.running:
             other._alone = False

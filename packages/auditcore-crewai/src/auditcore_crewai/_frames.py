@@ -12,6 +12,7 @@ from typing import Any
 from crewai.events.stream_context import add_stream_sink, reset_stream_sinks
 
 from auditcore.adapter import Scope, current
+from auditcore_crewai._player import player
 
 here: ContextVar["Frame | None"] = ContextVar("auditcore_crewai_frame", default=None)
 
@@ -51,6 +52,8 @@ class Frame:
         returned: list[Any] = []
         failure = None
         try:
+            if playing := player.get():
+                playing.stop_if_unusable()
             yield returned
         except BaseException as error:
             failure = error

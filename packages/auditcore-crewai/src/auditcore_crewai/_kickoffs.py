@@ -8,7 +8,7 @@ from crewai.flow.async_feedback import HumanFeedbackPending
 from crewai.flow.runtime import Flow
 
 from auditcore import Step
-from auditcore.adapter import OpenStep, Run, current, open_run
+from auditcore.adapter import OpenStep, Run, current, open_run, warn
 from auditcore_crewai._apps import Inputs, Options, app_name, mark, options_of, plain
 from auditcore_crewai._frames import Frame
 from auditcore_crewai._player import player
@@ -82,7 +82,11 @@ def _crew(
     outer: Frame | None, crew: Crew, inputs: Any = None, input_files: Any = None, from_checkpoint: Any = None
 ) -> Frame | None:
     # A streaming kickoff returns at once, and kicks off again when it is read.
-    if crew.stream or restores(from_checkpoint) or not is_recorded(outer, crew):
+    if crew.stream or restores(from_checkpoint):
+        return None
+    if not is_recorded(outer, crew):
+        if any(map(options_of, crew.agents)):
+            warn("this crew is not recorded: an agent in it is instrumented, but instrument(crew) is needed")
         return None
     return Kickoff(outer, crew, *start(crew, inputs or {}, outer))
 
@@ -107,6 +111,7 @@ SEAMS = [
     Seam("crewai:Crew", "akickoff", _KICKOFF, framed(_crew)),
     Seam("crewai:Crew", "replay", "task_id inputs", framed(_replay)),
     Seam("crewai:Crew", "copy", "", _passing_the_mark_on),
+    Seam("crewai.agents.agent_builder.base_agent:BaseAgent", "copy", "", _passing_the_mark_on),
     *(
         Seam(module, "apply_checkpoint", "instance", _passing_the_mark_on)
         for module in ("crewai.crew", "crewai.agent.core", "crewai.flow.runtime")

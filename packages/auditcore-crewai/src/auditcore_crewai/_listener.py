@@ -1,5 +1,6 @@
 """`AuditListener`: recording from CrewAI's event bus, with nothing wrapped."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -83,7 +84,7 @@ class _Heard:
             step.finish(result, error=getattr(event, "error", None), **fields)
 
 
-_STEPS = {
+_STEPS: dict[Any, Callable[[_Heard, Any, Any], None]] = {
     task_events.TaskStartedEvent: _Heard.task_started,
     task_events.TaskCompletedEvent: _Heard.task_ended,
     task_events.TaskFailedEvent: _Heard.task_ended,
@@ -96,6 +97,7 @@ _STEPS = {
     tool_events.ToolUsageFinishedEvent: _Heard.tool_ended,
     tool_events.ToolUsageErrorEvent: _Heard.tool_ended,
 }
+_EVENTS: list[Any] = [*_STARTS, *_ENDS, *_STEPS]
 
 
 class AuditListener(BaseEventListener):
@@ -114,7 +116,7 @@ class AuditListener(BaseEventListener):
         super().__init__()
 
     def setup_listeners(self, crewai_event_bus: Any) -> None:
-        for kind in (*_STARTS, *_ENDS, *_STEPS):
+        for kind in _EVENTS:
             crewai_event_bus.on(kind)(self._deliver)
 
     def flush(self) -> None:
@@ -123,12 +125,13 @@ class AuditListener(BaseEventListener):
 
     def close(self) -> None:
         self.flush()
-        for kind in (*_STARTS, *_ENDS, *_STEPS):
+        for kind in _EVENTS:
             crewai_event_bus.off(kind, self._deliver)
 
     async def _deliver(self, source: Any, event: Any) -> None:
         """Async, since the bus runs those on one loop, in order; it gives the others to a pool of threads."""
-        if here.get() or getattr(source, "is_crewai_internal", False):
+        is_agent_loop = isinstance(event, flow_events.FlowEvent) and getattr(source, "is_crewai_internal", 0)
+        if is_agent_loop or here.get():
             return
         execution = get_execution_uuid()
         if (heard := self._runs.get(execution)) is None:

@@ -2,6 +2,8 @@
 
 import ast
 import inspect
+import sys
+import sysconfig
 from collections.abc import Mapping
 from itertools import product
 from types import MethodType
@@ -19,6 +21,12 @@ from auditcore_crewai._instrument import check
 from auditcore_crewai._lower_crews import add_agent, add_crew, plan_tool, spanning
 from auditcore_crewai._order import triggers
 from auditcore_crewai._state import StateUse, has_fields, state_use
+
+_LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
+_INERT = {
+    *("asyncio", "builtins", "collections", "copy", "crewai", "dataclasses", "datetime", "decimal", "enum"),
+    *("functools", "itertools", "json", "logging", "math", "pydantic", "re", "time", "types", "uuid"),
+}
 
 
 def lower(app: Any) -> Plan:
@@ -107,11 +115,12 @@ class _Lowering:
         source = Source.of(function) if function else None
         found = find_calls(MethodType(function, flow), self._recognise) if function else None
         builds = [thing for thing in found or () if thing is Crew or thing is Agent]
+        unseen = [thing for thing in found or () if isinstance(thing, str)]
         models = [thing for thing in found or () if _is_model(thing)]
         calls = [
             thing if isinstance(thing, PlanTool) else self._add_inner(thing, source)
             for thing in found or ()
-            if not any(thing is other for other in (*builds, *models))
+            if not any(thing is other for other in (*builds, *unseen, *models))
         ]
         if method.human_feedback:
             calls.append(plan.approval(f"{name} (feedback)", source=source))
@@ -128,7 +137,9 @@ class _Lowering:
             plan.unknown(part, "calls", "it has no Python source to read")
         elif builds:
             plan.unknown(part, "calls", "it builds a crew or an agent as it runs")
-        if use.opaque:
+        if unseen:
+            plan.unknown(part, "access", f"it uses {unseen[0]}, which has no @reads or @writes")
+        elif use.opaque:
             plan.unknown(part, "access", "which keys of the state it uses cannot be read from its source")
         return part
 
@@ -141,7 +152,7 @@ class _Lowering:
         if issubclass(kind, Flow):
             return None if kind in self._open_flows else thing
         is_app = isinstance(thing, Crew | Agent) or thing is Crew or thing is Agent or is_project(kind)
-        return thing if is_app or _is_model(thing) else None
+        return thing if is_app or _is_model(thing) else _opaque(thing)
 
     def _add_inner(self, app: Any, source: Source | None) -> Part:
         source = _source_of(app) or source
@@ -174,6 +185,15 @@ class _Lowering:
 
 def _is_model(thing: Any) -> bool:
     return issubclass(_class_of(thing), BaseLLM)
+
+
+def _opaque(thing: Any) -> str | None:
+    """The name of a library's function or class that may read or write something. The user's are followed."""
+    named = thing if inspect.isroutine(thing) else _class_of(thing)
+    module = str(getattr(named, "__module__", None) or "builtins")
+    file = getattr(sys.modules.get(module), "__file__", None)
+    in_library = module in sys.builtin_module_names or (file or "").startswith(_LIBRARIES)
+    return f"{module}.{named.__name__}" if in_library and module.partition(".")[0] not in _INERT else None
 
 
 def _labels(method: Any, function: Any) -> list[str] | None:

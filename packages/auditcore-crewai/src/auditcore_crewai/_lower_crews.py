@@ -5,6 +5,7 @@ from typing import Any
 
 from crewai import Crew, Process, Task
 from crewai.tasks.conditional_task import ConditionalTask
+from crewai.tools.agent_tools.base_agent_tools import BaseAgentTool
 from crewai.utilities.i18n import get_i18n
 from crewai.utilities.string_utils import sanitize_tool_name
 
@@ -42,7 +43,8 @@ def add_crew(plan: PlanBuilder, crew: Crew, start: Part, source: Source | None =
 def _add_task(plan: PlanBuilder, crew: Crew, task: Task, context: list[Part], source: Source | None) -> Part:
     name = task_name(task)
     agent, coworkers = _staff(crew, task)
-    tools = [plan_tool(tool) for tool in task.tools or getattr(agent, "tools", None) or ()]
+    own = task.tools or getattr(agent, "tools", None) or ()
+    tools = [plan_tool(tool) for tool in own if not (coworkers and isinstance(tool, BaseAgentTool))]
     guarded = bool(task.guardrail or task.guardrails) and task.guardrail_max_retries > 0
     restarts = guarded or task.human_input or agent is None or agent.max_retry_limit > 0
     manager = get_i18n(prompt_file=crew.prompt_file).retrieve("hierarchical_manager_agent", "role")

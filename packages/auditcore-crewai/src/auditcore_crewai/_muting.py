@@ -3,8 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from auditcore import InputError
-from auditcore_crewai._player import Player, Stopped, player
+from auditcore_crewai._player import Player, player
 from auditcore_crewai._seams import Function, Seam, Wrap
 
 
@@ -20,10 +19,8 @@ def _in_playback(instead: Callable[..., Any]) -> Wrap:
 
 
 def _refuse_conversion(playing: Player, **_: Any) -> None:
-    playing.unusable = playing.unusable or InputError(
-        "playback cannot answer the request that converts a task's output to JSON: it is not recorded"
-    )
-    raise Stopped(str(playing.unusable))
+    playing.refuse("playback cannot answer the request that converts an output to JSON: it is not recorded")
+    playing.stop_if_unusable()
 
 
 _SKIP = _in_playback(lambda *_, **__: None)

@@ -27,11 +27,10 @@ def playback(app: Any, run: Trace | str) -> Playback:
     def play() -> Playback:
         player.set(playing)
         here.set(None)
-        with playing.restore:
-            playing.admit(app, *getattr(app, "agents", ()), *getattr(app, "tasks", ()))
-            if playing.unusable:
-                raise playing.unusable
+        try:
             return recording.play(lambda: invoke(app, given))
+        finally:
+            playing.restore()
 
     played = copy_context().run(play)
     if playing.unusable:

@@ -1,10 +1,11 @@
 """The recording's side of a playback, in CrewAI's terms."""
 
 import json
-from contextlib import ExitStack
 from contextvars import ContextVar
 from typing import Any
 
+from crewai import Agent, Crew
+from crewai.flow.runtime import Flow
 from crewai.hooks.dispatch import HookAborted
 from crewai.tools.tool_failure import ToolFailure
 from pydantic import BaseModel
@@ -36,28 +37,35 @@ class Player:
         self._recording, self._steps = recording, recording.trace.steps
         self._feedback = [step for step in self._steps if step.kind == "message" and step.name]
         self.unusable: InputError | None = None
-        self.restore = ExitStack()
+        self._retries: dict[int, tuple[Agent, int]] = {}
 
-    def admit(self, *parts: Any) -> None:
-        """Note what cannot be played back, and switch it off until the playback has stopped."""
-        for part in parts:
-            is_flow = hasattr(part, "flow_id")  # A Flow always has a memory, which is idle unless asked.
-            for name in ("checkpoint",) if is_flow else _REACHES_OUT:
-                if value := getattr(part, name, None):
-                    self.unusable = self.unusable or InputError(
+    def admit(self, app: Any) -> None:
+        """Note what cannot be played back in an app, an agent or a task."""
+        for part in (app, *app.agents, *app.tasks) if isinstance(app, Crew) else (app,):
+            # A Flow always has a memory, which is idle unless its code asks it.
+            for name in ("checkpoint",) if isinstance(part, Flow) else _REACHES_OUT:
+                if getattr(part, name, None):
+                    self.refuse(
                         f"playback cannot answer for {type(part).__name__}.{name}, which reaches outside "
                         f"the run: build the app without `{name}` to play it back"
                     )
-                    self.restore.callback(setattr, part, name, value)
-                    setattr(part, name, None)
-            if hasattr(part, "_times_executed"):  # An agent's retries are counted over its whole life.
-                self.restore.callback(setattr, part, "_times_executed", part._times_executed)
+            if isinstance(part, Agent):  # Its retries are counted over its whole life.
+                self._retries.setdefault(id(part), (part, part._times_executed))
                 part._times_executed = 0
+
+    def refuse(self, why: str) -> None:
+        self.unusable = self.unusable or InputError(why)
+
+    def stop_if_unusable(self) -> None:
+        if self.unusable:
+            raise Stopped(str(self.unusable))
+
+    def restore(self) -> None:
+        for agent, retries in self._retries.values():
+            agent._times_executed = retries
 
     def answer(self, place: str | None) -> Step:
         try:
-            if self.unusable:
-                raise self.unusable
             return self._recording.answer(lambda step: self._place_of(step) == place)
         except AuditError as error:
             raise Stopped(str(error)) from error

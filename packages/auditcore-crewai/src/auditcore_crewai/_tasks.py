@@ -21,6 +21,8 @@ class Work(Frame):
     write that an earlier attempt made has the same default key, and is not made again."""
 
     scope: OpenStep
+    turns: list[tuple[Any, OpenStep]]
+    """This attempt's model turns, each with its answer."""
 
     def __init__(
         self,
@@ -38,8 +40,7 @@ class Work(Frame):
         self._within, self._context = within or outer.innermost(), list(context)
         self._attempts = 0
         self.failure: BaseException | None = None
-        self.turns: list[tuple[Any, OpenStep]] = []
-        """This attempt's model turns, each with its answer."""
+        self.turns = []
         super().__init__(outer, self._begin(site, after), site)
         self.place = name
 
@@ -111,7 +112,8 @@ def _task(outer: Frame | None, task: Task, agent: Any, context: str | None, tool
         return None
     name, within = task_name(task), outer.innermost()
     if playing := player.get():
-        playing.admit(task, agent)
+        playing.admit(task)
+        playing.admit(agent)
         playing.compare_request(name, task.description)
     before: list[OpenStep | Step] = []
     shown = []
