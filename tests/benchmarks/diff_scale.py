@@ -20,7 +20,7 @@ from auditcore._report.diff_markdown import diff_markdown
 from auditcore._report.text import json_text
 from support.behaviours import run_of
 
-USUAL = {"tasks": 25, "repeats": 3, "calls": 8}
+USUAL = {"tasks": 40, "repeats": 3, "calls": 8}
 TOOLS = ("get_user", "get_order", "search_stock", "list_offers", "update_order", "refund")
 
 
@@ -65,7 +65,7 @@ with tempfile.TemporaryDirectory() as folder:
     print(f"{USUAL}: {seconds:.2f} s of CPU, {memory / 1e6:.1f} MB at the peak")
     print("Ten times the size (goal: at most 15 times the time and 12 times the memory)")
     for name, usual in USUAL.items():
-        more_seconds, more_memory = measure(folder, 2, **USUAL | {name: 10 * usual})
+        more_seconds, more_memory = measure(folder, 1, **USUAL | {name: 10 * usual})
         print(
             f"  {10 * usual:4} {name:8} {more_seconds:5.2f} s ({more_seconds / seconds:4.1f} times)"
             f"  {more_memory / 1e6:6.1f} MB ({more_memory / memory:4.1f} times)",

@@ -245,6 +245,8 @@ def test_a_draft_expects_only_what_was_steady(cli):
     assert "mode" not in varied["expect"]
 
     shown = cli("suite", "--from", "runs.json", "--out", "draft.yaml", "--format", "json").json
+    assert "  - id: '007'\n    description:" in Path("draft.yaml").read_text()
+    assert "when: 'no'" in Path("draft.yaml").read_text()
     assert sorted(shown["dev"] + shown["holdout"]) == ["007", "varied"]
     assert cli("suite", "--from", "runs.json", "--out", "draft.yaml").code == 2
 

@@ -208,13 +208,14 @@ def _shown(value: Any) -> str:
 
 
 def _with_replacements(found: list[Difference]) -> Iterator[Difference]:
-    """A tool that went and one that came, at one position and equally sure, are one difference."""
+    """A tool that went and one that came, at one position in every repeat, are one difference."""
 
     def slot(difference: Difference) -> tuple[int | None, bool]:
         return difference.change.position, difference.verdict is None
 
-    removed = {slot(d): d for d in found if d.subject.kind == "removed" and d.column.example == (1, 0)}
-    added = {slot(d): d for d in found if d.subject.kind == "added" and d.column.example == (0, 1)}
+    steady = [difference for difference in found if not difference.column.noisy]
+    removed = {slot(d): d for d in steady if d.subject.kind == "removed" and d.column.example == (1, 0)}
+    added = {slot(d): d for d in steady if d.subject.kind == "added" and d.column.example == (0, 1)}
     for difference in found:
         went, came = removed.get(slot(difference)), added.get(slot(difference))
         if not (went and came) or (difference is not went and difference is not came):

@@ -76,7 +76,6 @@ def diff_traces(
     varying = sum(task.could_alarm for task in tasks)
     findings = _findings((difference for difference in found if difference.verdict), varying)
     unconfirmed = _findings((difference for difference in found if not difference.verdict), varying)
-    reasons = {argument: reason for task in tasks for argument, reason in task.aside.reasons.items()}
     return Diff(
         suite=new.get("suite") or old.get("suite"),
         suite_hash=new.get("suite_hash"),
@@ -86,9 +85,7 @@ def diff_traces(
         findings=findings,
         unconfirmed=unconfirmed,
         not_reproduced=_findings(gone, varying),
-        ignored=[
-            Ignored(tool=tool, argument=path, reason=why) for (tool, path), why in sorted(reasons.items())
-        ],
+        ignored=_ignored(tasks),
         tasks_added=sorted(after.keys() - before.keys(), key=_naturally),
         tasks_removed=sorted(before.keys() - after.keys(), key=_naturally),
         warnings=_warnings(baseline, current, tasks),
@@ -175,6 +172,17 @@ def _seriousness(finding: Finding) -> tuple[Any, ...]:
     """Regressions, then changed writes, then cost, then the rest."""
     rank = 0.5 if finding.effect else CATEGORIES.index(finding.category)
     return rank, finding.repeats_needed or 1000, -len(finding.changes), finding.title
+
+
+def _ignored(tasks: list[TaskRuns]) -> list[Ignored]:
+    groups: dict[tuple[Argument, str], list[str]] = defaultdict(list)
+    for task in tasks:
+        for argument, reason in task.aside.reasons.items():
+            groups[argument, reason].append(task.task)
+    return [
+        Ignored(tool=tool, argument=path, reason=reason, tasks=names)
+        for ((tool, path), reason), names in sorted(groups.items())
+    ]
 
 
 def _task_diffs(tasks: list[TaskRuns], findings: list[Finding], unconfirmed: list[Finding]) -> list[TaskDiff]:

@@ -41,11 +41,13 @@ def draft_suite(source: str) -> dict[str, Any]:
 
 def as_yaml(suite: dict[str, Any]) -> str:
     writer, text = YAML(typ="safe", pure=True), io.StringIO()
-    writer.default_flow_style = None
+    writer.default_flow_style = False
     writer.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
-    writer.width = 110
+    writer.width = 4096
+    writer.indent(mapping=2, sequence=4, offset=2)
     # The rules of YAML 1.1 put quotes around `no` and `12:30`, which then read the same everywhere.
     writer.version = (1, 1)
+    writer.representer.ignore_aliases = lambda _: True
     writer.dump(suite, text)
     return text.getvalue().removeprefix("%YAML 1.1\n---\n")
 

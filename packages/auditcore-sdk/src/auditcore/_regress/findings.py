@@ -88,6 +88,7 @@ class Ignored:
     tool: str
     argument: str
     reason: str
+    tasks: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -63,7 +63,7 @@ def verdict(diff: Diff, fail_on: FailOn) -> str:
 def remarks(diff: Diff) -> Iterator[tuple[str, list[str]]]:
     """The lists that follow the findings, each with its heading."""
     gone = [f"{change.task}: {change.text}" for f in diff.not_reproduced for change in f.changes]
-    ignored = [f"{item.tool} {item.argument}: {item.reason}" for item in diff.ignored]
+    ignored = [f"{i.tool} {i.argument}, in {counted(len(i.tasks), 'task')}: {i.reason}" for i in diff.ignored]
     for heading, items in (
         ("Tasks added", diff.tasks_added),
         ("Tasks removed", diff.tasks_removed),

@@ -1,0 +1,75 @@
+"""An instrumented app as the agent."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+APP = '''
+import os
+import auditcore
+from auditcore_langgraph import instrument
+from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
+from langchain_core.language_models import BaseChatModel
+from langchain_core.outputs import ChatGeneration, ChatResult
+
+@tool
+@auditcore.reads("budget")
+def get_budget() -> float:
+    """What may be spent."""
+    return 1000.0
+
+@tool
+@auditcore.writes("order:{order}", relies_on={"budget": "budget"}, key="{order}")
+def refund(order: str, amount: float) -> str:
+    """Refund an order."""
+    return "ok"
+
+class Model(BaseChatModel):
+    _llm_type = "scripted"
+
+    def _generate(self, messages, **_):
+        args = {"order": messages[0].content, "amount": float(os.environ["AMOUNT"])}
+        calls = {1: [("get_budget", {})], 3: [("refund", args)]}.get(len(messages), [])
+        message = AIMessage(
+            "" if calls else "Refunded.",
+            tool_calls=[{"name": name, "args": args, "id": name} for name, args in calls],
+            usage_metadata={"input_tokens": 100, "output_tokens": 10, "total_tokens": 110},
+        )
+        return ChatResult(generations=[ChatGeneration(message=message)])
+
+graph = StateGraph(MessagesState)
+graph.add_node("model", lambda state: {"messages": [Model().invoke(state["messages"])]})
+graph.add_node("tools", ToolNode([get_budget, refund]))
+graph.add_edge(START, "model").add_edge("tools", "model").add_conditional_edges("model", tools_condition)
+app = instrument(graph.compile())
+'''
+SUITE = """
+holdout_fraction: 0
+tasks:
+  - id: refund
+    input: A1
+    expect: {tools: [get_budget, refund], mode: strict, order: get_budget before refund}
+    checks: [{type: output_equals, value: Refunded.}]
+"""
+
+
+def test_a_langgraph_app_is_captured_with_a_gate_memory_for_each_repeat(cli, monkeypatch):
+    pytest.importorskip("auditcore_langgraph")
+    Path("shop.py").write_text(APP)
+    Path("suite.yaml").write_text(SUITE)
+    for out, amount in (("base.json", "49.99"), ("now.json", "499.99")):
+        monkeypatch.setenv("AMOUNT", amount)
+        finished = cli("run", "--suite", "suite.yaml", "--agent", "shop:app", "--repeats", "2", "--out", out)
+        assert "1 of 1 task always passed" in finished.out, finished
+    for repeat in json.loads(Path("now.json").read_text())["tasks"]["refund"]["repeats"]:
+        read, write = repeat["tool_calls"]
+        assert (write.get("status"), write["effect"], repeat["metrics"]["tokens_in"]) == (None, "write", 300)
+        assert {"idx": read["idx"], "grade": "observed", "resource": "budget"} in write["depends_on"]
+    assert not Path(".auditcore").exists()
+    finished = cli("diff", "base.json", "now.json", "--format", "json")
+    assert [(f["tool"], f["argument"]) for f in finished.json["findings"]] == [("refund", "amount")]
+    assert finished.code == 1
