@@ -12,6 +12,8 @@ from auditcore.adapter import OpenStep
 from auditcore_langgraph._options import Graph
 
 STATE = "state."
+ROOT = "__root__"
+"""The key of a state that is one value."""
 AnyStep = OpenStep | Step
 _REPLACING = (LastValue, EphemeralValue, UntrackedValue, AnyValue)
 _ROUTES = ("branch:to:", "join:")

@@ -6,6 +6,7 @@ No context variable is set from a callback, since that would leak into the calle
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 from uuid import UUID
+from weakref import WeakKeyDictionary
 
 from langchain_core.runnables.config import var_child_runnable_config
 
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     from auditcore_langgraph._runs import RunFrame
 
 frames: dict[UUID | None, "Frame"] = {}
+lingering: WeakKeyDictionary[UUID, "Frame"] = WeakKeyDictionary()
+"""When one call of a batch pauses or fails, LangGraph leaves the others running. They still need the frames
+around them, so those that stopped early stay here for as long as any config names them."""
 unobserved: ContextVar[bool] = ContextVar("auditcore_langgraph_unobserved", default=False)
 
 
@@ -39,6 +43,9 @@ class Frame:
     graph: Graph | None = None
     flow: "Flow | None" = None
     given: Any = None
+    closed = False
+    outlives_run = False
+    """It reports its own end, even after the run's."""
     opened_run = False
     """It is a model or a tool that was called by itself, and its run ends with it."""
 
@@ -55,9 +62,13 @@ class Frame:
         """It has raised, which is also how LangGraph pauses and jumps."""
 
 
+def find(run_id: UUID | None) -> Frame | None:
+    return frames.get(run_id) or (lingering.get(run_id) if run_id else None)
+
+
 def frame_of(callbacks: Any) -> Frame | None:
     """The frame that a config's callbacks belong to."""
-    return frames.get(getattr(callbacks, "parent_run_id", None))
+    return find(getattr(callbacks, "parent_run_id", None))
 
 
 def ambient() -> Frame | None:

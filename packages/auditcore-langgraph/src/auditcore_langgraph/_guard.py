@@ -7,9 +7,9 @@ from contextvars import ContextVar
 from functools import wraps
 from typing import Annotated, Any
 
-from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool
+from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool
 
-from auditcore import InputError
+from auditcore import ActionBlocked, InputError
 from auditcore.adapter import declaration, function_from_schema, unwrap_content
 from auditcore_langgraph._frames import unobserved
 from auditcore_langgraph._tools import body_of
@@ -33,7 +33,8 @@ def guard(tool: BaseTool, decorator: Decorator) -> BaseTool:
     return StructuredTool(
         name=tool.name,
         description=tool.description,
-        args_schema=tool.args_schema or tool.get_input_schema(),
+        args_schema=tool.args_schema
+        or (foreign.schema if isinstance(tool, Tool) else tool.get_input_schema()),
         func=None if only_async else foreign.synchronous(decorator),
         coroutine=foreign.asynchronous(decorator) if only_async or _has_async_body(tool) else None,
         **{name: getattr(tool, name) for name in (*_SETTINGS, *_HANDLING)},
@@ -53,7 +54,10 @@ class _Foreign:
 
     def __init__(self, tool: BaseTool) -> None:
         self._has_artifact = tool.response_format == "content_and_artifact"
-        self._tool = tool.model_copy(update={**_HANDLING, "callbacks": None})
+        self.schema = _schema(tool)
+        self._hints = _injected(tool, self.schema.get("properties", {}))
+        # With a JSON Schema in place of its own, it does not validate what the copy has validated.
+        self._tool = tool.model_copy(update={**_HANDLING, "callbacks": None, "args_schema": self.schema})
         self._returned: ContextVar[list[Any] | None] = ContextVar(
             "auditcore_langgraph_returned", default=None
         )
@@ -63,10 +67,11 @@ class _Foreign:
             with _unobserved():
                 return self._data(self._tool.invoke(arguments, {"callbacks": []}))
 
-        gated = decorator(self._function(call))
+        gated = self._gated(call, decorator)
 
         @wraps(gated)
         def body(**arguments: Any) -> Any:
+            self._require_fit(gated, arguments)
             with self._catching() as returned:
                 return self._response(gated(**arguments), returned)
 
@@ -77,26 +82,37 @@ class _Foreign:
             with _unobserved():
                 return self._data(await self._tool.ainvoke(arguments, {"callbacks": []}))
 
-        gated = decorator(self._function(call))
+        gated = self._gated(call, decorator)
 
         @wraps(gated)
         async def body(**arguments: Any) -> Any:
+            self._require_fit(gated, arguments)
             with self._catching() as returned:
                 return self._response(await gated(**arguments), returned)
 
         return body
 
-    def _function(self, call: Callable[..., Any]) -> Callable[..., Any]:
-        schema = self._tool.tool_call_schema
-        schema = schema if isinstance(schema, dict) else schema.model_json_schema()  # type: ignore[union-attr]
-        hints = _injected(self._tool, schema.get("properties", {}))
+    def _gated(self, call: Callable[..., Any], decorator: Decorator) -> Callable[..., Any]:
         parameters = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint)
-            for name, hint in hints.items()
+            for name, hint in self._hints.items()
         ]
-        function = function_from_schema(self._tool.name, schema, call, parameters)
-        function.__annotations__ = hints
-        return function
+        # A schema that is silent on other properties allows them, but a template that names one has a typo.
+        decorator(
+            function_from_schema(
+                self._tool.name, {"additionalProperties": False, **self.schema}, call, parameters
+            )
+        )
+        function = function_from_schema(self._tool.name, self.schema, call, parameters)
+        function.__annotations__ = self._hints
+        return decorator(function)
+
+    def _require_fit(self, gated: Callable[..., Any], arguments: dict[str, Any]) -> None:
+        """LangChain does not check arguments against a JSON Schema. The model is told what is missing."""
+        try:
+            inspect.signature(gated).bind(**arguments)
+        except TypeError as error:
+            raise ActionBlocked(f"{self._tool.name} did not run: {error}.") from None
 
     @contextmanager
     def _catching(self) -> Iterator[list[Any]]:
@@ -115,6 +131,13 @@ class _Foreign:
     def _response(self, data: Any, returned: list[Any]) -> Any:
         """A repeat has only the stored data."""
         return returned[-1] if returned else (data, None) if self._has_artifact else data
+
+
+def _schema(tool: BaseTool) -> dict[str, Any]:
+    if isinstance(tool, Tool) and tool.args_schema is None:
+        return {"type": "object", "properties": tool.args, "required": list(tool.args)}
+    schema: Any = tool.tool_call_schema
+    return schema if isinstance(schema, dict) else schema.model_json_schema(by_alias=False)
 
 
 def _injected(tool: BaseTool, properties: Any) -> dict[str, Any]:

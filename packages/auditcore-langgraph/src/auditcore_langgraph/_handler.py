@@ -12,7 +12,7 @@ from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent
 from langgraph.constants import START
 from langgraph.types import Command
 
-from auditcore_langgraph._frames import Frame, ambient, frames, unobserved
+from auditcore_langgraph._frames import Frame, ambient, find, frames, lingering, unobserved
 from auditcore_langgraph._nodes import NodeFrame
 from auditcore_langgraph._options import Call, Labels, Options, Undeclared
 from auditcore_langgraph._runs import RunFrame
@@ -45,10 +45,11 @@ class AuditCallbackHandler(GraphCallbackHandler):
         parent, metadata = _parent(event), event.get("metadata") or {}
         if call := starting.get():
             starting.set(None)
+            parent = None if parent and parent.scope.ended else parent
         if parent and not (call and _adds_to(call, parent)):
             with parent.scope.observing():
                 frame = _chain(parent, inputs, event.get("name"), metadata)
-                frame.graph = call and call.graph
+                frame.graph = call.graph if call else None
                 _keep(run_id, frame)
         elif call or self._opens_runs:
             _keep(run_id, self._open_run(parent, call, _name(serialized, event), inputs, event))
@@ -148,7 +149,7 @@ def _install() -> None:
 
 
 def _parent(event: Mapping[str, Any]) -> Frame | None:
-    return frames.get(event.get("parent_run_id")) or ambient()
+    return find(event.get("parent_run_id")) or ambient()
 
 
 def _name(serialized: Any, event: Mapping[str, Any]) -> str:
@@ -176,8 +177,12 @@ def _keep(run_id: UUID, frame: Frame) -> None:
 
 
 def _close(run_id: UUID, output: Any, error: BaseException | None) -> None:
-    if (frame := frames.pop(run_id, None)) is None:
+    if (frame := find(run_id)) is None or frame.closed:
         return
+    frame.closed = True
+    if error is not None:
+        lingering[run_id] = frame
+    frames.pop(run_id, None)
     frame.run.open.discard(run_id)
     with frame.scope.observing():
         frame.end(output) if error is None else frame.fail(error)

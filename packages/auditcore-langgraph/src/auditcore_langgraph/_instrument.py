@@ -8,6 +8,7 @@ from typing import Any, TypeVar, cast
 
 from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 from langgraph.types import Command, StateSnapshot
@@ -16,10 +17,13 @@ from auditcore import InputError
 from auditcore_langgraph import _private
 from auditcore_langgraph._handler import follower, starting
 from auditcore_langgraph._options import Call, Graph, Labels, Options, ReviewMode, Undeclared
-from auditcore_langgraph._reviews import settle, waiting_in
+from auditcore_langgraph._reviews import review_of, settle, waiting_in
 from auditcore_langgraph._wrapping import watched
 
 App = TypeVar("App", bound=Graph)
+_FORGET_LAST_ANSWER = [(_private.RESUME, None)], _private.NO_TASK
+"""LangGraph keeps a plain resume value until the next plain one. A review is resumed by id, so the answer to
+an earlier question of the node would be given again to a later one."""
 
 
 def instrument(
@@ -79,22 +83,28 @@ class Instrumented(Pregel[Any, Any, Any, Any]):
         twin._auditcore = self._auditcore
         return twin
 
-    def stream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Any]:  # type: ignore[override]
+    def stream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Any]:
         call = self._call(config, kwargs)
         if self._takes_up_thread(input, call):
-            input = _resume(input, call, self.get_state(call.config))
+            snapshot = self.get_state(call.config)
+            input = _resume(input, call, snapshot)
+            if _waits_for_review(snapshot):
+                self._saver(call).put_writes(snapshot.config, *_FORGET_LAST_ANSWER)
         starting.set(call)
         try:
             yield from super().stream(input, _followed(config), **kwargs)
         finally:
-            starting.set(None)
+            _forget(call)
 
     async def astream(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
-    ) -> AsyncIterator[Any]:  # type: ignore[override]
+    ) -> AsyncIterator[Any]:
         call = self._call(config, kwargs)
         if self._takes_up_thread(input, call):
-            input = await asyncio.to_thread(_resume, input, call, await self.aget_state(call.config))
+            snapshot = await self.aget_state(call.config)
+            input = await asyncio.to_thread(_resume, input, call, snapshot)
+            if _waits_for_review(snapshot):
+                await self._saver(call).aput_writes(snapshot.config, *_FORGET_LAST_ANSWER)
         starting.set(call)
         try:
             stream: Any = super().astream(input, _followed(config), **kwargs)
@@ -102,18 +112,32 @@ class Instrumented(Pregel[Any, Any, Any, Any]):
                 async for chunk in stream:
                     yield chunk
         finally:
-            starting.set(None)
+            _forget(call)
 
     def _call(self, config: RunnableConfig | None, kwargs: dict[str, Any]) -> Call:
         whole = _private.ensure_config(self.config, config)
         resumes = bool(whole["configurable"].get(_private.RESUMING))
         return Call(self._auditcore, whole, kwargs.get("context"), self, resumes)
 
+    def _saver(self, call: Call) -> Any:
+        """A server gives the checkpointer in the config."""
+        return call.config["configurable"].get(_private.CHECKPOINTER, self.checkpointer)
+
     def _takes_up_thread(self, input: Any, call: Call) -> bool:
         configurable = call.config["configurable"]
-        has_thread = self.checkpointer not in (None, True, False) and "thread_id" in configurable
+        has_thread = isinstance(self._saver(call), BaseCheckpointSaver) and "thread_id" in configurable
         is_subgraph = _private.SEND in configurable
         return has_thread and not is_subgraph and (input is None or isinstance(input, Command))
+
+
+def _forget(call: Call) -> None:
+    """For a call that failed before its first callback."""
+    if starting.get() is call:
+        starting.set(None)
+
+
+def _waits_for_review(snapshot: StateSnapshot) -> bool:
+    return any(map(review_of, waiting_in(snapshot)))
 
 
 def _resume(input: Any, call: Call, snapshot: StateSnapshot) -> Any:

@@ -3,6 +3,7 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from functools import partial
 from typing import Any
 from uuid import uuid4
 
@@ -34,7 +35,9 @@ def run_to_end(graph: Graph, input: Any, config: RunnableConfig, **kwargs: Any) 
         pass
     else:
         with ThreadPoolExecutor(1) as thread:  # This one's event loop is taken.
-            return thread.submit(copy_context().run, run_to_end, graph, input, config, **kwargs).result()
+            return thread.submit(
+                copy_context().run, partial(run_to_end, graph, input, config, **kwargs)
+            ).result()
     return asyncio.run(graph.ainvoke(input, config, **kwargs))
 
 

@@ -89,7 +89,7 @@ class _Lowering:
             self._plan.edge(self._ends[START], part)
             if END in self._ends:
                 self._plan.edge(part, self._ends[END])
-            self._plan.unknown(part, "targets", "its own code orders its calls, which are taken as written")
+            self._plan.unknown_branch(part, [], "its own code orders its calls, which are taken as written")
 
     def _declare_state(self) -> None:
         builder = self._builder
@@ -140,11 +140,12 @@ class _Lowering:
             part = Part(part.entry, pause.exit, [*part.members, *pause.members])
         return part
 
+    def _part(self, name: str) -> Part:
+        return self._lowered[name].part if name in self._lowered else self._ends[name]
+
     def _parts(self, names: Iterable[str]) -> list[Part]:
-        known = (
-            self._lowered[n].part if n in self._lowered else self._ends.get(n) for n in dict.fromkeys(names)
-        )
-        return [part for part in known if part]
+        """Only a subgraph has an end, and a `goto` may name a node that is not there."""
+        return [self._part(n) for n in dict.fromkeys(names) if n in self._lowered or n in self._ends]
 
     def _route(self, source: str, branch: Any, code: Code) -> None:
         declared = None if branch.ends is None else list(branch.ends.values())
@@ -158,14 +159,14 @@ class _Lowering:
         if not spec.ends and any(jump.target is None for jump in jumps):
             self._unknown(name, "it picks its goto while running, and declares no destinations")
         if handler := self._graph.nodes[name].error_handler_node:
-            self._plan.handoff(*self._parts([name]), *self._parts([handler]))
+            self._plan.handoff(self._part(name), self._part(handler))
 
     def _branch(self, source: str, declared: list[str], jumps: list[Jump], *, together: bool) -> None:
         """`goto` and `Send` can also reach nodes that were not declared."""
         targets = [*declared, *(jump.target for jump in jumps if jump.target)]
         sends = [jump.target for jump in jumps if jump.copies]
         copied = [t for t in targets if t != END and (t in sends or None in sends)]
-        (part,) = self._parts([source])
+        part = self._part(source)
         self._leads_to[source].update(targets)
         if copied:
             self._plan.branch(part, self._parts(copied), together=together, copies=True)
@@ -173,7 +174,7 @@ class _Lowering:
             self._plan.branch(part, others, together=together and not copied)
 
     def _unknown(self, source: str, reason: str) -> None:
-        self._plan.unknown_branch(*self._parts([source]), self._parts([*self._lowered, END]), reason)
+        self._plan.unknown_branch(self._part(source), self._parts([*self._lowered, END]), reason)
 
     def _connect(self) -> None:
         builder = self._builder
@@ -195,7 +196,7 @@ class _Lowering:
         for group, target in groups:
             for part in self._parts([target]):
                 if len(group) == 1:
-                    self._plan.edge(*self._parts(group), part)
+                    self._plan.edge(self._part(group[0]), part)
                 else:
                     self._plan.join(self._parts(group), part)
 

@@ -9,7 +9,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.types import interrupt
 
-from auditcore.adapter import Part, PlanBuilder, PlanTool, Source, declaration, find_calls
+from auditcore.adapter import Declaration, Part, PlanBuilder, PlanTool, Source, declaration, find_calls
 from auditcore_langgraph import _recognising as kinds
 from auditcore_langgraph._audited import Access, access_of
 from auditcore_langgraph._flow import STATE
@@ -118,8 +118,13 @@ class Nodes:
             agents += [self._nest(f"{name}/{tool.name}", graph, (), False).part for graph in nested]
             within = [c for c in found if isinstance(c, BaseTool) or declaration(c)]
             asks = tool.name in asked_first or any(called is interrupt for called in found)
-            for called in within if nested else [tool, *within]:
-                planned.append(replace(_plan_tool(called), approval=asks))
+            own = _plan_tool(tool)
+            if nested:  # What it does is what the agent does, which has parts of its own.
+                answer = Declaration(
+                    name=tool.name, effect="read", resource=f"agent:{tool.name}", volatile=False
+                )
+                own = replace(own, declaration=answer)
+            planned += [replace(called, approval=asks) for called in (own, *map(_plan_tool, within))]
             jumps += code.jumps if (code := read_code(body)) else []
         part = self._plan.tool_node(name, planned, model=model, retried=retried)
         for agent in agents:

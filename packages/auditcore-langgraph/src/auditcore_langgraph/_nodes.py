@@ -7,7 +7,7 @@ from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.func import entrypoint
 
 from auditcore.adapter import OpenStep
-from auditcore_langgraph._flow import STATE, AnyStep, Finished, Flow, has_reducer
+from auditcore_langgraph._flow import ROOT, STATE, AnyStep, Finished, Flow, has_reducer
 from auditcore_langgraph._frames import Frame
 from auditcore_langgraph._messages import fields, plain
 from auditcore_langgraph._options import Graph
@@ -38,11 +38,13 @@ class NodeFrame(Frame):
         self.path = f"{parent.path}/{self.name}" if parent.path else self.name
         self.place = f"{parent.place}/{self.name}" + (f"#{route[2 if called else 1]}" if pushed else "")
         self.takes_state = not pushed and "__start__" not in metadata["langgraph_triggers"]
-        self.state = fields(given) if self.takes_state else {}
+        self._flow = None if called else _flow_of(parent)
+        self._graph = self._flow.graph if self._flow else None
+        self._is_one_value = self._graph is not None and ROOT in self._graph.channels
+        self.state = {} if not self.takes_state else {ROOT: given} if self._is_one_value else fields(given)
         self._sizes = sizes(self.state)
         self.answered: set[str] = set()
         self._outside: dict[str, dict[str, str]] = {"reads": {}, "writes": {}}
-        self._flow = None if called else _flow_of(parent)
         self._has_updates = self.takes_state or (pushed and not called)
         attrs: dict[str, Any] = {"path": self.path} if parent.path else {}
         after = None
@@ -59,7 +61,7 @@ class NodeFrame(Frame):
             arguments if arguments is None or isinstance(arguments, dict) else {"value": arguments},
             agent=self.agent,
             site=self.task,
-            after=after or None,
+            after=after,
             attrs=attrs,
         )
         for sender in after or () if pushed else ():
@@ -67,7 +69,7 @@ class NodeFrame(Frame):
 
     def watch(self, state: Any) -> Any:
         """What to give the node's function in place of `state`."""
-        if self.takes_state and self.reads is None:
+        if self.takes_state and self.reads is None and not self._is_one_value:
             with self.scope.observing():
                 state, self.reads = watch(state)
         return state
@@ -134,9 +136,9 @@ class NodeFrame(Frame):
         return read
 
     def _writes(self, output: Any, attrs: dict[str, Any]) -> dict[str, Any]:
-        graph = self._flow.graph if self._flow else None
-        if graph and "__root__" in graph.channels:
-            return {} if output is None else {"__root__": output}
+        graph = self._graph
+        if self._is_one_value:
+            return {} if output is None else {ROOT: output}
         writes = merged(output)
         if graph:
             writes = {key: value for key, value in writes.items() if key in graph.channels}

@@ -16,6 +16,8 @@ RESUME_MAP = "__pregel_resume_map"
 RESUMING = "__pregel_resuming"
 SEND = "__pregel_send"
 PUSH = "__pregel_push"
+RESUME = "__resume__"
+NO_TASK = "00000000-0000-0000-0000-000000000000"
 
 
 def ensure_config(*configs: RunnableConfig | None) -> RunnableConfig:
@@ -30,7 +32,11 @@ def check(graph: Graph) -> None:
         constants = list(vars(import_module("langgraph._internal._constants")).values())
     except ImportError:
         constants = []
-    missing = [key for key in (CHECKPOINTER, RESUME_MAP, RESUMING, SEND, PUSH) if key not in constants]
+    missing = [
+        key
+        for key in (CHECKPOINTER, RESUME_MAP, RESUMING, SEND, PUSH, RESUME, NO_TASK)
+        if key not in constants
+    ]
     needed: list[tuple[object, str]] = [
         (pregel, "ensure_config"),
         (BaseTool, "_filter_injected_args"),

@@ -10,8 +10,8 @@ from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.types import Command
 
 from auditcore.adapter import OpenStep, Run, latest_run, open_run
-from auditcore_langgraph._flow import AnyStep, Flow, has_reducer
-from auditcore_langgraph._frames import Frame, frames
+from auditcore_langgraph._flow import ROOT, AnyStep, Flow, has_reducer
+from auditcore_langgraph._frames import Frame, frames, lingering
 from auditcore_langgraph._messages import fields, final_output, is_history, plain, said_by_user
 from auditcore_langgraph._options import Call
 from auditcore_langgraph._reviews import pause, warn_of_lost_resume
@@ -65,10 +65,10 @@ class RunFrame(Frame):
                 raise failure
 
     def _record_user(self, call: Call) -> None:
-        given = self.given.update if isinstance(self.given, Command) else self.given
+        given = self.given.update if isinstance(self.given, Command) else None if call.resumes else self.given
         for key, text in said_by_user(given):
             self.messages.append(step := self.scope.message(text))
-            self.given_by.setdefault(key or "__root__", []).append(step)
+            self.given_by.setdefault(key or ROOT, []).append(step)
         for place, answer in call.answers.items():
             self.scope.begin("message", agent="user", attrs={"answers": place}).finish(plain(answer))
 
@@ -127,6 +127,10 @@ class RunFrame(Frame):
     def _close_the_rest(self) -> None:
         """LangChain reports no end for a stream that nobody finished, nor for some cancelled calls."""
         for run_id in list(self.open):
-            if frame := frames.pop(run_id, None):
-                with self.scope.observing():
-                    frame.fail(TimeoutError("it had not finished when the run ended"))
+            if frame := frames.get(run_id):
+                lingering[run_id] = frame
+                frames.pop(run_id, None)
+                if not frame.outlives_run:
+                    with self.scope.observing():
+                        frame.fail(TimeoutError("it had not finished when the run ended"))
+        self.open.clear()

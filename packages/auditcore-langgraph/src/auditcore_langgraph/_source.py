@@ -31,6 +31,7 @@ class Code:
     writes: list[str] = field(default_factory=list)
     jumps: list[Jump] = field(default_factory=list)
     returns_several: bool = False
+    passes_state: bool = False
     unseen: list[str] = field(default_factory=list)
     """Why it may touch more than this says."""
     uses: Mapping[str, Any] = field(default_factory=dict)
@@ -109,6 +110,7 @@ class _Reader:
             self.code.unseen.append("it picks a key of the state while running")
 
     def _call(self, call: ast.Call) -> None:
+        self.code.passes_state |= any(map(self._is_state, call.args))
         if _named(call) == "Command":
             options = {keyword.arg: keyword.value for keyword in call.keywords}
             for target in _alternatives(options["goto"]) if "goto" in options else ():

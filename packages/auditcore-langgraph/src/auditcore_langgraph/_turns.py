@@ -100,6 +100,8 @@ def _rest_of(message: AIMessage) -> dict[str, Any]:
 
 
 class ToolFrame(StepFrame):
+    outlives_run = True
+
     def __init__(self, parent: Frame, name: str, arguments: Any, call_id: str | None) -> None:
         super().__init__(parent)
         tool = calling.get()

@@ -4,6 +4,7 @@ import copy
 from collections.abc import Callable
 from dataclasses import is_dataclass
 from functools import cache
+from types import new_class
 from typing import Any
 
 import yaml  # type: ignore[import-untyped]
@@ -100,7 +101,8 @@ _watched_objects: dict[int, Reads] = {}
 @cache
 def _watched_class(base: type) -> type | None:
     names = frozenset(getattr(base, "__dataclass_fields__", None) or getattr(base, "model_fields", ()))
-    get: Callable[[Any, str], Any] = base.__getattribute__  # type: ignore[assignment]
+    get: Any = base.__getattribute__
+    get_reduced: Any = base.__reduce_ex__
 
     def getattribute(self: Any, name: str) -> Any:
         if name == "__class__":
@@ -113,14 +115,13 @@ def _watched_class(base: type) -> type | None:
         return get(self, name)
 
     def reduce(self: Any, protocol: int) -> Any:
-        make, arguments, *rest = base.__reduce_ex__(self, max(protocol, 2))  # type: ignore[call-arg, arg-type]
+        make, arguments, *rest = get_reduced(self, max(protocol, 2))
         return (make, tuple(base if item is type(self) else item for item in arguments), *rest)
 
     body = {"__getattribute__": getattribute, "__reduce_ex__": reduce, "__slots__": ()}
+    body.update(__module__=base.__module__, __qualname__=base.__qualname__)
     try:
-        return type(base)(
-            base.__name__, (base,), {**body, "__module__": base.__module__, "__qualname__": base.__qualname__}
-        )  # type: ignore[misc, no-any-return]
+        return new_class(base.__name__, (base,), exec_body=lambda namespace: namespace.update(body))
     except Exception:  # The class refuses to have subclasses.
         return None
 

@@ -2,7 +2,8 @@
 
 import copy
 from collections.abc import AsyncIterator, Iterator
-from contextlib import aclosing
+from contextlib import aclosing, suppress
+from functools import cached_property
 from typing import Any
 
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableSequence
@@ -13,8 +14,9 @@ from auditcore_langgraph._frames import frame_of
 from auditcore_langgraph._nodes import NodeFrame
 from auditcore_langgraph._options import Graph
 from auditcore_langgraph._private import SEND
+from auditcore_langgraph._source import read_code
 from auditcore_langgraph._store import WatchedStore
-from auditcore_langgraph._watching import release
+from auditcore_langgraph._watching import WatchedDict, release
 
 
 class WatchedNode(Runnable[Any, Any]):
@@ -39,10 +41,22 @@ class WatchedNode(Runnable[Any, Any]):
             frame.subgraph = self.runnable
         return frame.watch(state) if self._is_function else state
 
+    def _leave(self, state: Any, output: Any) -> Any:
+        if isinstance(state, WatchedDict) and not state.reads.keys and self._passes_state:
+            state.reads.whole = True  # C code, such as orjson, reads a dict without calling its methods.
+        return release(state, output)
+
+    @cached_property
+    def _passes_state(self) -> bool:
+        with suppress(Exception):
+            code = read_code(getattr(self.runnable, "func", None) or getattr(self.runnable, "afunc", None))
+            return code is not None and code.passes_state
+        return False
+
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         state = self._enter(input, config)
         try:
-            return release(state, self.runnable.invoke(state, config, **kwargs))
+            return self._leave(state, self.runnable.invoke(state, config, **kwargs))
         except BaseException:
             release(state)
             raise
@@ -50,7 +64,7 @@ class WatchedNode(Runnable[Any, Any]):
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Any:
         state = self._enter(input, config)
         try:
-            return release(state, await self.runnable.ainvoke(state, config, **kwargs))
+            return self._leave(state, await self.runnable.ainvoke(state, config, **kwargs))
         except BaseException:
             release(state)
             raise
