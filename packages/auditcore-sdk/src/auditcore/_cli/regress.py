@@ -149,6 +149,6 @@ def diff(
     if html:
         from auditcore._report.html import diff_page
 
-        write_file(html, diff_page(found))
+        write_file(html, diff_page(found, fail_on))
     print(json_text(diff_document(found, fail_on)) if output == Format.JSON else diff_text(found, fail_on))
     raise typer.Exit(1 if found.fails(fail_on) else 0)
