@@ -5,6 +5,7 @@ for a session, so a pooler may hand each transaction to another server process.
 """
 
 import os
+import selectors
 import time
 import weakref
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,8 @@ from auditcore._model.errors import InputError, StoreError
 GRACE_SECONDS = 3.0
 """The wait for a lock ends first, then the statement, then our wait for an answer: each this much later."""
 
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+_LONGEST_POLL_SECONDS = 2**21
 _DEFAULTS = {
     "connect_timeout": 5,
     "fallback_application_name": "auditcore",
@@ -54,19 +57,22 @@ class Link(psycopg.Connection[Any]):
             return sql
         return psycopg.ClientCursor(self).mogrify(sql.replace("%", "%%").replace("?", "%s"), parameters)
 
-    def wait(self, gen: Any, *args: Any, **options: Any) -> Any:
-        """The server's own timeouts cannot fire if it is frozen, or if a pooler keeps us in its queue."""
+    def wait(self, gen: Any, *_: Any, **__: Any) -> Any:
+        """The server's own timeouts cannot fire if it is frozen, or if a pooler keeps us in its queue.
 
-        def bounded() -> Any:
-            deadline, ready = time.monotonic() + self.patience, None
+        psycopg's steps yield what they wait for, and are sent what is ready, as the flags of `selectors`.
+        """
+        deadline, ready = time.monotonic() + self.patience, None
+        while True:
             try:
-                while ready or time.monotonic() < deadline:
-                    ready = yield gen.send(ready)
+                wanted = gen.send(ready)
             except StopIteration as done:
                 return done.value
-            raise NoAnswer(f"no answer within {self.patience:g} s")
-
-        return super().wait(bounded(), *args, **options)
+            with _Selector() as selector:
+                selector.register(self.pgconn.socket, wanted)
+                if not (events := selector.select(min(deadline - time.monotonic(), _LONGEST_POLL_SECONDS))):
+                    raise NoAnswer(f"no answer within {self.patience:g} s")
+            ready = events[0][1]
 
     def __del__(self, *_: Any) -> None:
         """Being dropped is an ordinary end for an idle connection, and libpq closes it then."""
