@@ -18,7 +18,7 @@ from agents import (
 from pydantic import BaseModel
 
 import auditcore
-from auditcore_openai_agents import apply_reviews, instrument
+from auditcore_openai_agents import apply_reviews, guard, instrument
 from support.bank import Bank, payment, read_budget
 from support.scripts import Script, asks, call, says
 from support.sdk_agents import agent, every_way, only_run, restored, run, statuses
@@ -94,6 +94,35 @@ def test_the_tools_own_approval_is_kept_and_a_second_resume_pays_once():
         run(app, state)
 
     assert (len(bank.payments), statuses()) == (1, [*HELD, ("pay", "ok"), ("pay", "duplicate")])
+    assert only_run().tool_calls[2].node_attrs == {"approved": True}
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+def test_the_sdk_still_pauses_on_arguments_that_its_approval_function_would_misread(guarded):
+    async def large(_context, arguments, _call_id):
+        return arguments["amount"] == 9999
+
+    @function_tool(needs_approval=large)
+    def send(amount: int) -> str:
+        return "sent"
+
+    tool = guard(send, auditcore.writes("account")) if guarded else send
+
+    assert run(instrument(agent(Script(asks(call("send", amount="9999"))), [tool]))).interruptions
+
+
+def test_a_worker_whose_key_cannot_approve_does_not_pay_on_a_native_approval(cli):
+    assert cli("fleet", "init", "keys").code == 0
+    auditcore.configure(key="keys/worker.pem", trust="keys/trust.toml", secret="keys/secret")
+    bank = Bank(review=True)
+    _, app, result = waiting(bank)
+    state = result.to_state()
+    state.approve(*result.interruptions)
+
+    with pytest.warns(auditcore.AuditWarning, match="could not be recorded"):
+        run(app, state)
+
+    assert (bank.payments, only_review().state) == ([], "pending")
 
 
 @pytest.mark.parametrize(("limit", "pauses"), [(100, True), (9999, False)])

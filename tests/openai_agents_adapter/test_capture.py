@@ -37,7 +37,7 @@ from openai import AsyncOpenAI
 from pydantic import BaseModel
 
 import auditcore
-from auditcore_openai_agents import _sdk, instrument
+from auditcore_openai_agents import _items, _sdk, instrument
 from support.bank import Bank, payment, read_budget
 from support.openai_server import openai_server
 from support.scripts import MODEL, Call, ModelDown, Script, asks, call, fails, says
@@ -458,6 +458,8 @@ def test_a_payment_that_outruns_a_slow_input_guardrail_is_in_the_record(run):
 
     assert (only_run().status, statuses()) == ("error", [("pay", "ok")])
     assert "guardrail" in only_run().error.lower()
+    auditcore.configure(lock_timeout=1)
+    assert auditcore.writes("invoice")(lambda: "no lock is left behind")()
 
 
 def test_hosted_and_shell_tools_are_recorded_as_not_gated():
@@ -470,6 +472,31 @@ def test_hosted_and_shell_tools_are_recorded_as_not_gated():
     assert search.args["action"]["query"] == "rates"
     assert (shell.name, shell.status, shell.node_attrs) == ("shell", "ok", {"gated": False})
     assert "notes.txt" in str(shell.result)
+
+
+def test_a_shell_command_that_its_callback_rejects_is_blocked():
+    shell = ShellTool(
+        executor=lambda _: 1 / 0, needs_approval=True, on_approval=lambda *_: {"approve": False}
+    )
+
+    run(instrument(agent(Script(asks(shell_call("rm notes.txt")), says("No.")), [shell])))
+
+    assert statuses() == [("shell", "blocked")]
+
+
+def test_a_bug_in_the_adapters_own_recording_neither_stops_the_run_nor_opens_the_gate(monkeypatch):
+    monkeypatch.setattr(_items, "text", lambda _: 1 / 0)
+    bank = Bank()
+    script = Script(asks(read_budget(), payment("early")), asks(payment()), says("Paid."))
+
+    with pytest.warns(auditcore.AuditWarning, match="ZeroDivisionError"):
+        result = run(instrument(agent(script, bank.functions)))
+
+    assert (result.final_output, bank.payments, only_run().status) == (
+        "Paid.",
+        [("INV-1", 4200)],
+        "incomplete",
+    )
 
 
 def test_blocking_undeclared_tools_withholds_those_that_cannot_be_gated_and_reaches_nested_agents():

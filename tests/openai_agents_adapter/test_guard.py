@@ -148,6 +148,7 @@ def test_a_toolkits_tools_are_gated_with_their_context_and_left_unchanged():
     tools = [guard(get_budget, reads("budget:{team}")), guard(pay, writes("invoice:{invoice}", **RELIES))]
     script = Script(
         asks(read_budget()),
+        asks(call("pay", team="ops")),
         asks(payment("A")),
         asks(payment("B")),
         asks(payment("C"), before=lambda: budgets.update(ops=1)),
@@ -156,7 +157,10 @@ def test_a_toolkits_tools_are_gated_with_their_context_and_left_unchanged():
 
     run(instrument(agent(script, tools)), context=budgets)
 
-    assert (paid, [status for _, status in statuses()]) == (["A", "B"], ["ok", "ok", "in_doubt", "blocked"])
+    assert (paid, [status for _, status in statuses()]) == (
+        ["A", "B"],
+        ["ok", "error", "ok", "in_doubt", "blocked"],
+    )
     assert only_run().tool_calls[0].args == {"team": "ops"}
     assert pay.__wrapped__.__name__ == "pay"
 

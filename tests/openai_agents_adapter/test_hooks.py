@@ -53,7 +53,7 @@ def test_one_instance_keeps_concurrent_runs_apart_and_forgets_them():
 
 def test_only_a_capture_block_can_end_a_run_that_fails():
     with pytest.raises(ModelDown):
-        run(agent(Script(says("", before=fails().before))), hooks=AuditHooks("bare"))
+        run(agent(Script(fails())), hooks=AuditHooks("bare"))
     with pytest.raises(ModelDown), auditcore.capture("wrapped"):
         run(agent(Script(fails())), hooks=AuditHooks())
 
@@ -85,16 +85,25 @@ def test_a_nested_agent_is_seen_only_if_it_is_given_the_hooks(passed_on):
     assert (only_run().status, only_run().final_output) == ("ok", "Done.")
 
 
-def test_a_resume_without_the_hooks_fails_closed():
-    bank = Bank()
+@pytest.mark.parametrize("again", [False, True])
+def test_a_resume_needs_the_hooks_again_and_fails_closed_without_them(again):
+    bank, hooks = Bank(), AuditHooks(conversation="chat")
     app = agent(Script(asks(read_budget()), asks(payment()), says("Done.")), bank.functions)
     app.tools[1].needs_approval = True
-    state = restored(app, run(app, hooks=AuditHooks()))
+    state = restored(app, run(app, hooks=hooks))
 
     state.approve(*state.get_interruptions())
-    run(app, state)
+    run(app, state, hooks=hooks if again else None)
 
-    assert bank.payments == []
+    assert len(bank.payments) == again
+
+
+def test_a_review_is_queued():
+    script = Script(asks(read_budget()), asks(payment()), says("Done."))
+
+    result = run(agent(script, Bank(review=True).functions), hooks=AuditHooks())
+
+    assert (result.interruptions, len(auditcore.reviews()), statuses()[-1]) == ([], 1, ("pay", "held"))
 
 
 def test_under_instrument_the_hooks_add_nothing():

@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from agents import FunctionTool, ModelBehaviorError
@@ -65,4 +66,5 @@ def _guarded(tool: FunctionTool, decorator: Decorator) -> FunctionTool:
             return str(error)
         return json.dumps(result, ensure_ascii=False) if origin and not isinstance(result, str) else result
 
-    return _sdk.with_body(tool, invoke, **{GATED: gated})
+    asks = partial(_sdk.asks_for_approval, tool) if callable(tool.needs_approval) else tool.needs_approval
+    return _sdk.with_body(tool, invoke, needs_approval=asks, **{GATED: gated})

@@ -71,7 +71,7 @@ class AuditHooks(RunHooks[Any]):
             if not recorder.started:
                 recorder.started = True
                 recorder.messages(input_items)
-            recorder.model_starts(agent, system_prompt, input_items)
+            recorder.model_starts(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: Any, agent: Agent[Any], response: ModelResponse) -> None:
         if recorder := self._recorder(context, agent):

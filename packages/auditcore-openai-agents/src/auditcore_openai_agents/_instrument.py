@@ -37,7 +37,7 @@ def instrument(
             earlier, **{key: value for key, value in vars(options).items() if value != default[key]}
         )
     if options != earlier:
-        kind = type(app)
+        kind = type(app).__mro__[1] if ATTRIBUTE in vars(type(app)) else type(app)
         names = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
         app.__class__ = type(kind.__name__, (kind,), {ATTRIBUTE: options, **names})
     return app

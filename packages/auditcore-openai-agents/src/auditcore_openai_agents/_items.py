@@ -51,6 +51,10 @@ def json_object(text: str) -> dict[str, Any] | None:
     return parsed if isinstance(parsed, dict) else None
 
 
+def is_well_formed(item: Any) -> bool:
+    return json_object(field(item, "arguments") or "") is not None
+
+
 def request(item: Any) -> ToolRequest:
     name, namespace = field(item, "name"), field(item, "namespace")
     if namespace and namespace != name:

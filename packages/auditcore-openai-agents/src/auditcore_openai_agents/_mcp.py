@@ -39,7 +39,7 @@ class Tap:
     def __init__(self, server: Any) -> None:
         self._server, self._call_tool = server, server.call_tool
         self.guards: dict[str, Function] = {}
-        self.loop: asyncio.AbstractEventLoop | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
         server.call_tool, server._auditcore_tap = self.call_tool, self
 
     def guard(self, decorator: Callable[[Function], Function]) -> None:
@@ -60,9 +60,8 @@ class Tap:
     async def call_tool(
         self, tool_name: str, arguments: dict[str, Any] | None, *more: Any, **meta: Any
     ) -> Any:
-        self.loop = asyncio.get_running_loop()
         if tool_name not in self.guards:
-            answer = await self._call_tool(tool_name, arguments, *more, **meta)
+            answer = await self._request(tool_name, arguments, *more, **meta)
             if (report := _on_error.get()) and _is_error(answer):
                 report(_error_text(answer))
             return answer
@@ -80,14 +79,19 @@ class Tap:
 
     async def _send(self, name: str, arguments: dict[str, Any]) -> Any:
         exchange = _exchange.get() or _Exchange()
-        request = self._call_tool(name, arguments, **exchange.meta)
-        if self.loop and self.loop.is_running() and self.loop is not asyncio.get_running_loop():
-            # A synchronous write reads again from its own thread, and the session belongs to one loop.
-            request = asyncio.wrap_future(asyncio.run_coroutine_threadsafe(request, self.loop))
-        answer = exchange.answers[name] = await request
+        answer = exchange.answers[name] = await self._request(name, arguments, **exchange.meta)
         if _is_error(answer):
             raise MCPToolError(_error_text(answer))
         return unwrap_content(answer.content) if answer.content else _fields(answer).get("structuredContent")
+
+    async def _request(self, *args: Any, **keywords: Any) -> Any:
+        """A synchronous write reads again from a loop of its own, and the session belongs to one loop."""
+        request, here = self._call_tool(*args, **keywords), asyncio.get_running_loop()
+        if self._loop is None or not self._loop.is_running():
+            self._loop = here
+        if self._loop is here:
+            return await request
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(request, self._loop))
 
 
 def tap(server: Any) -> Tap:

@@ -60,8 +60,7 @@ def take_up(state: RunState[Any], saved: Saved, recorder: Recorder) -> None:
             call = recorder.call(item.raw_item, item.agent.name)
             call.held, call.review = True, saved.reviews.get(name)
             asked = (item.tool_name or "", call.request.id)
-            approved = context.get_approval_status(*asked, existing_pending=item)
-            call.rejected = approved is False
+            approved = call.approved = context.get_approval_status(*asked, existing_pending=item)
             if call.review and approved is not None:
                 _decide(call.review, approved, context.get_rejection_message(*asked, existing_pending=item))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextvars
+import inspect
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -126,7 +127,8 @@ class _Recorded(Stage):
         async def answer(context: ToolContext[Any], arguments: str) -> Any:
             then = self._recording.call(tool.qualified_name, arguments, context.tool_call_id)
             given = _items.json_object(arguments or "{}") or {}
-            if then.status == "ok" and hasattr(tool, "__wrapped__") and not _tools.bind(tool, context, given):
+            has_signature = inspect.isfunction(getattr(tool, "__wrapped__", None))
+            if then.status == "ok" and has_signature and not _tools.bind(tool, context, given):
                 raise self._recording.depart(then, f"today's {tool.name} does not accept {arguments}")
             if isinstance(step := current(), OpenStep):
                 step.finish(then.result, error=then.error, status=then.status, attrs=then.node_attrs)

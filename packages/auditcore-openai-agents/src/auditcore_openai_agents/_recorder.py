@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec
 
-from agents import Agent, Handoff, ModelResponse
+from agents import Agent, Handoff, ModelResponse, RunContextWrapper
 from agents.models import get_default_model
 
 import auditcore
@@ -15,7 +15,7 @@ from auditcore_openai_agents import _items
 P = ParamSpec("P")
 
 
-@dataclass
+@dataclass(eq=False)
 class Call:
     """A call that a model has asked for, and that has no result yet."""
 
@@ -27,7 +27,8 @@ class Call:
     step: OpenStep | None = None
     review: str | None = None
     held: bool = False
-    rejected: bool = False
+    approved: bool | None = None
+    """What a person said through the SDK."""
 
 
 def _observed(
@@ -59,7 +60,12 @@ class Recorder:
                 self.scope.system(str(_items.content(message)))
 
     @_observed
-    def model_starts(self, agent: Agent[Any], system: str | None, shown: list[Any]) -> None:
+    def model_starts(
+        self, context: RunContextWrapper[Any], agent: Agent[Any], system: str | None, shown: list[Any]
+    ) -> None:
+        for call in self.calls.values():
+            if call.approved is None:  # A shell tool's `on_approval` decides with no pause.
+                call.approved = context.is_tool_approved(call.request.name, call.request.id)
         self.settle(shown)
         self.scope.system(system or "")
         self._turns[id(agent)] = self.scope.begin("decision", agent.name, agent=agent.name)
@@ -68,6 +74,9 @@ class Recorder:
     def model_ends(self, agent: Agent[Any], response: ModelResponse) -> None:
         turn = self._turns.pop(id(agent), None) or self.scope.begin("decision", agent.name, agent=agent.name)
         asked = [Call(i, _items.request(i), agent.name, turn) for i in response.output if _items.is_call(i)]
+        answers = _items.outputs(response.output)
+        hosted = [c for c in asked if c.request.id in answers or not _items.runs_locally(c.item)]
+        self.calls.update({call.request.id: call for call in asked if call not in hosted})
         usage, model = response.usage, self._model or agent.model or get_default_model()
         reported = usage.input_tokens or usage.output_tokens  # The SDK says zero when it was told nothing.
         name = getattr(model, "model", model)
@@ -79,13 +88,8 @@ class Recorder:
             tokens_cached=usage.input_tokens_details.cached_tokens if reported else None,
             calls=[call.request for call in asked],
         )
-        answers = _items.outputs(response.output)
-        for call in asked:
-            answer = answers.get(call.request.id)
-            if answer is None and _items.runs_locally(call.item):
-                self.calls[call.request.id] = call
-            else:
-                self._record_hosted(call, answer or call.item)
+        for call in hosted:
+            self._record_hosted(call, answers.get(call.request.id, call.item))
 
     def _record_hosted(self, call: Call, answer: Any) -> None:
         waits = _items.field(answer, "type") == "mcp_approval_request"
@@ -113,6 +117,8 @@ class Recorder:
         return call.step
 
     def finish(self, call: Call, result: Any = None, **outcome: Any) -> None:
+        if call.approved is not None:
+            outcome["attrs"] = {**(outcome.get("attrs") or {}), "approved": call.approved}
         self.begin(call).finish(result, **outcome)
         self.calls.pop(call.request.id, None)
         self._answered.add(call.request.id)
@@ -142,7 +148,7 @@ class Recorder:
             answer = answers[call.request.id]
             if call.request.id in self._answered:
                 self.finish(call, _items.result(answer), status="duplicate", attrs={"ran": False})
-            elif _items.is_function_call(call.item) or call.rejected:
+            elif _items.is_function_call(call.item) or call.approved is False:
                 self._did_not_run(call, str(_items.result(answer)))
             else:
                 error = _items.failure(answer)

@@ -77,7 +77,11 @@ class WatchingRunner(AgentRunner):
         if (watch := self._watch(starting_agent, input, settings)) is None:
             return self._previous.run_sync(starting_agent, input, **settings)
         with watch.active():
-            result = self._previous.run_sync(starting_agent, input, **settings)
+            try:
+                result = self._previous.run_sync(starting_agent, input, **settings)
+            except Exception:
+                watch.unwind_tools()
+                raise
         watch.conclude(result)
         return result
 
@@ -110,7 +114,7 @@ class _Relay(RunHooks[Any]):
         self, context: Any, agent: Agent[Any], system_prompt: str | None, input_items: list[Any]
     ) -> None:
         await self._theirs.on_llm_start(context, agent, system_prompt, input_items)
-        self._watch.recorder.model_starts(agent, system_prompt, input_items)
+        self._watch.recorder.model_starts(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: Any, agent: Agent[Any], response: ModelResponse) -> None:
         watch = self._watch

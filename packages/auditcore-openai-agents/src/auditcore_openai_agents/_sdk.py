@@ -1,6 +1,7 @@
 """What the adapter needs from the SDK beyond its stable interface, and the check that it is still there."""
 
 import copy
+import json
 from collections.abc import Callable
 from functools import cache, reduce
 from importlib import import_module
@@ -93,12 +94,12 @@ def exempt_from_output_schema(context: Any) -> None:
     setattr(context, agents.tool._DEFAULT_FAILURE_HANDLED_ATTR, True)
 
 
-async def asks_for_approval(tool: FunctionTool, context: Any, arguments: str, call_id: str) -> bool:
+async def asks_for_approval(tool: FunctionTool, context: Any, given: dict[str, Any], call_id: str) -> bool:
     """The tool's own `needs_approval`, with the SDK's rules for arguments that it cannot inspect."""
     if isinstance(tool.needs_approval, bool):
         return tool.needs_approval
     evaluate = import_module("agents.util._approvals").evaluate_function_tool_approval
-    return bool((await evaluate(tool, context, arguments, call_id)).outcome != "invoke")
+    return bool((await evaluate(tool, context, json.dumps(given), call_id)).outcome != "invoke")
 
 
 def nested_agent(tool: object) -> Agent[Any] | None:

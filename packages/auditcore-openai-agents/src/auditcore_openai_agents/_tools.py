@@ -1,5 +1,6 @@
 """The model's tool boundary: each turn gets copies of the tools that record, pause and word refusals."""
 
+import asyncio
 import inspect
 from collections.abc import Callable
 from functools import lru_cache
@@ -72,25 +73,24 @@ class Boundary:
         self.tool, self._agent, self._body = tool, agent, body_of(tool)
         declared = declaration(self._body)
         self._refused = blocks and not declared and not _sdk.nested_agent(tool)
+        self._may_hold = pauses and declared is not None and declared.effect == "write"
         self.copy = _sdk.altered(tool, on_invoke_tool=self.invoke)
         if self._refused:
             self.copy.needs_approval = False
-        elif pauses and declared and declared.effect == "write":
+        elif self._may_hold or callable(tool.needs_approval):
             self.copy.needs_approval = self.needs_approval
 
     def expect(self, call: Call) -> None:
         """The SDK pauses on malformed JSON whenever `needs_approval` is a function, so ours steps aside."""
-        if not self._refused and _items.json_object(_items.field(call.item, "arguments") or "") is None:
-            self.copy.needs_approval = self.tool.needs_approval
+        if self._may_hold and self.tool.needs_approval is False and not _items.is_well_formed(call.item):
+            self.copy.needs_approval = False
 
     async def needs_approval(
         self, context: RunContextWrapper[Any], given: dict[str, Any], call_id: str
     ) -> bool:
-        watch = watching()
-        if watch is None or (call := watch.recorder.calls.get(call_id)) is None:
-            return self.tool.needs_approval is not False
-        native = await _sdk.asks_for_approval(self.tool, context, call.item.arguments, call_id)
-        review = None
+        native, review = await _sdk.asks_for_approval(self.tool, context, given, call_id), None
+        if not (self._may_hold and (watch := watching()) and (call := watch.recorder.calls.get(call_id))):
+            return native
         with watch.run.observing():  # If this fails, the gate in the body still rules.
             review = await self._review(watch, call, context, given)
         if review:
@@ -110,9 +110,11 @@ class Boundary:
 
     async def invoke(self, context: ToolContext[Any], arguments: str) -> Any:
         watch, tool = watching(), self.tool
-        if watch is None:
+        if watch is None or not getattr(context, "tool_call", None):
             return await _sdk.invoke(tool, context, arguments)
         await self._require_enabled(context)
+        if task := asyncio.current_task():
+            watch.tool_tasks.add(task)
         call = watch.recorder.call(context.tool_call, self._agent.name)
         call.held = False
         nested, origin, failures = _sdk.nested_agent(tool), _sdk.mcp_origin(tool), list[Exception | str]()
@@ -120,11 +122,9 @@ class Boundary:
 
         async def on_failure(context: Any, error: Exception) -> str | None:
             failures.append(error)
-            return (
-                _told(context, error)
-                if isinstance(error, Refusal)
-                else await _sdk.failure_text(tool, context, error)
-            )
+            if isinstance(error, Refusal):
+                return _told(context, error)
+            return await _sdk.failure_text(tool, context, error)
 
         token = delegating.set(call if nested else None)
         try:
@@ -166,14 +166,17 @@ def _told(context: Any, refusal: Refusal) -> str:
 
 def bind(tool: FunctionTool, context: Any, given: dict[str, Any]) -> tuple[list[Any], dict[str, Any]] | None:
     """The arguments as the body will get them. None if they are invalid, which the SDK goes on to report."""
-    if getattr(tool, GATED, None):
-        return [], {**given, "_context": context}
+    if gated := getattr(tool, GATED, None):
+        try:
+            return [], inspect.signature(gated).bind(**given, _context=context).kwargs
+        except TypeError:
+            return None
     if origin := _sdk.mcp_origin(tool):
         return [], _mcp.with_defaults(*origin, given)
     schema = _schema(tool.__wrapped__)
     try:
         args, keywords = schema.to_call_args(schema.params_pydantic_model(**given))
-    except Exception:
+    except Exception:  # A validator of the user's may raise anything.
         return None
     return [context, *args] if schema.takes_context else args, keywords
 

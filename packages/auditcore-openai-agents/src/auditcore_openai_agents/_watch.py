@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
+from weakref import WeakSet
 
 from agents import Agent, RunContextWrapper, RunResultStreaming, RunState, Tool
 from agents.result import RunResultBase
@@ -16,6 +17,8 @@ from auditcore_openai_agents._options import Options, options_of
 from auditcore_openai_agents._recorder import Call, Recorder
 
 ListTools = Callable[[Agent[Any], RunContextWrapper[Any]], Awaitable[list[Tool]]]
+
+_UNWIND_SECONDS = 5
 
 
 class Stage:
@@ -62,6 +65,7 @@ class Watch:
         self.reviews: dict[str, str] = {}
         """The reviews that this run and those inside it wait for."""
         self.finished = False
+        self.tool_tasks: WeakSet[asyncio.Task[Any]] = WeakSet()
         self._open(options, given, settings)
 
     def _open(self, options: Options, given: Any, settings: dict[str, Any]) -> None:
@@ -104,6 +108,11 @@ class Watch:
         finally:
             delegating.reset(call_token)
             _watching.reset(watch_token)
+
+    def unwind_tools(self) -> None:
+        """`run_sync` stops its loop while cancelled tools are unwinding. A write among them holds locks."""
+        if left := [task for task in self.tool_tasks if not task.done()]:
+            left[0].get_loop().run_until_complete(asyncio.wait(left, timeout=_UNWIND_SECONDS))
 
     def fail(self, error: BaseException | str) -> None:
         if details := getattr(error, "run_data", None):
