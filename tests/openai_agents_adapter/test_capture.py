@@ -317,6 +317,30 @@ def test_a_call_id_that_is_reused_in_a_nested_run_or_a_later_one_acts_each_time(
     assert len(bank.payments) == 4
 
 
+def test_three_agents_that_share_a_model_count_each_call_once():
+    one_run = [asks(call("transfer_to_second")), asks(call("transfer_to_third")), says("Done.")]
+    third = agent(Script(*one_run, *one_run), name="third")
+    second = Agent("second", model=third.model, handoffs=[third])
+    first = instrument(Agent("first", model=third.model, handoffs=[second]))
+
+    run(first)
+    run(first)
+
+    assert [trace.usage.input_tokens for trace in auditcore.runs()] == [300, 300]
+
+
+def test_a_write_that_returns_an_error_is_an_attempt_and_can_be_made_again():
+    answers = ["Error: the bank is closed", "paid"]
+
+    @auditcore.writes("invoice", key="only", no_effect=lambda result: result.startswith("Error"))
+    def pay() -> str:
+        return answers.pop(0)
+
+    run(instrument(agent(Script(asks(call("pay")), asks(call("pay")), says("Paid.")), [pay])))
+
+    assert statuses() == [("pay", "error"), ("pay", "ok")]
+
+
 def test_text_that_looks_like_a_tool_result_is_no_tool_step():
     run(instrument(agent(Script(says('pay(invoice="INV-1") returned "paid"')), Bank().functions)))
 
