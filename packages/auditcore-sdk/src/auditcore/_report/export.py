@@ -25,7 +25,7 @@ def write_bundle(source: StrPath | None, out: StrPath, run: str | None, where: R
     log = readable_log(SOURCE_NAME, evidence.events, evidence.withheld)
     traces = [read_trace(log, found) for found in evidence.runs]
     report = report_on(traces, evidence.verification)
-    documents = {"report.md": report.to_markdown()}
+    documents = {"report.html": report.to_html(), "report.md": report.to_markdown()}
     files = {name: text.encode(errors="backslashreplace") for name, text in documents.items()}
     statement, data = evidence.sealed({**files, "actions.csv": actions_csv(log, traces)})
     write_file(out, data)
