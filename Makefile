@@ -2,7 +2,7 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 MAIN := $(UV) run --quiet
 CREWAI := UV_PROJECT_ENVIRONMENT=.venv-crewai $(UV) run --quiet --no-group main --group crewai
-NEEDS_CREWAI := tests/crewai_adapter tests/conformance
+NEEDS_CREWAI := tests/crewai_adapter tests/conformance tests/release/test_surface.py
 
 .PHONY: demo test lint format bench kills fuzz picture dist check-dist
 
@@ -35,6 +35,9 @@ kills: | $(UV)
 
 fuzz: | $(UV)
 	PYTHONPATH=tests $(MAIN) python tests/benchmarks/fuzz_importers.py
+
+picture: | $(UV)
+	$(MAIN) python docs/render_report.py
 
 dist: | $(UV)
 	rm -rf dist

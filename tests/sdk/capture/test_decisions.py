@@ -1,5 +1,7 @@
+import dataclasses
 import hashlib
 import json
+import pickle
 from pathlib import Path
 
 import pytest
@@ -167,3 +169,9 @@ def test_a_compound_report_takes_the_highest_score():
     unscored = CompoundReport.of([low, high], score=False)
     assert unscored.uncalibrated_score is None
     assert len({compound.digest(), unscored.digest(), low.digest(), high.digest()}) == 4
+
+
+def test_a_record_can_be_pickled_and_made_a_dict():
+    record = decide()
+    assert pickle.loads(pickle.dumps(record)).digest() == record.record_id
+    assert json.loads(json.dumps(dataclasses.asdict(record)))["harness"]["cost"] == 4200

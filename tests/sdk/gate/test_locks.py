@@ -126,3 +126,45 @@ def test_two_writers_without_locks_cannot_both_record_an_intent(monkeypatch):
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(attempt, range(2)))
     assert effects == [1]
+
+
+def test_a_task_that_outlives_the_write_that_began_it_keeps_the_locks():
+    order = []
+
+    @auditcore.writes("account")
+    async def slow(name, started):
+        order.append(name)
+        started.set()
+        await asyncio.sleep(0.05)
+        order.append(name)
+
+    @auditcore.writes("account")
+    async def begin(tasks):
+        tasks.append(asyncio.create_task(slow("fee", started := asyncio.Event())))
+        await started.wait()
+
+    async def main():
+        await begin(tasks := [])
+        await asyncio.gather(slow("next", asyncio.Event()), *tasks)
+
+    asyncio.run(main())
+    assert order == ["fee", "fee", "next", "next"]
+
+
+def test_a_sync_write_on_the_loop_that_holds_its_lock_is_refused_at_once():
+    async def main():
+        inside, leave = asyncio.Event(), asyncio.Event()
+
+        @auditcore.writes("x")
+        async def hold():
+            inside.set()
+            await leave.wait()
+
+        task = asyncio.create_task(hold())
+        await inside.wait()
+        with pytest.raises(ActionBlocked, match="event loop"):
+            auditcore.writes("x")(lambda: None)()
+        leave.set()
+        await task
+
+    asyncio.run(main())

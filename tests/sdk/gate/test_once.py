@@ -2,9 +2,10 @@ import asyncio
 import contextlib
 import signal
 from decimal import Decimal
+from uuid import UUID, uuid4
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, create_model
 
 import auditcore
 from auditcore import ActionBlocked, ActionInDoubt, Outcome
@@ -258,3 +259,70 @@ def test_a_cancellation_at_any_moment_before_the_body_leaves_no_doubt_and_no_loc
 def test_current_action_outside_a_write_is_an_error():
     with pytest.raises(auditcore.AuditError, match="writes"):
         auditcore.current_action()
+
+
+def test_a_key_that_leaves_out_the_tenant_never_answers_one_with_anothers_result():
+    refund = auditcore.writes("order:{order}", key="{order}")(lambda order: "refunded")
+    with auditcore.capture("test", labels={"tenant": "acme"}):
+        refund(1)
+    with (
+        auditcore.capture("test", labels={"tenant": "globex"}),
+        pytest.raises(ActionBlocked, match="already used"),
+    ):
+        refund(1)
+    with pytest.raises(ActionBlocked, match="already used"):
+        auditcore.writes("parcel:{order}", key="{order}")(lambda order: "shipped")(1)
+
+
+def test_a_label_that_differs_on_a_resume_does_not_make_the_call_new():
+    shop = keyless()
+    with chat(labels={"actor": "customer", "tenant": "acme"}) as agent:
+        agent.turn(shop.pay, **A)
+    for labels in ({"actor": "approver", "tenant": "acme"}, {}):
+        with chat(labels=labels) as agent:
+            agent.dispatch("call_0", shop.pay, A)
+    assert statuses() == ["ok", "duplicate", "blocked"]
+
+
+def test_a_retry_after_a_timeout_that_fell_as_the_body_returned_is_a_repeat():
+    @auditcore.writes("x")
+    async def pay():
+        asyncio.current_task().cancel()
+        return "paid"
+
+    async def main():
+        async with auditcore.capture("test"):
+            with pytest.raises(asyncio.CancelledError):
+                await pay()
+            asyncio.current_task().uncancel()
+            assert await pay() == "paid"
+
+    asyncio.run(main())
+    assert statuses() == ["ok", "duplicate"]
+
+
+def test_arguments_that_cannot_be_compared_are_never_taken_for_a_repeat():
+    pay = auditcore.writes("x", key="{invoice}")(lambda invoice, money: "paid")
+    pay(1, object())
+    with pytest.raises(ActionBlocked, match="cannot be compared"):
+        pay(1, object())
+
+
+def test_a_model_is_known_by_its_class_and_the_fields_that_were_chosen():
+    def model(name, **more):
+        return create_model(name, amount=(int, ...), **more)
+
+    post = auditcore.writes("x", key="k")(lambda entry: "posted")
+    post(model("Credit")(amount=5))
+    later = model("Credit", note=(str, ""), id=(UUID, Field(default_factory=uuid4)))
+    assert post(later(amount=5)) == "posted"
+    for other in (model("Debit")(amount=5), later(amount=5, note="x"), later(amount=5, id=uuid4())):
+        with pytest.raises(ActionBlocked, match="other arguments"):
+            post(other)
+
+
+def test_plain_data_is_an_argument_whatever_its_name():
+    send = auditcore.writes("x", key="k")(lambda context: "sent")
+    send({"to": "a"})
+    with pytest.raises(ActionBlocked, match="other arguments"):
+        send({"to": "b"})

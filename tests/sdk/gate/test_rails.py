@@ -113,3 +113,27 @@ def test_a_failed_compensation_can_be_tried_again():
         gate.enforce_post_commit(judged, receipt=receipt)
     bank.down = False
     assert gate.enforce_post_commit(judged, receipt=receipt).executed == "rolled_back"
+
+
+def test_a_receipt_that_its_rail_marks_as_refunded_is_still_the_same_receipt():
+    class Marking(Bank):
+        def commit(self, action):
+            return {"id": 1}
+
+        def compensate(self, receipt):
+            receipt["refunds"] = receipt.get("refunds", 0) + 1
+
+    gate, judged = ActionGate(Marking()), verdict()
+    receipt = gate.commit(PAYMENT)
+    for enforcer in (gate, gate, ActionGate(gate.rail)):
+        enforcer.enforce_post_commit(judged, receipt=receipt)
+    assert receipt["refunds"] == 1
+
+
+def test_a_receipt_that_two_rails_issued_is_enforced_only_by_the_gate_that_knows_it():
+    first, second = ActionGate(Bank()), ActionGate(Bank())
+    first.commit(PAYMENT), second.commit(PAYMENT)
+    assert ActionGate(first.rail).enforce_post_commit(verdict(), receipt="r1").executed == "refused"
+    assert [g.enforce_post_commit(verdict(), receipt="r1").executed for g in (first, second)] == [
+        "rolled_back"
+    ] * 2

@@ -185,3 +185,27 @@ def test_a_crash_inside_an_undo_leaves_it_in_doubt():
     command("undo", action)
     code, text = command("undo", action)
     assert (code, "in doubt" in text, Path("refunds").read_text()) == (1, True, "R")
+    assert [command("resolve", action, word)[0] for word in ("--happened", "--not-happened")] == [2, 2]
+    Path("crash").unlink()
+    assert auditcore.resolve(action, "not_undone") == "undo_failed"
+    assert command("undo", action)[0] == 0
+
+
+def test_sweep_judges_again_what_rested_on_an_action_that_it_undid():
+    booked = set()
+
+    @auditcore.reads("flight", injected="db")
+    def has_flight(db):
+        return "flight" in db
+
+    def booking(what, **options):
+        tool = auditcore.writes(what, injected="db", undo=lambda action: booked.remove(what), **options)
+        tool(lambda db: db.add(what))(booked)
+
+    with auditcore.capture("trip"):
+        booking("flight", still_holds=lambda state, action: False)
+        has_flight(booked)
+        booking("hotel", relies_on={"flight": "flight"}, still_holds=lambda state, action: state["flight"])
+    assert [swept.status for swept in auditcore.sweep(apply=True)] == ["unchecked", "waiting"]
+    assert [swept.status for swept in auditcore.sweep(apply=True, injected={"db": booked})] == ["undone"] * 2
+    assert not booked

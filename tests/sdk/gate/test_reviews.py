@@ -253,3 +253,56 @@ def test_a_queued_action_is_shown_and_executed_from_other_processes():
         ("ok", 1),
         ("duplicate", 1),
     ]
+
+
+def test_one_persons_approval_does_not_serve_anothers_equal_call():
+    send = auditcore.writes("x", review=True)(lambda amount: "sent")
+    for subject in ("first", "second"):
+        with auditcore.capture("test", labels={"subject": subject}), pytest.raises(ReviewRequired) as caught:
+            send(5)
+        auditcore.approve(caught.value.review_id)
+
+
+def test_an_approval_does_not_follow_a_changed_default():
+    for default in ("JPY", "USD"):
+        with pytest.raises(ReviewRequired) as caught:
+            auditcore.writes("x", key="k", review=True)(lambda amount, currency=default: "sent")(5)
+        auditcore.approve(caught.value.review_id)
+
+
+FACTORY = """
+import auditcore
+from dataclasses import make_dataclass
+
+Credit, Debit = (make_dataclass(name, [("amount", int)]) for name in ("Credit", "Debit"))
+Refund = make_dataclass("Refund", [], bases=(Debit,))
+
+def make(account):
+    @auditcore.writes("ledger", review=True)
+    def post(entry: Credit | Debit):
+        return f"{entry} on {account}"
+
+    return post
+
+def attempt(call):
+    try:
+        return call()
+    except auditcore.ReviewRequired as held:
+        return held.review_id if "waits" in str(held) else "held"
+    except auditcore.InputError:
+        return "not found"
+"""
+
+
+@pytest.mark.parametrize(
+    ("entry", "accounts", "outcome"),
+    [
+        ("Debit(5)", "ab", "Debit(amount=5) on a"),
+        ("Debit(5)", "b", "not found"),
+        ("Refund(5)", "a", "held"),
+    ],
+)
+def test_another_process_executes_the_very_call_that_was_approved_or_none(entry, accounts, outcome):
+    review = auditcore.approve(python(FACTORY + f"print(attempt(lambda: make('a')({entry})))")).id
+    execute = f"tools = list(map(make, {accounts!r})); print(attempt(lambda: auditcore.execute('{review}')))"
+    assert python(FACTORY + execute) == outcome

@@ -46,9 +46,9 @@ def test_a_small_drop_passes_a_policy_but_not_the_default(policy, status):
 
 def test_a_value_never_read_blocks_and_names_the_tool():
     shop = Shop()
-    with pytest.raises(ActionBlocked, match="Call get_budget first"):
+    with pytest.raises(ActionBlocked, match="no run is open"):
         shop.pay("A", 1)
-    with auditcore.capture("test"), pytest.raises(ActionBlocked, match="budget:ops"):
+    with auditcore.capture("test"), pytest.raises(ActionBlocked, match="Call get_budget first"):
         shop.get_budget("sales")
         shop.pay("A", 1)
 
@@ -245,7 +245,7 @@ def test_checks_reach_the_policy_and_not_the_model():
 
 
 def test_injected_arguments_are_not_recorded_and_a_second_read_takes_the_current_ones():
-    seen = []
+    seen, first, second = [], object(), object()
 
     @auditcore.reads("x")
     def read(runtime):
@@ -253,11 +253,11 @@ def test_injected_arguments_are_not_recorded_and_a_second_read_takes_the_current
         return 1
 
     with auditcore.capture("test") as run:
-        read("first runtime")
-        auditcore.writes("y", relies_on={"x": "x"})(lambda amount, runtime: None)(5, "second runtime")
+        read(first)
+        auditcore.writes("y", relies_on={"x": "x"})(lambda amount, runtime: None)(5, second)
         with pytest.raises(ReviewRequired, match="injected argument 'runtime'"):
             auditcore.writes("y", relies_on={"x": "x"})(lambda: None)()
-    assert seen == ["first runtime", "second runtime"]
+    assert seen == [first, second]
     assert [step.args for step in run.trace.steps] == [{}, {"amount": 5}, {}]
 
 
@@ -282,3 +282,30 @@ def test_methods_are_guarded():
         with pytest.raises(ActionBlocked, match="is now 7"):
             bank.withdraw(4)
     assert run.trace.steps[1].args == {"amount": 3}
+
+
+def test_a_read_that_the_decider_never_saw_is_no_snapshot():
+    price = [10]
+    get_price = auditcore.reads("price")(lambda: price[0])
+    buy = auditcore.writes("order", relies_on={"price": "price"})(lambda: "bought")
+    with auditcore.capture("test"):
+        get_price()
+        price[0] = 9999
+        assert auditcore.writes("basket")(lambda: (get_price(), buy()))() == (9999, "bought")
+        with pytest.raises(ActionBlocked, match="was 10"):
+            buy()
+
+
+def test_same_thread_reads_inside_the_callers_transaction():
+    transaction = threading.local()
+    get_budget = auditcore.reads("budget", same_thread=True)(lambda: getattr(transaction, "budget", 100))
+    with auditcore.capture("test"), pytest.raises(ActionBlocked, match="is now 20"):
+        get_budget()
+        transaction.budget = 20
+        auditcore.writes("x", relies_on={"budget": "budget"})(lambda: None)()
+
+
+def test_a_cyclic_argument_reaches_its_policy():
+    cycle = []
+    cycle.append(cycle)
+    assert auditcore.writes("x", policy=lambda state, action: True)(lambda items: "done")(cycle) == "done"

@@ -143,3 +143,16 @@ def test_an_oversized_value_is_a_digest_and_no_policy_is_judged_on_it(record):
     assert (loaded.data.snapshot.state.reason, len(loaded.data.snapshot.state.digest)) == ("lossy", 32)
     verdict = auditcore.replay(loaded, live_state={}, policy=lambda state, action: (bool(state), "rows"))
     assert verdict.action == "human_review"
+
+
+def test_neither_a_refusal_nor_a_resource_gives_a_secret_field_away():
+    auditcore.configure(redact=["iban"])
+    account = {"cvv": 98765, "passphrase": "open sesame", "iban": "DE89370400440532013000", "left": 1}
+    read = auditcore.reads("session:{token}")(lambda token: account)
+    write = auditcore.writes("x:{token}", relies_on={"account": "session:{token}"})(lambda token: None)
+    with pytest.raises(auditcore.ActionBlocked, match="open sesame"), auditcore.capture("test"):
+        read("tok_abcdef")
+        account["left"] = 0
+        write("tok_abcdef")
+    leaks = ('": 98765', "sesame", "DE8937", "tok_abcdef")
+    assert [secret for secret in leaks if secret.encode() in stored_bytes()] == []

@@ -16,9 +16,9 @@ from ._gate.rails import ActionGate as ActionGate
 from ._gate.rails import GateOutcome as GateOutcome
 from ._gate.rails import Rail as Rail
 from ._gate.rails import ReferenceLedger as ReferenceLedger
-from ._gate.recovery import asweep as asweep
+from ._gate.sweeping import asweep as asweep
 from ._gate.recovery import aundo as aundo
-from ._gate.recovery import sweep as sweep
+from ._gate.sweeping import sweep as sweep
 from ._gate.recovery import undo as undo
 from ._gate.replay import replay as replay
 from ._gate.reviews import approve as approve

@@ -17,6 +17,8 @@ from auditcore._model.trace import Effect
 class CallSite:
     def __init__(self, step: OpenStep) -> None:
         self._step = step
+        self.alone = False
+        """No run was open, so the call is a run of its own."""
         self.journal: Journal = step._run.journal
         self.run = step.run_id
         self.step = step._step_id or ""
@@ -25,6 +27,9 @@ class CallSite:
         self.conversation_key = step._conversation_key()
         self.labels = step.labels
         self._deciding = next((scope for scope in step._lineage() if scope._turn), None)
+        bodies = (s for s in step._lineage() if s is not step and isinstance(s, OpenStep) and s._is_write)
+        self.audiences = [*(f"{self.run}/{body._step_id}" for body in bodies), self.conversation_key]
+        """Who sees a read made here, innermost first. One inside a write's body is for that body alone."""
         self._attempt = next(scope for scope in step._lineage() if scope._site)
 
     @property
@@ -49,6 +54,8 @@ class CallSite:
     def note_read(self, resource: str) -> None:
         """Code that reads and then writes inside one tool call has seen the value, whatever the model had."""
         for scope in self._step._lineage():
+            if isinstance(scope, OpenStep) and scope._is_write:
+                return
             if scope._turn:
                 scope._read_inside.add(resource)
 
@@ -103,6 +110,7 @@ def call_site(name: str, function: Any, effect: Effect, arguments: Mapping[str, 
     """
     if (scope := current()) is None:
         with capture(name), call_site(name, function, effect, arguments) as site:
+            site.alone = True
             yield site
         return
     own = not (isinstance(scope, OpenStep) and _is_body_of(scope, name, function))

@@ -88,12 +88,12 @@ class Journal:
             self._waiting, self._retry_at = [], 0.0
         return events[held:]
 
-    def try_flush(self, *, last_chance: bool = False) -> bool:
+    def try_flush(self, *, last_chance: bool = False, only_for_reads: bool = False) -> bool:
         """After a failure it rests a while, so that a store that times out does not stall every step."""
         if time.monotonic() < self._retry_at and not last_chance:
             return False
         try:
-            self.flush()
+            (self.flush_reads if only_for_reads else self.flush)()
         except Exception as error:
             self._retry_at = time.monotonic() + _RETRY_SECONDS
             self._warn(error)

@@ -10,6 +10,7 @@ from typing import Any
 
 from auditcore._capture.isolation import isolated
 from auditcore._log.opening import open_log
+from auditcore._log.redaction import REDACTED_MARK
 from auditcore._log.traces import find_run, read_trace
 from auditcore._model.errors import AuditError, InputError, describe
 from auditcore._model.trace import Step, Trace
@@ -178,7 +179,7 @@ def _first_difference(recorded: Trace, today: Trace, *, failed: bool) -> Departu
 
 
 def _unredacted(prompt: str | None) -> bool:
-    return "[redacted " not in (prompt or "")
+    return REDACTED_MARK not in (prompt or "")
 
 
 def _within(today: str, recorded: str | None) -> bool:

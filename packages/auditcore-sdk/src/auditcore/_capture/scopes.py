@@ -208,7 +208,7 @@ class OpenStep(Scope):
         content.update(
             args=log.conceal(args), attrs=log.conceal(attrs), parent=parent._step_id, call_id=call_id
         )
-        if content["kind"] == "decision" and run.journal.try_flush():
+        if content["kind"] == "decision" and run.journal.try_flush(only_for_reads=True):
             self._seen_upto = log.store.size()
         if turn:
             self._turn = Turn(turn.run_id, turn._step_id or "", turn._seen_upto)
@@ -289,9 +289,8 @@ class OpenStep(Scope):
             known = {name: value for name, value in content.items() if value is not None}
             return Draft(Kind.STEP, run.id, known, step=self._step_id, keys=names)
 
-        # A write's own events are stored already, and tell its story even if this one is lost.
-        urgent = self._content["kind"] in ("decision", "tool_call") and self._content.get("effect") != "write"
-        run.journal.add(draft, soon=urgent)
+        # A turn's calls may be dispatched by another process. Other steps can wait for the next batch.
+        run.journal.add(draft, soon=bool(calls))
 
     def _report(
         self, log: Log, result: Any, error: BaseException | str | None, status: str | None = None
@@ -313,6 +312,10 @@ class OpenStep(Scope):
         self._content["calls"] = [{"id": c.id, "name": c.name, "args": log.conceal(c.args)} for c in calls]
         turn = Turn(self.run_id, self._step_id or "", self._seen_upto)
         return self._run.turns.note(log, self._conversation_key(), turn, calls)
+
+    @property
+    def _is_write(self) -> bool:
+        return self._content.get("effect") == "write"
 
     def _declare(self, effect: Effect, arguments: Mapping[str, Any]) -> None:
         self._claimed = True

@@ -5,7 +5,6 @@ import re
 import sys
 import warnings
 from importlib import import_module
-from pathlib import Path
 
 import typer
 
@@ -28,8 +27,6 @@ def build() -> typer.Typer:
     )
     app.callback()(_options)
     for name in _MODULES:
-        if not (Path(__file__).parent / f"{name}.py").exists():  # WIP
-            continue
         app.add_typer(import_module(f"auditcore._cli.{name}").commands)
     return app
 

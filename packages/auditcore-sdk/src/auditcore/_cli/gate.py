@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
@@ -135,6 +135,7 @@ def resolve(
         bool, typer.Option("--not-happened", help="It did not. Its key is free again.")
     ] = False,
     undone: Annotated[bool, typer.Option("--undone", help="It was reversed by hand.")] = False,
+    not_undone: Annotated[bool, typer.Option("--not-undone", help="An undo in doubt did nothing.")] = False,
     result: Annotated[
         str | None, typer.Option(metavar="JSON", help="What a repeat returns: JSON, or text.")
     ] = None,
@@ -147,11 +148,11 @@ def resolve(
     from auditcore._gate import doubts
     from auditcore._model.values import json_or_text
 
-    flags: dict[Literal["happened", "not_happened", "undone"], bool]
-    flags = {"happened": happened, "not_happened": not_happened, "undone": undone}
+    flags: dict[doubts.Finding, bool]
+    flags = {"happened": happened, "not_happened": not_happened, "undone": undone, "not_undone": not_undone}
     chosen = [outcome for outcome, given in flags.items() if given]
     if len(chosen) > 1 or not (chosen or app):
-        raise InputError("give one of --happened, --not-happened and --undone, or --app to ask the lookup")
+        raise InputError("give one of --happened, --not-happened, --undone and --not-undone, or --app")
     with _users_code(app):
         state = doubts.resolve(
             action_id, next(iter(chosen), None), result=json_or_text(result), by=by, reason=reason
@@ -185,12 +186,12 @@ def sweep(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """List recent actions that fail their still_holds. Exits 1 if any is left standing."""
-    from auditcore._gate import recovery
+    from auditcore._gate import sweeping
     from auditcore._report.gate import sweep_text
 
     if not app:
         raise InputError("sweep needs --app MODULE, to read again what the actions relied on")
     with _users_code(app):
-        found = recovery.sweep(since=since, apply=apply, by=by)
+        found = sweeping.sweep(since=since, apply=apply, by=by)
     _show(output, {"actions": found}, sweep_text(found))
     raise typer.Exit(1 if any(swept.status != "undone" for swept in found) else 0)

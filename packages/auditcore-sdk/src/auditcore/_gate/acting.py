@@ -12,9 +12,10 @@ from typing import Any
 
 from auditcore._gate.facts import Fact
 from auditcore._gate.originals import Originals
-from auditcore._gate.tools import Write, find_tool
+from auditcore._gate.tools import NOT_FOUND, Write, find_tool
 from auditcore._log.actions import Attempt
 from auditcore._log.events import Event
+from auditcore._log.redaction import REDACTED_MARK
 from auditcore._model.errors import AuditError, InputError
 from auditcore._model.records import Action
 from auditcore._model.values import decode, detached, find_withheld
@@ -46,6 +47,8 @@ class Recalled:
     action: Action
     facts: list[Fact]
     receiver: Mapping[str, Any] = field(default_factory=dict)
+    lacks: str | None = None
+    """Why this process does not have the call as it was made. Then no user's function may be given it."""
 
 
 calls: Originals[Recalled] = Originals()
@@ -66,14 +69,22 @@ def recall(event: Event) -> Recalled:
         )
     if (write := find_tool(Write, content["tool"], content["origin"])) is None:
         raise InputError(
-            f"action {event.action} is a call of {content['tool']}, which this process does not define "
-            "(or defines twice): import its module, or name that with --app"
+            f"action {event.action} is a call of {content['tool']}, {NOT_FOUND}. "
+            "Import its module, or name that with --app."
         )
-    arguments = decode(content["arguments"])
-    if not find_withheld(arguments):
-        arguments = write.signature.rebuilt(arguments)
-    action = Action(write.name, arguments, decode(content["cost"]), id=event.action, labels=content["labels"])
-    return Recalled(write, action, [Fact.stored(entry, write) for entry in content["evidence"]])
+    arguments, labels, lacks = decode(content["arguments"]), content["labels"], None
+    if withheld := find_withheld(arguments):
+        lacks = f"its arguments are {withheld.reason} in the log"
+    elif any(REDACTED_MARK in value for value in labels.values()):
+        lacks = "its labels are redacted in the log"
+    elif (rebuilt := write.signature.rebuilt_as(arguments, content["classes"])) is None:
+        lacks = (
+            f"its annotations do not give back the classes of its arguments ({', '.join(content['classes'])})"
+        )
+    else:
+        arguments = rebuilt
+    action = Action(write.name, arguments, decode(content["cost"]), id=event.action, labels=labels)
+    return Recalled(write, action, [Fact.stored(entry, write) for entry in content["evidence"]], lacks=lacks)
 
 
 def result_of(attempt: Attempt, write: Write) -> Any:

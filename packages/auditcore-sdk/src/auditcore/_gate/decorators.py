@@ -33,12 +33,14 @@ def reads(
     volatile: bool = True,
     ignore: str | Sequence[str] = (),
     untrusted: bool = False,
+    same_thread: bool = False,
     injected: str | Sequence[str] = (),
 ) -> Callable[[F], F]:
     """Mark a function with no side effects. What it returns becomes the snapshot of `resource`.
 
     `ignore` lists paths, such as a timestamp's, to leave out of comparisons. `volatile` and `untrusted`
-    inform the lints. `injected` names parameters that are not data, such as a connection.
+    inform the lints. `injected` names parameters that are not data, such as a connection. With
+    `same_thread` the second read runs on the caller's thread, in its transaction, and cannot time out.
     """
     template = Template(resource)
 
@@ -50,6 +52,7 @@ def reads(
             resource=template,
             volatile=volatile,
             untrusted=untrusted,
+            same_thread=same_thread,
             ignore=_several(ignore),
         )
         return _wrapped(function, read, partial(_read, read))
@@ -211,9 +214,9 @@ async def _read(read: Read, runner: Runner, bound: Bound, body: Body) -> Any:
         value = await runner.call(body)
         site.report(value)
         with scope.observing():
-            resource = read.resource.render(source.arguments, site.labels)
-            site.touches(reads=[resource])
-            site.note_read(resource)
+            resource = read.resource.resource(site.journal.log, source.arguments, site.labels)
+            site.touches(reads=[resource.name])
+            site.note_read(resource.tag)
             record_read(site, resource, source, Reading.of(site.journal.log, read, value))
         return value
 

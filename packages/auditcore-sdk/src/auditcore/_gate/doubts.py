@@ -15,7 +15,7 @@ from auditcore._log.index import term
 from auditcore._log.log import Fence, Log
 from auditcore._log.opening import existing_log
 from auditcore._model.errors import ActionInDoubt, InputError, describe, suggestion
-from auditcore._model.values import detached, display, find_withheld
+from auditcore._model.values import detached, display
 
 
 @dataclass(frozen=True)
@@ -60,13 +60,13 @@ def person(by: str | None) -> str:
 async def look_up(runner: Runner, log: Log, attempt: Attempt) -> str | None:
     """Ask the action's `lookup`, under its lock, and record the answer. Returns why it is still in doubt."""
     if attempt.state == "undo_in_doubt":
-        return "its undo was cut short"
+        return "its undo was cut short, so it must be resolved as undone or not undone"
     try:
         call = acting.recall(attempt.intent)
         if (lookup := call.write.lookup) is None:
             return f"{call.write.name} has no lookup"
-        if withheld := find_withheld(call.action.arguments):
-            return f"its arguments are {withheld.reason} in the log"
+        if call.lacks:
+            return call.lacks
         may_still_run = acting.may_still_run(attempt)
         action = replace(call.action, arguments=detached(call.action.arguments))
         with acting.acting(action):
@@ -86,12 +86,26 @@ async def look_up(runner: Runner, log: Log, attempt: Attempt) -> str | None:
     return None
 
 
-_KINDS = {"happened": Kind.COMMITTED, "not_happened": Kind.NO_EFFECT, "undone": Kind.UNDONE}
+Finding = Literal["happened", "not_happened", "undone", "not_undone"]
+_KINDS = {
+    "happened": Kind.COMMITTED,
+    "not_happened": Kind.NO_EFFECT,
+    "undone": Kind.UNDONE,
+    "not_undone": Kind.UNDO_FAILED,
+}
+
+
+def _require_fit(attempt: Attempt, outcome: Finding) -> None:
+    """Of an undo in doubt, "happened" could be said of the action or of its undo."""
+    if attempt.state == "undo_in_doubt" and outcome in ("happened", "not_happened"):
+        raise InputError(f"action {attempt.id} happened, and its undo is in doubt: say undone or not undone")
+    if outcome == "not_undone" and attempt.state not in ("undo_in_doubt", "undone"):
+        raise InputError(f"action {attempt.id} is {attempt.state}: it has no undo to correct")
 
 
 def resolve(
     action_id: str,
-    outcome: Literal["happened", "not_happened", "undone"] | None = None,
+    outcome: Finding | None = None,
     *,
     result: Any = None,
     by: str | None = None,
@@ -109,6 +123,7 @@ def resolve(
         async with holding(SYNC, log, locks_of(recorded(log, action_id))):
             attempt = recorded(log, action_id)
             if outcome:
+                _require_fit(attempt, outcome)
                 content = {"by": log.scrub(person(by)), "detail": reason and log.scrub(reason)}
                 if result is not None:
                     content["result"] = log.conceal(result)

@@ -13,7 +13,7 @@ from auditcore._gate.runners import ASYNC, SYNC, Runner, finish
 from auditcore._gate.signatures import Bound
 from auditcore._log.opening import existing_log
 from auditcore._model.errors import ActionBlocked, InputError, ReviewRequired
-from auditcore._model.values import detached, find_withheld
+from auditcore._model.values import detached
 
 
 def execute(review_id: str, *, injected: Mapping[str, Any] | None = None) -> Any:
@@ -43,9 +43,8 @@ async def _execute(runner: Runner, review_id: str, injected: Mapping[str, Any]) 
         raise ActionBlocked(f"{review.tool} did not run: review {review.id} is {review.state}.")
     call = acting.recall(asked)
     labels = call.action.labels
-    hidden = any("[redacted " in value for value in labels.values())
-    if hidden or find_withheld(call.action.arguments):
-        message = f"{review.tool} is still held: only the process that asked for it has its redacted values."
+    if call.lacks:
+        message = f"{review.tool} is still held, since {call.lacks}: only the process that asked can run it."
         raise ReviewRequired(message, review.id, review.action_id)
     write, bound = call.write, Bound(detached(call.action.arguments), {**call.receiver, **injected})
     try:

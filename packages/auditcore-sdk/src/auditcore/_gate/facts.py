@@ -10,7 +10,8 @@ from auditcore._capture.calls import CallSite
 from auditcore._gate.originals import Originals
 from auditcore._gate.runners import Runner
 from auditcore._gate.signatures import RECEIVERS, Bound
-from auditcore._gate.tools import Read, Tool, find_tool
+from auditcore._gate.templates import Resource
+from auditcore._gate.tools import NOT_FOUND, Read, Tool, find_tool
 from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Log
@@ -92,7 +93,7 @@ class Fact:
     """One entry of a policy's `state`. A check has nothing `seen`."""
 
     name: str
-    resource: str
+    resource: Resource
     source: Source
     seen: Reading | None = None
     read_event: int | None = None
@@ -111,7 +112,7 @@ class Fact:
             return None
 
     def content(self, log: Log) -> dict[str, Any]:
-        entry = {"name": self.name, "resource": log.scrub(self.resource), **self.source.content(log)}
+        entry = {"name": self.name, **_named(self.resource), **self.source.content(log)}
         entry.update(is_check=self.seen is None, changed=self.changed, read_event=self.read_event)
         for side, reading in (("seen", self.seen), ("live", self.live)):
             if reading:
@@ -125,7 +126,13 @@ class Fact:
         seen = None
         if not entry["is_check"]:
             seen = Reading.stored(source, entry["seen"], entry["seen_digest"], entry["seen_at"])
-        return cls(entry["name"], entry["resource"], source, seen, entry["read_event"])
+        return cls(
+            entry["name"],
+            Resource(entry["resource"], entry["resource_tag"]),
+            source,
+            seen,
+            entry["read_event"],
+        )
 
 
 def concealed_as(log: Log, name: str, value: Any) -> Any:
@@ -137,30 +144,36 @@ def concealed_as(log: Log, name: str, value: Any) -> Any:
 _reads: Originals[tuple[Source, Reading]] = Originals()
 
 
-def record_read(site: CallSite, resource: str, source: Source, reading: Reading) -> None:
+def _named(resource: Resource) -> dict[str, Any]:
+    return {"resource": resource.name, "resource_tag": resource.tag}
+
+
+def record_read(site: CallSite, resource: Resource, source: Source, reading: Reading) -> None:
     def draft(log: Log) -> Draft:
         content = {
-            "conversation": log.scrub(site.conversation_key),
-            "resource": log.scrub(resource),
+            "audience": log.tag("audience", site.audiences[0]),
+            **_named(resource),
             **source.content(log),
             "value": log.conceal(reading.value),
             "digest": reading.digest,
         }
-        _reads.keep((site.run, site.step, content["resource"]), (source, reading))
+        _reads.keep((site.run, site.step, resource.tag), (source, reading))
         return Draft(Kind.READ, site.run, content, step=site.step)
 
-    site.journal.add(draft)
+    site.journal.add(draft, soon=True)
 
 
-def snapshot(site: CallSite, name: str, resource: str, beside: Tool) -> Fact | None:
+def snapshot(site: CallSite, name: str, resource: Resource, beside: Tool) -> Fact | None:
     """What whoever decided on this call had last been shown of `resource`. None if it was never read."""
     log = site.journal.log
-    wanted = log.scrub(site.conversation_key), log.scrub(resource)
-    for event in log.newest(term("read", *wanted), upto=site.seen_upto(resource)):
-        if (event.content.get("conversation"), event.content.get("resource")) == wanted:
-            site.rests_on(event.run, event.step or "", resource)
-            known = _reads.get((event.run, event.step, wanted[1])) or _stored_read(log.vouch(event), beside)
-            return Fact(name, resource, *known, read_event=event.seq)
+    for audience in site.audiences:
+        wanted = log.tag("audience", audience), resource.tag
+        upto = site.seen_upto(resource.tag) if audience == site.conversation_key else None
+        for event in log.newest(term("read", *wanted), upto=upto):
+            if (event.content.get("audience"), event.content.get("resource_tag")) == wanted:
+                site.rests_on(event.run, event.step or "", resource.name)
+                known = _reads.get((event.run, event.step, resource.tag))
+                return Fact(name, resource, *known or _stored_read(log.vouch(event), beside), event.seq)
     return None
 
 
@@ -184,17 +197,18 @@ async def _afresh(runner: Runner, log: Log, fact: Fact, injected: Mapping[str, A
     source = fact.source
     try:
         if source.read is None:
-            raise InputError("this process does not define it, or defines it twice")
+            raise InputError(f"it is a function {NOT_FOUND}")
         if withheld := find_withheld(source.arguments):
             raise InputError(f"its arguments are {withheld.reason} in the log")
         bound = Bound(detached(source.arguments), {**_for(source.read, injected), **source.receiver})
         call = source.read.signature.applied(source.read.function, bound)
-        value = await runner.call_within(log.identity.settings.read_timeout, call)
+        timeout = log.identity.settings.read_timeout
+        value = await (runner.call(call) if source.read.same_thread else runner.call_within(timeout, call))
         return replace(fact, live=Reading.of(log, source.read, value), failure=None)
     except Exception as error:
         cause = str(error) if isinstance(error, InputError) else describe(error)
         return replace(
-            fact, live=None, failure=f"{source.tool} could not read {fact.resource} again: {cause}"
+            fact, live=None, failure=f"{source.tool} could not read {fact.resource.name} again: {cause}"
         )
 
 

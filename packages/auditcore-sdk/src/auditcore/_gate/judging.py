@@ -30,13 +30,13 @@ async def judge(runner: Runner, policy: Policy | None, action: Action, facts: Se
 async def on_live_state(
     runner: Runner, policy: Policy | None, action: Action, facts: Sequence[Fact]
 ) -> Answer:
-    if policy is None and (moved := [fact.resource for fact in facts if fact.changed]):
+    if policy is None and (moved := [fact.resource.name for fact in facts if fact.changed]):
         return Answer(False, f"{', '.join(moved)} changed after it was read")
     if failures := [fact.failure for fact in facts if fact.failure]:
         return Answer(None, "; ".join(failures))
     if policy:
         return await ask(runner, policy, {fact.name: fact.live and fact.live.value for fact in facts}, action)
-    if unknown := [fact.resource for fact in facts if fact.changed is None]:
+    if unknown := [fact.resource.name for fact in facts if fact.changed is None]:
         return Answer(
             None, f"the value of {', '.join(unknown)} cannot be compared: return plain data, or set a policy"
         )

@@ -13,7 +13,7 @@ from auditcore._gate.holding import holding
 from auditcore._gate.recovery import carry_out_undo
 from auditcore._gate.runners import SYNC, finish
 from auditcore._log.actions import Attempt, latest_attempt
-from auditcore._log.events import Draft, Kind
+from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Log, new_id
 from auditcore._log.opening import current_log
@@ -111,11 +111,12 @@ class ActionGate:
         return finish(self._compensate(current_log(), fix, verdict, receipt))
 
     async def _compensate(self, log: Log, fix: FixAction, verdict: Verdict, receipt: Any) -> GateOutcome:
-        log.admit()
         async with holding(SYNC, log, [_receipt_tag(log, receipt)]) as hold:
             attempt = self._committed_as(log, verdict, receipt)
             if attempt is None:
-                return GateOutcome(fix, "refused", "The receipt belongs to another action than the verdict.")
+                return GateOutcome(
+                    fix, "refused", "The receipt is not known to be that of the verdict's action."
+                )
             if attempt.state == "undone":
                 return GateOutcome(fix, "already_compensated", "It was reversed earlier.")
             if not attempt.in_effect:
@@ -128,7 +129,14 @@ class ActionGate:
                 "verdict": fix.value,
             }
             started |= {"record_id": verdict.record_id, "evidence": _evidence(log, verdict)}
-            await carry_out_undo(SYNC, log, hold, attempt, started, partial(self.rail.compensate, receipt))
+
+            def keys() -> list[str]:
+                """A rail may mark the receipt as it reverses it. The marked one is the same receipt."""
+                self._by_receipt[marked := _receipt_tag(log, receipt)] = attempt.id
+                return [marked, *(e.envelope["keys"][1] for e in attempt.later[:1] if "keys" in e.envelope)]
+
+            compensate = partial(self.rail.compensate, receipt)
+            await carry_out_undo(SYNC, log, hold, attempt, started, compensate, keys)
         return GateOutcome(fix, "rolled_back" if fix is FixAction.ROLLBACK else "reversed", verdict.reason)
 
     def _committed_as(self, log: Log, verdict: Verdict, receipt: Any) -> Attempt | None:
@@ -144,13 +152,11 @@ class ActionGate:
         adopted_id = log.tag("adopted", verdict.record_id, receipt_tag)
         if attempt := latest_attempt(log, adopted_id):
             return attempt
-        issued = list(log.newest(term("key", receipt_tag), page=50))
-        for event in issued:
-            fits = subject_tag is None or subject_tag in event.envelope["keys"]
-            if fits and not event.content.get("adopted"):
-                return recorded(log, event.action or "")
-        if any(not event.content.get("adopted") for event in issued):
-            return None
+        issued = [e for e in log.newest(term("key", receipt_tag), page=50) if not _was_adopted(e)]
+        fitting = (e for e in issued if subject_tag is None or subject_tag in e.envelope["keys"])
+        found = [recorded(log, action) for action in dict.fromkeys(e.action or "" for e in fitting)]
+        if issued:
+            return _the_one(found, verdict)
         return self._adopt(log, subject or Action("unknown"), adopted_id, receipt)
 
     def _adopt(self, log: Log, action: Action, action_id: str, receipt: Any) -> Attempt:
@@ -187,6 +193,20 @@ class ActionGate:
 
 def _site(action: Action) -> AbstractContextManager[CallSite]:
     return call_site(action.type, None, "write", action.arguments)
+
+
+def _was_adopted(event: Event) -> bool:
+    return bool(event.content.get("adopted"))
+
+
+def _the_one(fitting: list[Attempt], verdict: Verdict) -> Attempt | None:
+    """Several rails may have issued this receipt for equal actions. Then only the verdict can tell."""
+    for attempt in fitting:
+        if any(event.content.get("record_id") == verdict.record_id for event in attempt.later):
+            return attempt
+    if not fitting or (len(fitting) > 1 and any(attempt.in_effect for attempt in fitting[1:])):
+        return None
+    return fitting[0]
 
 
 def _evidence(log: Log, verdict: Verdict) -> list[dict[str, Any]]:

@@ -30,9 +30,9 @@ def refusal(tool: str, ruling: Ruling) -> tuple[Refusal, list[Fact]]:
             continue
         old, new = display(fact.seen.value, _LONGEST_VALUE_SHOWN), display(fact.live.value)
         if len(new) > _LONGEST_VALUE_SHOWN:
-            message += f" {fact.resource} has changed: call {fact.source.tool} again."
+            message += f" {fact.resource.name} has changed: call {fact.source.tool} again."
         else:
-            message += f" {fact.resource} was {old} when it was read, and is now {new}."
+            message += f" {fact.resource.name} was {old} when it was read, and is now {new}."
             shown.append(fact)
     return ActionBlocked(message, "blocked", ruling.action_id), shown
 

@@ -6,13 +6,14 @@ from typing import Any
 
 from auditcore._capture.calls import CallSite
 from auditcore._gate.facts import Fact, Source
+from auditcore._gate.identity import classes, essence
 from auditcore._gate.signatures import Bound
 from auditcore._gate.templates import follow
 from auditcore._gate.tools import Read, Write
 from auditcore._log.events import Event
 from auditcore._model.errors import InputError
 from auditcore._model.records import Action
-from auditcore._model.values import detached, fingerprint, is_lossy
+from auditcore._model.values import detached, encode, fingerprint, is_lossy
 
 
 @dataclass(frozen=True)
@@ -24,36 +25,44 @@ class Approved:
 
 
 class Request:
-    """Every name is a keyed digest. Make it with `with`, which gives its ordinal back unless it succeeded."""
+    """Every name is a keyed digest. It holds an ordinal until `release`, or for good if it succeeds."""
 
     def __init__(self, write: Write, bound: Bound, site: CallSite, approved: Approved | None = None) -> None:
         self.write, self.bound, self.site, self.approved = write, bound, site, approved
         log = self.log = site.journal.log
         arguments, labels = bound.arguments, site.labels
         self.action = Action(write.name, detached(arguments), self._cost(), labels=labels)
-        self.resource = write.resource.render(arguments, labels)
-        self.relied = {name: template.render(arguments, labels) for name, template in write.relies_on.items()}
+        self.resource = write.resource.resource(log, arguments, labels)
+        self.relied = {name: text.resource(log, arguments, labels) for name, text in write.relies_on.items()}
         self.checks = [self._check(name, read) for name, read in write.checks.items()]
-        site.touches(reads=self.relied.values(), writes=[self.resource])
-
-        chosen = write.signature.chosen(arguments)
-        self.comparable = not is_lossy(chosen)
-        self.arguments_tag = log.tag("arguments", fingerprint(chosen))
-        self.resource_tag = log.tag("resource", self.resource)
+        site.touches(reads=[resource.name for resource in self.relied.values()], writes=[self.resource.name])
         others = (*self.relied.values(), *(check.resource for check in self.checks))
-        self.resource_tags = {self.resource_tag, *(log.tag("resource", resource) for resource in others)}
+        self.resource_tags = {resource.tag for resource in (self.resource, *others)}
+
+        chosen, defaults = write.signature.split_defaults(arguments)
+        tree = encode(essence(chosen))
+        self.comparable = not is_lossy(tree)
+        self.defaults_tag = log.tag("defaults", fingerprint(encode(defaults)))
+        self._call = log.tag("arguments", write.name, fingerprint(tree))
+        self.arguments_tag = log.tag("effect", self._call, self.resource.tag, labels.get("tenant", ""))
+        """What a repeat under the same key must share: the arguments, the resource and the tenant."""
         business = write.key and log.tag("key", write.name, write.key.render(arguments, labels, strict=True))
-        same = (write.name, self.arguments_tag, self.resource_tag, business or "", labels.get("tenant", ""))
-        self.request_tag = log.tag("request", site.conversation or "", *same)
+        asker = (
+            [site.conversation] if site.conversation else [labels.get(n, "") for n in ("subject", "actor")]
+        )
+        self.request_tag = log.tag("request", self.arguments_tag, business or "", *asker)
         """Shared by equal calls in one conversation, whatever their site."""
 
+        # No label is part of the default key: one that differs on a resume must not make the call new.
         place = (site.conversation_key, site.site)
-        self._ordinal: int | None = site.take_ordinal(self.request_tag)
-        self.call_key = log.tag("call", *place, *same, str(self._ordinal))
+        self._ordinal = site.take_ordinal(self._call)
+        self.call_key = log.tag("call", *place, self._call, str(self._ordinal))
         """The default key. It is the same when this very call is dispatched again."""
         self.key = business or self.call_key
         if approved:
-            self.key, self.call_key = approved.asked.envelope["keys"][0], approved.asked.envelope["keys"][-1]
+            keys, content = approved.asked.envelope["keys"], approved.asked.content
+            self.key, self.call_key = keys[0], keys[-1]
+            self.arguments_tag, self.request_tag = content["arguments_tag"], content["request"]
 
     @property
     def keys(self) -> list[str]:
@@ -69,22 +78,16 @@ class Request:
     def action_with(self, action_id: str | None) -> Action:
         return replace(self.action, arguments=detached(self.action.arguments), id=action_id)
 
-    def succeeded(self) -> None:
-        self._ordinal = None
-
-    def __enter__(self) -> "Request":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._ordinal is not None:
-            self.site.free_ordinal(self.request_tag, self._ordinal)
+    def release(self) -> None:
+        """The caller did not get a result, so its next equal call is a retry of this one."""
+        self.site.free_ordinal(self._call, self._ordinal)
 
     def content(self) -> dict[str, Any]:
-        log = self.log
         return {
             **described(self.write, self.action.arguments, self.site),
-            "resource": log.scrub(self.resource),
-            "cost": log.conceal(self.action.cost),
+            "classes": list(classes(self.action.arguments)),
+            "resource": self.resource.name,
+            "cost": self.log.conceal(self.action.cost),
             "arguments_tag": self.arguments_tag,
             "request": self.request_tag,
         }
@@ -101,10 +104,11 @@ class Request:
         """A label wins over an argument of the same name: the model must not choose whose cap is checked."""
         known = {**self.bound.arguments, **self.site.labels}
         arguments = {parameter: known[parameter] for parameter in read.signature.names if parameter in known}
-        filled = read.signature.with_defaults(arguments)
+        filled = {**read.signature.defaults, **arguments}
         if missing := [parameter for parameter in read.signature.names if parameter not in filled]:
             raise InputError(f"the check {name!r} needs {missing[0]!r}, which is no argument and no label")
-        return Fact(name, read.resource.render(filled, self.site.labels), Source.of(read, Bound(filled)))
+        resource = read.resource.resource(self.log, filled, self.site.labels)
+        return Fact(name, resource, Source.of(read, Bound(filled)))
 
 
 def described(write: Write, arguments: Mapping[str, Any], site: CallSite) -> dict[str, Any]:

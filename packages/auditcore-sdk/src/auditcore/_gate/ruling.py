@@ -19,6 +19,7 @@ from auditcore._model.guarded import Review
 from auditcore._model.records import FixAction
 
 _OPEN = ("pending", "approved")
+_OPAQUE = "one of its arguments cannot be compared: pass plain data or a model, or name it in injected="
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Court:
         if repeat := self._repeat(past):
             return repeat
         ruling = await self._afresh(self._free_id(past), past.seen)
-        return replace(ruling, keys=retried.intent.envelope["keys"]) if retried else ruling
+        return replace(ruling, keys=[*ruling.keys, *retried.intent.envelope["keys"]]) if retried else ruling
 
     def _survey(self, retried: Attempt | None = None) -> _Past:
         """`retried` was in doubt until just now and equals this call, which is therefore a retry of it."""
@@ -93,7 +94,7 @@ class Court:
         ]
         attempts = {action: found for action in dict.fromkeys(ids) if (found := latest_attempt(log, action))}
         enclosing = {hold.acting_on for hold in self._hold.around} if self._hold else set()
-        blocking = set(log.store.blocking(request.resource_tag)) - enclosing - attempts.keys()
+        blocking = set(log.store.blocking(request.resource.tag)) - enclosing - attempts.keys()
         others = (latest_attempt(log, action) for action in sorted(blocking))
         doubts = [attempt for attempt in (*attempts.values(), *others) if attempt and attempt.unsettled]
         past = _Past(seq, attempts, set(under[request.call_key]), doubts, self._snapshots())
@@ -108,6 +109,8 @@ class Court:
                     "undone", "this call ran earlier and was then undone", attempt.id, earlier=attempt
                 )
         done = [attempt for attempt in past.attempts.values() if attempt.in_effect]
+        if done and not self._request.comparable:
+            return Ruling("blocked", f"it may repeat action {done[0].id}, but {_OPAQUE}")
         for attempt in done:
             if (
                 attempt.intent.erased
@@ -143,7 +146,7 @@ class Court:
             action_id = asked[1].action_id
         outdated = asked and asked[1]
         if isinstance(seen, str):
-            return Ruling("blocked", _never_read(seen), action_id)
+            return Ruling("blocked", _never_read(seen, request.site.alone), action_id)
         facts = await read_afresh(runner, self._log, [*seen, *request.checks], request.bound.injected)
         judgement = await judge(runner, request.write.policy, request.action_with(action_id), facts)
         ruling = Ruling("allowed", judgement.reason, action_id, judgement.verdict, facts, outdated=outdated)
@@ -163,8 +166,7 @@ class Court:
         if not wanted:
             return ruling
         if not self._request.comparable:
-            reason = "it needs approval, but an argument cannot be recorded; name that one in injected="
-            return replace(ruling, decision="blocked", reason=reason)
+            return replace(ruling, decision="blocked", reason=f"it needs approval, but {_OPAQUE}")
         if current:
             return replace(ruling, decision="held", reason=wanted, review=current[1], outdated=None)
         again = "; what it rests on has changed since it was first put up for review" if asked else ""
@@ -181,6 +183,8 @@ class Court:
     def _basis(self, facts: Sequence[Fact], doubt: bool) -> dict[str, Any]:
         """A policy that passes vouches for new values. Without one, the person vouched for those shown."""
         write, basis = self._request.write, dict[str, Any]()
+        if not self._request.approved:  # A queued call runs with the very values that were shown.
+            basis["defaults"] = self._request.defaults_tag
         if write.policy is None:
             basis["seen"] = [fact.seen and fact.seen.digest for fact in facts]
         if doubt:
@@ -195,8 +199,8 @@ class Court:
         for name, resource in request.relied.items():
             fact = found[name] = queued.get(name) or snapshot(request.site, name, resource, request.write)
             if fact and name in queued and (read := self._log.event(fact.read_event or 0)):
-                request.site.rests_on(read.run, read.step or "", resource)
-        unread = next((request.relied[name] for name, fact in found.items() if fact is None), None)
+                request.site.rests_on(read.run, read.step or "", resource.name)
+        unread = next((request.relied[name].name for name, fact in found.items() if fact is None), None)
         return [fact for fact in found.values() if fact] if unread is None else unread
 
     def _review_of(self, action_id: str) -> tuple[Event, Review] | None:
@@ -228,7 +232,9 @@ def _in_doubt(attempt: Attempt, why: str) -> Ruling:
     return Ruling("blocked", reason, earlier=attempt)
 
 
-def _never_read(resource: str) -> str:
+def _never_read(resource: str, alone: bool) -> str:
+    if alone:
+        return f"it relies on {resource}, and no run is open in this thread: use `capture` or `instrument`"
     readers = sorted({read.name for read in defined(Read) if read.resource.could_give(resource)})
     advice = f"Call {' or '.join(readers)}" if readers else "No function reads it. Read it"
     unread = f"it relies on {resource}, which had not been read when this was decided"

@@ -5,10 +5,12 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, get_args, get_origin, get_type_hints
+from types import UnionType
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
+from auditcore._gate.identity import classes, same
 from auditcore._model.errors import InputError
-from auditcore._model.values import encode, fingerprint, rebuild
+from auditcore._model.values import encode, is_lossy, rebuild
 
 RECEIVERS = ("self", "cls")
 _INJECTED_TYPE = re.compile(
@@ -38,6 +40,9 @@ class Signature:
         self._injected = {name: kind for name, kind in kinds.items() if kind} | {
             name: name for name in injected
         }
+        self._guessed = (
+            (self._injected.keys() & _INJECTED_UNLESS_ANNOTATED) - self._hints.keys() - set(injected)
+        )
         self.names = [name for name in parameters if name not in self._injected and name != self._rest]
         self.takes_any_name = self._rest is not None
         if unknown := set(injected) - set(parameters):
@@ -49,7 +54,8 @@ class Signature:
         arguments = dict(bound.arguments)
         injected = {}
         for name, kind in self._injected.items():
-            injected[name] = injected[kind] = arguments.pop(name)
+            if name not in self._guessed or not _is_data(arguments[name]):
+                injected[name] = injected[kind] = arguments.pop(name)
         if self._rest:
             arguments.update(arguments.pop(self._rest))
         return Bound(arguments, injected)
@@ -58,6 +64,8 @@ class Signature:
         """`function` with its arguments, and with injected ones, which may come from another call."""
         values = dict(bound.arguments)
         for name, kind in self._injected.items():
+            if name in values:
+                continue
             source = next((key for key in (kind, name) if bound.injected.get(key) is not None), None)
             if source:
                 values[name] = bound.injected[source]
@@ -71,17 +79,23 @@ class Signature:
         )
         return partial(function, *call.args, **call.kwargs, **values)
 
-    def with_defaults(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        return {**{name: self._signature.parameters[name].default for name in self._defaults}, **arguments}
+    def split_defaults(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """Those that the caller chose, and those at their default: a new parameter must not change a key."""
+        left = {n: v for n, v in arguments.items() if n in self.defaults and same(v, self.defaults[n])}
+        return {name: value for name, value in arguments.items() if name not in left}, left
 
-    def chosen(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
-        """Encoded, less those at their default: a new optional parameter must not change a key."""
-        encoded = {name: encode(value) for name, value in arguments.items()}
-        return {
-            name: tree
-            for name, tree in encoded.items()
-            if name not in self._defaults or fingerprint(tree) != self._defaults[name]
-        }
+    def rebuilt_as(self, arguments: Mapping[str, Any], names: list[str]) -> dict[str, Any] | None:
+        """The arguments with models of exactly these classes, trying each member of a union; else None."""
+        rebuilt, remaining = {}, names
+        for name, value in arguments.items():
+            hint = self._hints.get(name, Any)
+            hint = get_args(hint)[0] if get_origin(hint) is Annotated else hint
+            members = get_args(hint) if get_origin(hint) in (Union, UnionType) else ()
+            for candidate in (*(rebuild(value, kind) for kind in (hint, *members)), value):
+                if (found := list(classes(candidate))) == remaining[: len(found)]:
+                    rebuilt[name], remaining = candidate, remaining[len(found) :]
+                    break
+        return None if remaining else rebuilt
 
     def rebuilt(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         return {name: self._rebuilt(name, value) for name, value in arguments.items()}
@@ -93,13 +107,9 @@ class Signature:
         return rebuild(value, self._hints[name]) if name in self._hints else value
 
     @cached_property
-    def _defaults(self) -> dict[str, bytes]:
-        parameters = self._signature.parameters
-        return {
-            n: fingerprint(encode(parameters[n].default))
-            for n in self.names
-            if parameters[n].default is not _EMPTY
-        }
+    def defaults(self) -> dict[str, Any]:
+        given = {name: self._signature.parameters[name].default for name in self.names}
+        return {name: default for name, default in given.items() if default is not _EMPTY}
 
     @cached_property
     def _hints(self) -> dict[str, Any]:
@@ -115,6 +125,13 @@ class Signature:
                 except Exception:
                     continue
         return hints
+
+
+def _is_data(value: Any) -> bool:
+    """An unannotated `config` or `context` that holds plain data is an argument like any other."""
+    if value is None or (isinstance(value, dict) and "configurable" in value):
+        return False
+    return type(value) in (str, int, float, bool, list, tuple, dict) and not is_lossy(encode(value))
 
 
 def takes(function: Any, count: int) -> bool:

@@ -7,13 +7,21 @@ from decimal import Decimal
 from enum import Enum
 from pathlib import PurePath
 from string import Formatter
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
+from auditcore._log.log import Log
 from auditcore._model.errors import InputError
 from auditcore._model.values import number_text
 
 LABELS = "labels"
+
+
+class Resource(NamedTuple):
+    name: str
+    """With any secret in it redacted."""
+    tag: str
+    """A keyed digest of the real name. Locks and snapshots go by it."""
 
 
 class Template:
@@ -39,16 +47,27 @@ class Template:
 
     def render(self, arguments: Mapping[str, Any], labels: Mapping[str, str], *, strict: bool = False) -> str:
         """If `strict`, as for a key, an empty field is an error: it would make different calls one."""
+        return "".join(text for _, text in self._pieces(arguments, labels, strict))
+
+    def resource(self, log: Log, arguments: Mapping[str, Any], labels: Mapping[str, str]) -> Resource:
+        pieces, mask = self._pieces(arguments, labels, strict=False), log.identity.redactor.mask
+        name = "".join(mask(field, text) if field else text for field, text in pieces)
+        return Resource(log.scrub(name), log.tag("resource", "".join(text for _, text in pieces)))
+
+    def _pieces(
+        self, arguments: Mapping[str, Any], labels: Mapping[str, str], strict: bool
+    ) -> list[tuple[str, str]]:
+        """(the field's name, or "" for literal text; its text)."""
         pieces = []
         for literal, path, spec in self._parts:
-            pieces.append(literal)
+            pieces.append(("", literal))
             if path is None:
                 continue
             value = self._value(path, arguments, labels)
             if strict and (value is None or value == ""):
                 raise InputError(f"{self.text!r} needs {'.'.join(path)}, which is empty")
-            pieces.append(format(value, spec) if spec else self._spell(value, path))
-        return "".join(pieces)
+            pieces.append((path[-1], format(value, spec) if spec else self._spell(value, path)))
+        return pieces
 
     def could_give(self, resource: str) -> bool:
         pattern = "".join(re.escape(literal) + (".*" if path else "") for literal, path, _ in self._parts)

@@ -1,11 +1,14 @@
 """What the decorators declare, and how a function is found again by the name in the log."""
 
+import gc
 import hashlib
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
+from types import CellType
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -13,8 +16,10 @@ from auditcore._gate.replay import Policy
 from auditcore._gate.signatures import Signature
 from auditcore._gate.templates import Template
 from auditcore._model.plan import Declaration, Reviewed
+from auditcore._model.values import encode, fingerprint
 
 ATTRIBUTE = "__auditcore_tool__"
+NOT_FOUND = "which this process does not define as the recording one did, or defines more than once"
 DEFAULT_POLICY = "unchanged"
 
 _defined: WeakValueDictionary[int, "Tool"] = WeakValueDictionary()
@@ -30,10 +35,10 @@ class Tool:
 
     def __post_init__(self) -> None:
         _defined[next(_serials)] = self
-
-    @cached_property
-    def origin(self) -> str:
-        return f"{self.function.__module__}:{getattr(self.function, '__qualname__', self.name)}"
+        place = f"{self.function.__module__}:{getattr(self.function, '__qualname__', self.name)}"
+        given = [value for value in _enclosed(self) if isinstance(value, str | int)]
+        self.origin = f"{place}#{fingerprint(encode(given)).hex()[:8]}" if given else place
+        """Where it is defined, and a mark of the names and numbers that a factory built into it."""
 
     def _place(self) -> dict[str, Any]:
         code = getattr(inspect.unwrap(self.function), "__code__", None)
@@ -44,6 +49,7 @@ class Tool:
 class Read(Tool):
     volatile: bool
     untrusted: bool
+    same_thread: bool
     ignore: tuple[str, ...]
 
     def declaration(self) -> Declaration:
@@ -120,22 +126,48 @@ _Kind = TypeVar("_Kind", Read, Write)
 
 def defined(kind: type[_Kind]) -> list[_Kind]:
     """Newest first."""
-    return [tool for reference in reversed(_defined.valuerefs()) if isinstance(tool := reference(), kind)]
+    alive = (reference() for reference in reversed(_defined.valuerefs()))
+    return [tool for tool in alive if isinstance(tool, kind)]
 
 
 def find_tool(kind: type[_Kind], name: str, origin: str, *, beside: Tool | None = None) -> _Kind | None:
     """The function that another process recorded under `name`, or None if it is missing or ambiguous.
 
     A module may have moved or run as `__main__`, so a name that only one place defines is enough. Of the
-    copies that a factory has made, the one that shares variables with `beside` wins, else the newest.
+    copies that a factory has made, it is the one that shares variables with `beside`, else the one that was
+    built with the same values. It never guesses between copies: they may be two customers'.
     """
-    named = [tool for tool in defined(kind) if tool.name == name]
-    candidates = [tool for tool in named if tool.origin == origin] or named
-    if len({tool.origin for tool in candidates}) != 1:
-        return None
-    cells = _cells(beside) if beside else set()
-    return next((tool for tool in candidates if cells & _cells(tool)), candidates[0])
+
+    def candidates() -> list[_Kind]:
+        named = [tool for tool in defined(kind) if tool.name == name]
+        if beside and (siblings := [tool for tool in named if _cells(tool) & _cells(beside)]):
+            return siblings
+        alike = [tool for tool in named if tool.origin.partition("#")[2] == origin.partition("#")[2]]
+        return [tool for tool in alike if tool.origin == origin] or alike
+
+    def one(tools: list[_Kind]) -> bool:
+        return len({(tool.origin, *map(_identity, _enclosed(tool))) for tool in tools}) == 1
+
+    if candidates() and not one(candidates()):
+        gc.collect()
+    return found[0] if one(found := candidates()) else None
+
+
+def _closure(tool: Tool) -> tuple[CellType, ...]:
+    return getattr(tool.function, "__closure__", None) or ()
 
 
 def _cells(tool: Tool) -> set[int]:
-    return set(map(id, getattr(tool.function, "__closure__", None) or ()))
+    return set(map(id, _closure(tool)))
+
+
+def _enclosed(tool: Tool) -> Iterator[Any]:
+    """The data that a function closes over. Helper functions are new in every copy, and tell nothing."""
+    for cell in _closure(tool):
+        with suppress(ValueError):  # A variable that has no value yet.
+            if not inspect.isroutine(value := cell.cell_contents):
+                yield value
+
+
+def _identity(value: Any) -> Hashable:
+    return value if isinstance(value, str | int) else id(value)

@@ -202,8 +202,8 @@ def refuse_newer(version: Any, where: str) -> None:
         )
 
 
-def seal(draft: Draft, signer: Signer, log: Link, run: Link) -> Event:
-    """Sign a draft as the next event of the log and of its run."""
+def seal(draft: Draft, signer: Signer, log: Link, run: Link, secret: str | None = None) -> Event:
+    """Sign a draft as the next event of the log and of its run. A store's first names its `secret`."""
     salt, content = os.urandom(SALT_BYTES), dump_content(draft.content)
     seq, run_seq, kind, at = log.size + 1, run.size + 1, draft.kind.value, time.time_ns() // 1000
     envelope: dict[str, Any] = {
@@ -221,6 +221,8 @@ def seal(draft: Draft, signer: Signer, log: Link, run: Link) -> Event:
     for name in ("step", "action", "review", "keys", "resource"):
         if value := getattr(draft, name):
             envelope[name] = value
+    if secret:
+        envelope["secret"] = secret
     signed = orjson.dumps(envelope)
     row = Row(seq, draft.run, run_seq, kind, at, signed, signer.sign(SIGNING_PREFIX + signed), salt, content)
     return Event(row, envelope, draft.content)

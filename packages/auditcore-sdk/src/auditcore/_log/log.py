@@ -2,13 +2,15 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from auditcore._log import store as tables
 from auditcore._log.events import Draft, Event, Link, role_for, seal
 from auditcore._log.identity import Identity
 from auditcore._log.store import Session, Store
 from auditcore._model.errors import StoreError, VerificationError
+
+_FIRST_ENVELOPE = "SELECT envelope FROM events ORDER BY seq LIMIT 1"
 
 
 class Fence(NamedTuple):
@@ -46,9 +48,10 @@ class Log:
         also: Callable[[Session], None] | None = None,
     ) -> list[Event]:
         """Sign and store all of `drafts`, or none. `also` runs in the same transaction."""
-        self.admit()
-        signer = self.identity.signer
+        signer, secret = self.identity.signer, None if self._admitted else self.tag("store")
         with self.store.writing(durable=durable) as session:
+            if secret:
+                self._admit(list(session.execute(_FIRST_ENVELOPE)))
             if fence and tables.any_since(session, fence.terms, fence.seq):
                 raise Overtaken(f"{self.store.name}: another writer got there first")
             end = tables.log_end(session)
@@ -57,7 +60,9 @@ class Log:
             for draft in drafts:
                 self._require_role(draft.kind, end.size + 1)
                 run_end = run_ends.get(draft.run) or tables.run_end(session, draft.run)
-                events.append(event := seal(draft, signer, end, run_end))
+                events.append(
+                    event := seal(draft, signer, end, run_end, None if end.size else self.tag("store"))
+                )
                 end = Link(event.seq, event.hash)
                 run_ends[draft.run] = Link(event.row.run_seq, end.head)
             tables.insert(session, events)
@@ -67,19 +72,17 @@ class Log:
 
     def admit(self) -> None:
         """Refuse a writer whose secret is not the store's: it would not recognise used keys."""
-        if self._admitted:
-            return
-        _ = self.identity.signer
-        ours, ask = self.tag("store"), "SELECT value FROM meta WHERE name = 'secret'"
-        if not self.store.query(ask):
-            with self.store.writing(durable=True) as session:
-                session.execute("INSERT INTO meta VALUES ('secret', ?) ON CONFLICT DO NOTHING", [ours])
-        if self.store.query(ask)[0][0] != ours:
+        if not self._admitted:
+            _ = self.identity.signer
+            self._admit(self.store.query(_FIRST_ENVELOPE))
+
+    def _admit(self, first: list[Any]) -> None:
+        if first and f'"secret":"{self.tag("store")}"'.encode() not in first[0][0]:
             raise StoreError(
                 f"{self.store.name}: this process has another secret than the store's writers. "
                 "Point AUDITCORE_SECRET at theirs."
             )
-        self._admitted = True
+        self._admitted = bool(first)
 
     def _require_role(self, kind: str, seq: int) -> None:
         """An event that would not verify is never written: it would spoil the log for good."""

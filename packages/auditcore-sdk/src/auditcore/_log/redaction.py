@@ -17,21 +17,27 @@ _FIELD_ENDINGS = (
     *(f"{kind}key" for kind in ("api", "access", "secret", "private")),
     *(f"{kind}token" for kind in ("access", "refresh", "auth", "api", "session", "bearer", "id")),
 )
-_NAMED = r"passw(?:or)?d|secret|(?:api|access|secret)[_-]?key|token"
+REDACTED_MARK = "[redacted "
 _PATTERN = re.compile(
-    rf"""
+    r"""
     (?P<key>
-        -----BEGIN[A-Z ]{{0,20}}PRIVATE\ KEY-----[\s\S]*?(?:-----END[A-Z ]{{0,20}}PRIVATE\ KEY-----|\Z)
-      | (?<![\w-])(?: sk-[\w-]{{16,}} | [sr]k_(?:live|test)_\w{{10,}} | (?:AKIA|ASIA)[0-9A-Z]{{16}}
-                    | gh[pousr]_\w{{20,}} | github_pat_\w{{20,}} | xox[abprs]-[\w-]{{10,}} | AIza[\w-]{{30,}}
-                    | eyJ[\w-]{{8,}}\.[\w-]{{8,}}\.[\w-]* ))
-    | (?i:\bbearer)\ (?P<token>(?=[\w.~+/-]{{0,200}}\d)[\w.~+/-]{{8,}}=*)
-    | ://[^\s/:@]{{0,100}}:(?P<password>[^\s/@]{{1,200}})@
-    | (?i:{_NAMED})(?:=\\?["']?|\\?["']\s?[:=]\s?\\?["'])(?P<secret>[^\s"'\\&,;\[]{{4,}})
+        -----BEGIN[A-Z ]{0,20}PRIVATE\ KEY-----[\s\S]*?(?:-----END[A-Z ]{0,20}PRIVATE\ KEY-----|\Z)
+      | (?<![\w-])(?: sk-[\w-]{16,} | [sr]k_(?:live|test)_\w{10,} | (?:AKIA|ASIA)[0-9A-Z]{16}
+                    | gh[pousr]_\w{20,} | github_pat_\w{20,} | xox[abprs]-[\w-]{10,} | AIza[\w-]{30,}
+                    | eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]* ))
+    | (?i:\bbearer)\ (?P<token>(?=[\w.~+/-]{0,200}\d)[\w.~+/-]{8,}=*)
+    | ://[^\s/:@]{0,100}:(?P<password>[^\s/@]{1,200})@
     | (?<![^\W_])(?<!\d[.-])
-      (?P<card>[2-6](?:\d{{12,18}}|\d{{3}}(?P<gap>[ -])\d{{4,6}}(?P=gap)\d{{4,5}}(?:(?P=gap)\d{{4}})?))
+      (?P<card>[2-6](?:\d{12,18}|\d{3}(?P<gap>[ -])\d{4,6}(?P=gap)\d{4,5}(?:(?P=gap)\d{4})?))
       (?![^\W_]|-\w)
     """,
+    re.VERBOSE,
+)
+# `name=value`, or `"name": value` as JSON and Python's repr have it.
+_NAMED_VALUE = re.compile(
+    r"""(?<![\w-])(?P<name>[\w-]{1,60})(?:=|\\?["']\s?[:=]\s?)
+        (?:\\?(?P<quote>["'])(?P<quoted>(?!\[redacted\ ).{1,1000}?)\\?(?P=quote)
+          |(?P<bare>[^\s"'\\&,;\[\]{}()]+))""",
     re.VERBOSE,
 )
 _CARD = re.compile(
@@ -58,7 +64,7 @@ _HINTS = (
 )
 _DIGITS_ALIKE = bytes.maketrans(b"123456789", b"0" * 9)
 _CARD_LENGTH_RUN = b"0" * 13
-_SHORTEST_SECRET = 8
+_SHORTEST_SECRET = 7
 _SHORT = 80
 _MARGIN = 1000
 """Text is cut this much later than it must be, so that no secret is cut in two before it is recognised."""
@@ -93,6 +99,7 @@ def _beginning(tree: Any, depth: int = 6) -> Any:
     return {key: _beginning(item, depth - 1) for key, item in islice(tree.items(), 5)} if depth > 0 else {}
 
 
+@lru_cache(maxsize=4096)
 def _plain_name(name: str) -> str:
     return re.sub(r"[\W_]", "", name).lower()
 
@@ -115,7 +122,9 @@ class Redactor:
 
     def conceal(self, value: Any) -> Any:
         """`value` as the log may hold it: encoded, redacted, and within the size limit."""
-        if value is None or (type(value) is str and len(value) <= _SHORT and _is_harmless(value)):
+        if value is None or (
+            type(value) is str and len(value) <= _SHORT and not self._fields and _is_harmless(value)
+        ):
             return value
         tree = encode(value, self._settings.max_depth)
         data = dump_content(tree)
@@ -126,24 +135,53 @@ class Redactor:
 
     def scrub(self, text: str) -> str:
         """Text that must stay text, such as an error or a resource, with each secret in it replaced."""
-        if len(text) <= _SHORT and _is_harmless(text):
+        if len(text) <= _SHORT and not self._fields and _is_harmless(text):
             return text
         data = text[: self._settings.max_value_bytes + _MARGIN].encode(errors="backslashreplace")
-        clean = _PATTERN.sub(self._mask, data.decode()) if _is_suspect(data) else data.decode()
+        clean = self._clean(data.decode()) if self._fields or _is_suspect(data) else data.decode()
         return clean[: self._settings.max_value_bytes]
 
-    def _mask(self, match: re.Match[str]) -> str:
+    def mask(self, name: str, text: str) -> str:
+        """The text of a field, or a digest of it if a field of that name is secret."""
+        return self._mark("secret", text) if self._is_secret(name) else text
+
+    def _is_secret(self, name: str) -> bool:
+        plain = _plain_name(name)
+        named = plain in self._fields or plain in _FIELD_NAMES or plain.endswith(_FIELD_ENDINGS)
+        return named and plain not in self._exempt
+
+    def _mark(self, kind: str, secret: str) -> str:
+        return f"{REDACTED_MARK}{kind} {self._secret().tag('text', secret)[:16]}]"
+
+    def _clean(self, text: str) -> str:
+        text = _PATTERN.sub(self._by_shape, text)
+        pieces, done, position = [], 0, 0
+        while match := _NAMED_VALUE.search(text, position):
+            part = str(match.lastgroup)
+            # The value of an ordinary field may be JSON text with a secret one inside, so it is entered.
+            position = match.start(part)
+            if self._is_secret(match["name"]) and match[part].lower() not in (
+                "null",
+                "none",
+                "true",
+                "false",
+            ):
+                pieces += [text[done:position], self._mark("secret", match[part])]
+                done = position = match.end(part)
+        return "".join([*pieces, text[done:]])
+
+    def _by_shape(self, match: re.Match[str]) -> str:
         kind = str(match.lastgroup)
         found = match[kind]
         if kind == "card" and not _is_card(found := re.sub("[ -]", "", found)):
             return match[0]
         start, end = (position - match.start() for position in match.span(kind))
-        return f"{match[0][:start]}[redacted {kind} {self._secret().tag('text', found)[:16]}]{match[0][end:]}"
+        return f"{match[0][:start]}{self._mark(kind, found)}{match[0][end:]}"
 
     def _walk(self, tree: Any) -> Any:
         kind = type(tree)
         if kind is str:
-            clean = _PATTERN.sub(self._mask, tree)
+            clean = self._clean(tree) if self._fields or _is_suspect(tree.encode()) else tree
             return tree if clean == tree else self._redacted(tree, clean)
         if kind is int:
             return self._redacted(tree) if tree > 0 and _is_card(str(tree)) else tree
@@ -175,11 +213,10 @@ class Redactor:
         return tree
 
     def _field(self, name: Any, item: Any) -> Any:
-        plain = _plain_name(name) if isinstance(name, str) else ""
-        if plain in self._exempt and not (isinstance(item, dict) and item.get(TAG) == "secret"):
+        name = name if isinstance(name, str) else ""
+        if _plain_name(name) in self._exempt and not (isinstance(item, dict) and item.get(TAG) == "secret"):
             return item
-        sensitive = plain in self._fields or plain in _FIELD_NAMES or plain.endswith(_FIELD_ENDINGS)
-        if sensitive and item is not None and item != "" and not isinstance(item, bool):
+        if self._is_secret(name) and item is not None and item != "" and not isinstance(item, bool):
             return self._redacted(item)
         return self._walk(item)
 

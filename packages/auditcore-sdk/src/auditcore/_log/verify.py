@@ -98,9 +98,12 @@ def _follow_store(store: Store, chain: "_Chain") -> bool:
         page = store.query(sql, page[-1])
     unfinished = set(map(tuple, store.query("SELECT id, sort, resource FROM unfinished")))
     # Erasures and outcomes that came during the check have changed the indexes, rightly.
-    later = {row.kind for row in store.rows(after=size)}
-    terms_agree = stored == chain.term_sum or Kind.TOMBSTONE in later
-    return terms_agree and (bool(later) or unfinished == set(chain.unfinished.values()))
+    erased, touched = False, set()
+    for event in map(Event, store.rows(after=size)):
+        erased |= event.kind == Kind.TOMBSTONE
+        touched |= {event.run, event.action, event.review}
+    differing = {entry[0] for entry in unfinished ^ set(chain.unfinished.values())}
+    return (erased or stored == chain.term_sum) and differing <= touched
 
 
 def _signed_rows(path: Path, result: Verification) -> Iterator[Row]:

@@ -113,7 +113,12 @@ class DecisionRecord:
     """The exception that ended the `audit` block."""
     signed: bool = field(default=False, compare=False)
     """Whether it stands in a log under a signature."""
-    _conceal: Callable[[Any], Any] = field(default=encode, compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self._conceal: Callable[[Any], Any] = encode
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_conceal": encode}
 
     def to_dict(self) -> dict[str, Any]:
         """The record as it is stored: JSON-ready, and redacted if it came from `audit`."""

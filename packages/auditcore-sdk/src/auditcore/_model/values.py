@@ -238,15 +238,14 @@ def is_lossy(tree: Any) -> bool:
 
 def find_withheld(value: Any) -> Withheld | None:
     """The first stand-in inside a decoded value."""
-    pending = [value]
+    pending, entered = [value], set()
     while pending:
         item = pending.pop()
         if isinstance(item, Withheld):
             return item
-        if isinstance(item, dict):
-            pending += [*item, *item.values()]
-        elif isinstance(item, list | tuple | set | frozenset):
-            pending += item
+        if isinstance(item, dict | list | tuple | set | frozenset) and id(item) not in entered:
+            entered.add(id(item))
+            pending += [*item, *item.values()] if isinstance(item, dict) else item
     return None
 
 
@@ -259,8 +258,17 @@ def rebuild(value: Any, annotation: Any) -> Any:
     except Exception:
         return value
     # Validation may coerce or transform. What was recorded wins over what the annotation would prefer.
-    same = fingerprint(encode(rebuilt)) == fingerprint(encode(value))
-    return rebuilt if same and not isinstance(rebuilt, float) else value
+    kept = _holds(_normal(encode(rebuilt)), _normal(encode(value)))
+    return rebuilt if kept and not isinstance(rebuilt, float) else value
+
+
+def _holds(rebuilt: Any, recorded: Any) -> bool:
+    """Equal, except for the fields that a model has gained since."""
+    if type(rebuilt) is dict and type(recorded) is dict:
+        return all(key in rebuilt and _holds(rebuilt[key], item) for key, item in recorded.items())
+    if type(rebuilt) is list and type(recorded) is list:
+        return len(rebuilt) == len(recorded) and all(map(_holds, rebuilt, recorded))
+    return bool(rebuilt == recorded)
 
 
 def canonical_json(tree: Any) -> bytes:
