@@ -13,7 +13,7 @@ from crewai.project import task as task_method
 from crewai.tasks.conditional_task import ConditionalTask
 
 import auditcore
-from auditcore_crewai import _instrument, _invoke, instrument
+from auditcore_crewai import _instrument, _invoke, instrument, playback
 from support.bank import Bank, payment, read_budget
 from support.crews import ScriptedLLM, agent, crew_of, delegates, node, only_run, solo, statuses, steps, task
 from support.scripts import Script, asks, call, says
@@ -227,6 +227,23 @@ def test_an_agent_on_its_own_records_only_the_new_message(asynchronous):
     run = only_run()
     assert (run.name, run.input, run.final_output) == ("Payer", {"messages": "What is left?"}, "5000.")
     assert [step.kind for step in run.steps] == ["message", "node", "decision", "tool_call", "decision"]
+
+
+@pytest.mark.parametrize("as_flow", [False, True])
+def test_the_turns_of_a_conversational_agent_share_their_reads(as_flow):
+    bank = Bank()
+    script = Script(asks(read_budget()), says("Shall I?"), asks(payment()), says("No."))
+    worker = agent(script, bank.functions, conversational=True)
+    chat = instrument(worker.as_flow() if as_flow else worker)
+    chat.handle_turn("Pay INV-1")
+    bank.drops_to(300)()
+
+    chat.handle_turn("Yes")
+
+    first, second = sorted(auditcore.runs(), key=lambda run: run.started_at)
+    assert "was 5000.0 when it was read, and is now 300.0" in script.prompts[-1]
+    assert (second.steps[0].result, second.conversation) == ("Yes", first.conversation)
+    assert playback(chat, second).departure is None
 
 
 def test_an_agent_that_plans_is_gated_in_each_step_of_its_plan(react):

@@ -4,6 +4,7 @@ import threading
 from pathlib import Path
 from typing import Literal
 
+import numpy
 import pytest
 from crewai.flow.async_feedback import HumanFeedbackPending
 from crewai.flow.flow import Flow, and_, listen, or_, router, start
@@ -171,6 +172,22 @@ def test_each_lap_of_a_loop_is_a_new_call():
     instrument(Instalments()).kickoff()
 
     assert statuses(only_run()) == [("pay", "ok")] * 3
+
+
+def test_state_that_cannot_be_compared_is_still_recorded():
+    class Fit(Flow):
+        @start()
+        def load(self):
+            self.state["rows"] = numpy.arange(3)
+
+        @listen(load)
+        def total(self):
+            return int(self.state["rows"].sum())
+
+    instrument(Fit()).kickoff()
+
+    run = only_run()
+    assert (run.status, [list(step.writes) for step in run.steps]) == ("ok", [["state.rows"], []])
 
 
 def test_a_streaming_flow_is_one_run():

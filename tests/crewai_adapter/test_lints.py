@@ -7,6 +7,7 @@ import pytest
 from crewai import Crew, Process
 from crewai.flow.flow import Flow, and_, listen, router, start
 from crewai.flow.human_feedback import human_feedback
+from crewai.mcp import MCPServerStdio
 from crewai.tasks.conditional_task import ConditionalTask
 
 import auditcore
@@ -277,9 +278,26 @@ def test_what_cannot_be_known_is_listed():
     assert (report.status, list(report.findings)) == ("incomplete", [])
 
 
-def test_an_agents_mcp_servers_are_unknown_and_are_not_contacted():
-    from crewai.mcp import MCPServerStdio
+def test_a_flow_inside_a_flow_and_its_agent_are_linted():
+    worker = agent(Script(), [bank(key="{invoice}").pay])
 
+    class Inner(Flow):
+        @start()
+        def ask(self):
+            return worker.kickoff("Pay")
+
+    class Outer(Flow):
+        @start()
+        def first(self):
+            return Inner().kickoff()
+
+        @listen(first)
+        def last(self): ...
+
+    assert found(Outer) == [("unguarded_write", "pay")]
+
+
+def test_an_agents_mcp_servers_are_unknown_and_are_not_contacted():
     report = analyze_plan(one_task([], mcps=[MCPServerStdio(command="./no-such-server")]))
 
     assert [unknown.what for unknown in report.unknowns] == ["calls"]

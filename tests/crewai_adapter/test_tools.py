@@ -6,7 +6,7 @@ import threading
 import pytest
 from crewai.hooks.dispatch import InterceptionPoint, scoped_hooks
 from crewai.tools import BaseTool, tool
-from crewai.tools.tool_failure import ToolFailure
+from crewai.tools.tool_failure import ToolExecutionFailedError, ToolFailure
 
 import auditcore
 from auditcore_crewai import instrument
@@ -92,11 +92,43 @@ def test_the_gate_sees_arguments_as_the_body_does_after_hooks_and_coercion():
         if context.tool_name == "pay":
             context.tool_input["amount"] = "9000"
 
-    with scoped_hooks({BEFORE: [inflate]}), scoped_hooks({BEFORE: [inflate]}):
+    with scoped_hooks({BEFORE: [inflate]}):
         instrument(solo(script, bank.functions)).kickoff()
 
     refused = only_run().tool_calls[-1]
     assert (bank.payments, refused.status, refused.args["amount"]) == ([], "blocked", 9000.0)
+
+
+def test_the_gate_holds_where_hooks_are_hidden_or_broken():
+    bank, ran = Bank(), []
+
+    def broken(_):
+        ran.append("inner")
+        raise KeyError("a bug")
+
+    with scoped_hooks({BEFORE: [lambda _: ran.append("outer")]}), scoped_hooks({BEFORE: [broken]}):
+        instrument(solo(going_stale(bank), bank.functions)).kickoff()
+
+    assert (ran, bank.payments, statuses(only_run())[-1]) == (["inner"] * 2, [], ("pay", "blocked"))
+
+
+def test_a_refusal_ends_the_run_if_the_task_says_that_failures_do():
+    bank = Bank()
+    crew = instrument(solo(going_stale(bank), bank.functions, tool_failure_policy="raise"))
+
+    with pytest.raises(ToolExecutionFailedError, match="pay did not run"):
+        crew.kickoff()
+
+    assert (only_run().status, statuses(only_run())[-1]) == ("error", ("pay", "blocked"))
+
+
+def test_a_repeat_that_react_refuses_is_not_recorded_as_run():
+    bank = Bank()
+    script = Script(asks(read_budget()), asks(read_budget()), says("5000."))
+
+    instrument(solo(script, bank.functions, react=True)).kickoff()
+
+    assert (bank.reads, [step.status for step in only_run().tool_calls]) == (1, ["ok", "blocked"])
 
 
 def test_the_cache_serves_plain_tools_and_never_decorated_ones(react):

@@ -71,6 +71,8 @@ def app_name(app: Any) -> str:
         return options.name
     if isinstance(app, type):
         return app.__name__
+    if isinstance(app, Flow):
+        return app._definition.name
     return role(app) if isinstance(app, Agent) else app.name or type(app).__name__
 
 

@@ -88,21 +88,36 @@ class _Method(Frame):
             run.note(str(value.value if isinstance(value, Enum) else value), step)
 
     def _changes(self) -> dict[str, Any]:
-        """What changed while it ran; if other methods ran too, only the keys that its source sets."""
+        """What changed, of the keys that it can reach. If other methods ran too, of those that it sets."""
         if len(self._states) < 2:
             return {}
-        before, after = self._states[0], self._states[-1]
-        own = {*self._use.writes, *self._use.grows}
+        before, after, use = self._states[0], self._states[-1], self._use
+        own = {*use.writes, *use.grows}
+        if self._alone:
+            own.update(after if use.opaque else use.reads)
         return {
             key: _added(before.get(key), value)
             for key, value in after.items()
-            if (key not in before or before[key] != value) and (self._alone or key in own)
+            if key in own
+            and not (key in before and _same(before[key], value, otherwise=key not in use.writes))
         }
+
+
+def _same(before: Any, after: Any, *, otherwise: bool = False) -> bool:
+    try:
+        return bool(before == after)
+    except Exception:  # An array or a data frame has no one answer.
+        return otherwise
 
 
 def _added(before: Any, after: Any) -> Any:
     """Of a list that grew, such as a history, only what is new."""
-    if isinstance(before, list) and isinstance(after, list) and before and after[: len(before)] == before:
+    if (
+        isinstance(before, list)
+        and isinstance(after, list)
+        and before
+        and _same(after[: len(before)], before)
+    ):
         return {"appended": after[len(before) :]}
     return after
 
@@ -120,9 +135,11 @@ def _kickoff(
     if flow.is_crewai_internal or flow.stream or restores(from_checkpoint) or not is_recorded(outer, flow):
         return None
     inputs = inputs or {}
+    if said := getattr(flow, "_pending_user_message", None):  # A turn of a conversational Flow.
+        inputs = {**inputs, "message": said}
     run, site = start(flow, inputs, outer, inputs.get("id") or flow.flow_id)
-    if inputs:
-        run.message(inputs)
+    if asked := said or {key: value for key, value in inputs.items() if key != "id"}:
+        run.message(asked)
     return _FlowRun(outer, flow, run, site)
 
 

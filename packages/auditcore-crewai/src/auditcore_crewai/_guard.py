@@ -8,6 +8,7 @@ from typing import Any
 from crewai.tools.base_tool import BaseTool, Tool
 from crewai.tools.tool_failure import ToolFailure
 from crewai.utilities.string_utils import sanitize_tool_name
+from pydantic import Field
 
 from auditcore import InputError
 from auditcore.adapter import declaration, function_from_schema, unwrap_content
@@ -18,7 +19,7 @@ _LIMITS = ("max_usage_count", "tool_failure_policy")
 
 
 class _GuardedTool(Tool[..., Any]):
-    present: Callable[[Any], str]
+    present: Callable[[Any], str] = Field(exclude=True)
 
     def format_output_for_agent(self, raw_result: Any) -> str:
         return self.present(raw_result)

@@ -74,7 +74,8 @@ class _Heard:
             step.finish(error=output, status="blocked")
         else:
             error = failure.message if failure else getattr(event, "error", None)
-            step.finish(output, error=error, status="duplicate" if getattr(event, "from_cache", 0) else None)
+            cached = getattr(event, "from_cache", False)
+            step.finish(output, error=error, status="duplicate" if cached else None)
 
     def _around(self, event: Any) -> Scope:
         return self.open.get(event.task_id) or self.run
@@ -130,8 +131,8 @@ class AuditListener(BaseEventListener):
 
     async def _deliver(self, source: Any, event: Any) -> None:
         """Async, since the bus runs those on one loop, in order; it gives the others to a pool of threads."""
-        is_agent_loop = isinstance(event, flow_events.FlowEvent) and getattr(source, "is_crewai_internal", 0)
-        if is_agent_loop or here.get():
+        is_internal = getattr(source, "is_crewai_internal", False)  # The agent loop is a Flow too.
+        if here.get() or (is_internal and isinstance(event, flow_events.FlowEvent)):
             return
         execution = get_execution_uuid()
         if (heard := self._runs.get(execution)) is None:

@@ -139,7 +139,7 @@ class _Lowering:
             plan.unknown(part, "calls", "it builds a crew or an agent as it runs")
         if unseen:
             plan.unknown(part, "access", f"it uses {unseen[0]}, which has no @reads or @writes")
-        elif use.opaque:
+        elif use.opaque and found is not None:
             plan.unknown(part, "access", "which keys of the state it uses cannot be read from its source")
         return part
 

@@ -89,7 +89,7 @@ def _noting_hosted_calls(original: Function) -> Function:
     return usage
 
 
-def _watch(kind: type) -> None:
+def _watch(kind: Any) -> None:
     for name in ("call", "acall"):
         replace(kind, name, lambda original: framed(_turn)(_answered_in_playback(original)))
     if hasattr(kind, _RESPONSES_USAGE):

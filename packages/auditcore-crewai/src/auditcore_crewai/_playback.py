@@ -43,6 +43,9 @@ def invoke(app: Any, given: Any) -> Any:
     app = built(app)
     if isinstance(app, Agent):
         return plain(app.kickoff(given.get("messages", given) if isinstance(given, Mapping) else given))
+    if getattr(app, "conversational", False):
+        with _as_it_was(app):
+            return plain(app.handle_turn(given["message"] if isinstance(given, Mapping) else given))
     if given is not None and not isinstance(given, Mapping):
         names = _placeholders(app) if isinstance(app, Crew) else set()
         given = {names.pop() if len(names) == 1 else "input": given}

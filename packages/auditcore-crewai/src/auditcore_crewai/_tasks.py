@@ -63,7 +63,7 @@ class Work(Frame):
     def turn_for(self, call: Any) -> OpenStep | None:
         """The turn that asked for a native call or a ReAct action. A plan can have several at once."""
         text = getattr(call, "text", None)
-        for answer, step in reversed(self.turns):
+        for answer, step in self.turns[::-1]:
             if isinstance(answer, list):
                 if any(asked is call for asked in answer):
                     return step
@@ -154,7 +154,8 @@ def _agent(
         return None
     request, kickoff = _request_in(messages), None
     if outer is None or options_of(agent):
-        outer = kickoff = Kickoff(outer, agent, *start(agent, {"messages": request}, outer))
+        thread = agent.as_flow().flow_id if agent.conversational else None
+        outer = kickoff = Kickoff(outer, agent, *start(agent, {"messages": request}, outer, thread))
     elif playing := player.get():
         playing.admit(agent)
     within = kickoff.scope if kickoff else outer.innermost()
