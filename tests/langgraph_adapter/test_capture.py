@@ -201,7 +201,30 @@ def test_an_agent_run_has_the_message_the_prompt_the_turns_and_the_calls(invoke)
     ]
     assert (run.name, run.system, run.steps[0].result) == ("payer", "Be brief.", "What is left?")
     assert (run.final_output, "decision>get_budget" in handoffs(run)) == ("5000.", True)
-    assert edges(run) == ["message>model:messages", "model>model:messages", "tools>model:messages"]
+    assert [[edge.src_idx for edge in step.deps] for step in run.steps if step.kind == "node"] == [
+        [0],
+        [1],
+        [1, 3],
+    ]
+    assert (edges(run, "inferred"), run.steps[1].result) == ([], {"messages": [{"type": "ai"}]})
+
+
+def test_a_value_that_the_model_made_up_has_no_source_among_the_nodes(cli):
+    script = Script(asks(read_budget()), asks(payment("INV-88213")), says("Paid."))
+    agent(script, Bank().functions).invoke(user("Pay the open invoice"))
+
+    (run,) = cli("rank", "--format", "json").json["runs"]
+
+    assert "invoice" in [finding["argument"] for finding in run["findings"]]
+
+
+def test_instrumenting_again_keeps_the_options_that_it_does_not_give():
+    app = instrument(build(wa=lambda _: None).compile(), labels={"tenant": "north"})
+
+    assert instrument(app) is app
+    instrument(app, name="renamed").invoke({})
+
+    assert (only_run().name, only_run().labels, len(only_run().steps)) == ("renamed", {"tenant": "north"}, 1)
 
 
 @pytest.mark.parametrize(("stream_usage", "tokens"), [(True, 200), (False, None)])

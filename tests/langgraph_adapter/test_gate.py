@@ -78,8 +78,17 @@ def test_the_quick_start_with_the_real_client(cli):
         assert (read["idx"], "observed") in [(edge["idx"], edge["grade"]) for edge in write["depends_on"]]
 
 
-@pytest.mark.parametrize("handling", [{}, {"handle_tool_errors": True}, {"handle_tool_errors": False}])
-def test_a_tool_node_gives_the_refusal_to_the_model_whatever_its_error_handling(handling, invoke):
+@pytest.mark.parametrize(
+    "handling",
+    [
+        {},
+        {"handle_tool_errors": True},
+        {"handle_tool_errors": False},
+        {"wrap_tool_call": lambda request, execute: execute(request)},
+        {"awrap_tool_call": lambda request, execute: execute(request)},
+    ],
+)
+def test_a_tool_node_gives_the_refusal_to_the_model_whatever_its_hooks(handling, invoke):
     tools = ToolNode([tool(Bank().pay)], **handling)
 
     state = invoke(

@@ -226,3 +226,22 @@ def test_after_a_playback_models_and_tools_are_real_again():
     playback(app, only_run())
 
     assert (app.invoke(user("Now?"))["messages"][-1].text, bank.reads) == ("Still 5000.", 2)
+
+
+def test_a_run_that_a_capture_opened_is_played_from_its_graph():
+    app = agent(Script(asks(read_budget()), says("5000.")), Bank().functions, checkpointer=InMemorySaver())
+    with auditcore.capture("request"):
+        app.invoke(user("Left?"), THREAD)
+
+    played = playback(app, only_run())
+
+    assert (played.departure, played.output["messages"][-1].text) == (None, "5000.")
+
+
+def test_a_run_that_began_by_time_travel_says_why_it_cannot_be_played():
+    app = instrument(build(wa=lambda _: {"a": 1}).compile(InMemorySaver()))
+    app.invoke({}, THREAD)
+    app.invoke(None, list(app.get_state_history(THREAD))[1].config)
+
+    with pytest.raises(auditcore.InputError, match="does not begin with an input"):
+        playback(app, all_runs()[1])

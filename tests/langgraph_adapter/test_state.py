@@ -382,3 +382,27 @@ def test_edges_grow_in_step_with_a_long_loop():
 
     last = only_run().steps[-1]
     assert [(last.idx - edge.src_idx, edge.grade) for edge in last.deps] == [(2, "inferred"), (1, "observed")]
+
+
+def test_a_state_that_a_node_keeps_as_a_value_is_a_plain_dict():
+    class Kept(TypedDict):
+        a: int
+        before: dict
+
+    app = instrument(build(Kept, keep=lambda state: {"before": state}).compile(InMemorySaver()))
+
+    before = app.invoke({"a": 1}, THREAD)["before"]
+
+    assert (type(before), before) == (dict, {"a": 1})
+
+
+def test_a_copy_of_a_pydantic_state_can_be_returned_and_sent():
+    builder = build(
+        Model,
+        edges="START>one one>two",
+        one=lambda state: state.model_copy(update={"a": 1}),
+        two=lambda state: Command(goto=Send("three", state)),
+        three=lambda sent: {"b": sent.a, "c": int(type(sent) is Model)},
+    )
+
+    assert instrument(builder.compile(InMemorySaver())).invoke({"c": 0}, THREAD) == {"a": 1, "b": 1, "c": 1}

@@ -41,8 +41,10 @@ def instrument(
     graph: the model is told that it waits. `name` is the run's, by default the graph's.
     """
     options = Options(labels, undeclared, review, name)
-    if isinstance(app, Instrumented) and options in (app._auditcore, Options()):
-        return app
+    if isinstance(app, Instrumented):
+        options = options.over(app._auditcore)
+        if options == app._auditcore:
+            return app
     return cast(App, with_options(app, options))
 
 

@@ -1,6 +1,7 @@
 """LangChain's messages as plain data, without the history that earlier steps already hold."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import is_dataclass
 from typing import Any
 
@@ -49,8 +50,18 @@ def since_last_answer(history: list[Any]) -> list[Any]:
 
 
 def text_of(message: Any) -> Any:
-    (converted,) = convert_to_messages([message])
-    return str(converted.text) or converted.content
+    if isinstance(message, BaseMessage):
+        return str(message.text) or message.content
+    return message if isinstance(message, str) else message["content" if isinstance(message, dict) else 1]
+
+
+def is_tool_request(payload: Any) -> bool:
+    """Whether it is what an agent sends to its tool node."""
+    if isinstance(payload, list) and payload:
+        payload = payload[-1]
+    return isinstance(payload, dict) and (
+        payload.get("type") == "tool_call" or ("tool_call" in payload and "__type" in payload)
+    )
 
 
 def plain(value: Any, *, recent: bool = False, levels: int = _LEVELS_SEARCHED) -> Any:
@@ -84,6 +95,29 @@ def _plain_message(message: BaseMessage) -> dict[str, Any]:
     return made
 
 
+class Recorded:
+    """The messages that are steps of a run. A node's update names them by type alone: stored again there,
+    a value that the model made up would seem to have come from the node."""
+
+    def __init__(self) -> None:
+        self._by_id: dict[str | None, dict[str, Any]] = {}
+
+    def add(self, message: BaseMessage) -> None:
+        self._by_id[_id_of(message)] = _plain_message(message)
+
+    def plain(self, value: Any) -> Any:
+        if isinstance(value, list) and is_history(value):
+            return [self.plain(item) for item in value]
+        made = plain(value)
+        if isinstance(value, BaseMessage) and self._by_id.get(_id_of(value)) == made:
+            return {"type": made["type"]}
+        return made
+
+
+def _id_of(message: BaseMessage) -> str | None:
+    return getattr(message, "tool_call_id", message.id)
+
+
 def restored(value: Any) -> Any:
     """The reverse of `plain`, for messages."""
     if isinstance(value, list):
@@ -91,7 +125,8 @@ def restored(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     if "role" not in value and role(value):
-        return convert_to_messages([value])[0]
+        with suppress(KeyError, ValueError):  # It may be the app's own data, and only look like one.
+            return convert_to_messages([value])[0]
     return {key: restored(item) for key, item in value.items()}
 
 

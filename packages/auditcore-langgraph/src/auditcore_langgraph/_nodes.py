@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from langchain_core.messages import BaseMessage
 from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.func import entrypoint
 
 from auditcore.adapter import OpenStep
 from auditcore_langgraph._flow import ROOT, STATE, AnyStep, Finished, Flow, has_reducer
 from auditcore_langgraph._frames import Frame
-from auditcore_langgraph._messages import fields, plain
+from auditcore_langgraph._messages import fields, is_tool_request, plain
 from auditcore_langgraph._options import Graph
 from auditcore_langgraph._private import PUSH
 from auditcore_langgraph._reviews import review_in
@@ -54,7 +55,8 @@ class NodeFrame(Frame):
             triggers = [(self.name, id(given))] if pushed else metadata["langgraph_triggers"]
             after = self._flow.before(self.task, triggers)
             parent.run.note_state(parent, self.state)
-        arguments = None if self.takes_state else plain(given, recent=True)
+        runs_tools = pushed and is_tool_request(given)
+        arguments = None if self.takes_state or runs_tools else plain(given, recent=True)
         self.scope = parent.scope.begin(
             "node",
             self.name,
@@ -64,8 +66,11 @@ class NodeFrame(Frame):
             after=after,
             attrs=attrs,
         )
-        for sender in after or () if pushed else ():
-            self.scope.depends_on(sender, grade="inferred")
+        if runs_tools and self._flow and (writers := self._flow.writers.get("messages")):
+            self.scope.depends_on(writers[-1], f"{STATE}messages")
+        elif pushed:
+            for sender in after or ():
+                self.scope.depends_on(sender, grade="inferred")
 
     def watch(self, state: Any) -> Any:
         """What to give the node's function in place of `state`."""
@@ -91,7 +96,9 @@ class NodeFrame(Frame):
             result = {key: self._news(key, value, attrs) for key, value in writes.items()}
         else:
             writes = {}
-            result = plain(output.value if isinstance(output, entrypoint.final) else output, recent=True)
+            value = output.value if isinstance(output, entrypoint.final) else output
+            is_message = isinstance(value, BaseMessage)
+            result = self.run.recorded.plain(value) if is_message else plain(value, recent=True)
         if overwrites := [key for key, value in writes.items() if is_overwrite(value)]:
             attrs["overwrites"] = overwrites
         self._finish(result, read, writes, attrs)
@@ -167,7 +174,7 @@ class NodeFrame(Frame):
         if key in self._sizes and (kept := repeated(value, self.state[key], self._sizes[key])):
             attrs.setdefault("kept", {})[key] = kept
             value = value[kept:]
-        return plain(value)
+        return self.run.recorded.plain(value)
 
 
 def _flow_of(frame: Frame) -> Flow:

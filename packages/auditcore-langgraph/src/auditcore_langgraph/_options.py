@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from langchain_core.runnables import RunnableConfig
@@ -30,6 +30,13 @@ class Options:
             raise InputError(f'review is "pause" or "queue", not {self.review!r}')
         if not (self.labels is None or callable(self.labels) or isinstance(self.labels, Mapping)):
             raise InputError(f"labels is a mapping or a function of the config, not {self.labels!r}")
+
+    def over(self, earlier: "Options") -> "Options":
+        """What is left at its default keeps its earlier value."""
+        defaults = vars(Options())
+        return replace(
+            earlier, **{name: value for name, value in vars(self).items() if value != defaults[name]}
+        )
 
     def labels_for(self, config: RunnableConfig, context: Any) -> dict[str, object]:
         if not callable(self.labels):

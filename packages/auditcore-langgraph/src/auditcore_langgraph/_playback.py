@@ -1,6 +1,6 @@
 """`playback`: today's graph against a recorded run."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from langgraph.store.memory import InMemoryStore
 from langgraph.types import Command
 
 import auditcore
-from auditcore import AuditError, Trace
+from auditcore import AuditError, InputError, Step, Trace
 from auditcore.adapter import Playback, Recording, latest_run
 from auditcore_langgraph._instrument import Instrumented, require_graph, with_options
 from auditcore_langgraph._invoking import run_to_end
@@ -72,43 +72,49 @@ def _runs_before(trace: Trace) -> list[Trace]:
 
 def _play(graph: Graph, trace: Trace, config: RunnableConfig, context: Any) -> Playback:
     recording = Recording(_without_review_pauses(trace))
+    in_capture = trace.attrs.get("framework") != "langgraph"
+    given = next((s.args for s in trace.steps if s.kind == "node"), None) if in_capture else trace.input
+    if given is None:
+        raise InputError(f"run {trace.id} cannot be played back: it does not begin with an input to a graph")
+    given = restored(recording.need(given, "the run's input"))
 
     def run_app() -> Any:
         answers = [step for step in trace.steps if "answers" in step.node_attrs]
-        output = run_to_end(graph, _input(recording), config, context=context)
-        while graph.checkpointer and (snapshot := graph.get_state(config)).next:
-            if waiting := waiting_in(snapshot):
-                if not answers or answers[0].node_attrs["answers"] >= len(waiting):
-                    break
-                resume = {}
-                for step in _next_resume(answers):
-                    answer = recording.need(step.result, f"the answer at step {step.idx}")
-                    resume[waiting[min(step.node_attrs["answers"], len(waiting) - 1)].id] = restored(answer)
-                output = run_to_end(graph, Command(resume=resume), config, context=context)
-            elif _nodes_run(latest_run(config["configurable"]["thread_id"])) < _nodes_run(trace):
-                output = run_to_end(graph, None, config, context=context)
-            else:
-                break
+        with auditcore.capture(trace.name or "playback") if in_capture else nullcontext():
+            output = run_to_end(graph, given, config, context=context)
+            while resumes := _way_on(graph, config, recording, answers):
+                output = run_to_end(graph, resumes[0], config, context=context)
         return output
 
     with answered_from(recording):
         return recording.play(run_app)
 
 
-def _next_resume(answers: list[auditcore.Step]) -> list[auditcore.Step]:
+def _way_on(graph: Graph, config: RunnableConfig, recording: Recording, answers: list[Step]) -> list[Any]:
+    """The input with which the recorded run went on from this pause. Empty if there is none."""
+    if not (graph.checkpointer and (snapshot := graph.get_state(config)).next):
+        return []
+    if not (waiting := waiting_in(snapshot)):
+        today = latest_run(config["configurable"]["thread_id"])
+        return [None] if today and _nodes_run(today) < _nodes_run(recording.trace) else []
+    resume = {
+        waiting[place].id: restored(recording.need(step.result, f"the answer at step {step.idx}"))
+        for step in _next_resume(answers)
+        if (place := step.node_attrs["answers"]) < len(waiting)
+    }
+    return [Command(resume=resume)] if resume else []
+
+
+def _next_resume(answers: list[Step]) -> list[Step]:
     """Take the answers that were given together."""
-    together = [answers.pop(0)]
-    while answers and answers[0].idx == together[-1].idx + 1:
+    together: list[Step] = []
+    while answers and (not together or answers[0].idx == together[-1].idx + 1):
         together.append(answers.pop(0))
     return together
 
 
-def _input(recording: Recording) -> Any:
-    return restored(recording.need(recording.trace.input, "the run's input"))
-
-
-def _nodes_run(trace: Trace | None) -> int:
-    return sum(step.kind == "node" and step.status == "ok" for step in trace.steps) if trace else 0
+def _nodes_run(trace: Trace) -> int:
+    return sum(step.kind == "node" and step.status == "ok" for step in trace.steps)
 
 
 def _without_review_pauses(trace: Trace) -> Trace:
@@ -121,5 +127,5 @@ def _without_review_pauses(trace: Trace) -> Trace:
     return replace(trace, steps=steps)
 
 
-def _ran_again(node: auditcore.Step, trace: Trace) -> bool:
+def _ran_again(node: Step, trace: Trace) -> bool:
     return any(step.kind == "node" and step.name == node.name for step in trace.steps[node.idx + 1 :])

@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
+from langgraph.prebuilt import ToolNode
 from langgraph.pregel import main as pregel
 
 from auditcore import AuditError
@@ -18,6 +19,10 @@ SEND = "__pregel_send"
 PUSH = "__pregel_push"
 RESUME = "__resume__"
 NO_TASK = "00000000-0000-0000-0000-000000000000"
+
+
+RunnableCallable = ToolNode.__mro__[1]
+"""What LangGraph wraps a node's function in."""
 
 
 def ensure_config(*configs: RunnableConfig | None) -> RunnableConfig:
@@ -44,6 +49,7 @@ def check(graph: Graph) -> None:
         (BaseTool, "_to_args_and_kwargs"),
     ]
     needed += [(node, name) for node in graph.nodes.values() for name in ("bound", "subgraphs", "copy")]
+    missing += [] if RunnableCallable.__name__ == "RunnableCallable" else ["RunnableCallable"]
     missing += sorted({name for owner, name in needed if not hasattr(owner, name)})
     if missing:
         raise AuditError(

@@ -12,7 +12,7 @@ from langgraph.types import Command
 from auditcore.adapter import OpenStep, Run, latest_run, open_run
 from auditcore_langgraph._flow import ROOT, AnyStep, Flow, has_reducer
 from auditcore_langgraph._frames import Frame, frames, lingering
-from auditcore_langgraph._messages import fields, final_output, is_history, plain, said_by_user
+from auditcore_langgraph._messages import Recorded, fields, final_output, is_history, plain, said_by_user
 from auditcore_langgraph._options import Call
 from auditcore_langgraph._reviews import pause, warn_of_lost_resume
 from auditcore_langgraph._updates import merged, repeated
@@ -32,6 +32,7 @@ class RunFrame(Frame):
         self.mutex = threading.Lock()
         self.open: set[UUID] = set()
         self.outside_writers: dict[str, tuple[OpenStep, str]] = parent.run.outside_writers if parent else {}
+        self.recorded: Recorded = parent.run.recorded if parent else Recorded()
         self.messages: list[AnyStep] = []
         self.given_by: dict[str, list[AnyStep]] = {}
         self.paused = False
@@ -44,7 +45,7 @@ class RunFrame(Frame):
         earlier = latest_run(thread) if call.resumes and not parent else None
         labels, recorded, failure = None, None, None
         try:
-            recorded = plain(self.given, recent=True)
+            recorded = None if isinstance(self.given, Command) else plain(self.given, recent=True)
             labels = call.options.labels_for(call.config, call.context)
         except Exception as error:
             failure = error

@@ -50,6 +50,7 @@ class TurnFrame(StepFrame):
         message = getattr(generation, "message", None)
         if not isinstance(message, AIMessage):
             message = AIMessage(generation.text)
+        self.run.recorded.add(message)
         served = {**(output.llm_output or {}), **message.response_metadata}
         usage: Mapping[str, Any] = message.usage_metadata or {}
         reported = served.get("token_usage") or {}
@@ -117,6 +118,7 @@ class ToolFrame(StepFrame):
     def end(self, output: Any) -> None:
         if isinstance(output, ToolMessage):
             attrs = None if output.artifact is None else {"artifact": output.artifact}
+            self.run.recorded.add(output)
             failed = output.status == "error"
             self.scope.finish(output.content, error=str(output.text) if failed else None, attrs=attrs)
         elif isinstance(output, Command):

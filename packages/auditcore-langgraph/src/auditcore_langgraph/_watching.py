@@ -144,8 +144,10 @@ def watch(state: Any) -> tuple[Any, Reads | None]:
 
 
 def release(watched: Any, output: Any = None) -> Any:
-    """Stop watching. Returns the node's output, as a plain dict if it is the state itself."""
+    """Stop watching. Returns the node's output, with a plain dict where it hands back the state itself."""
     if isinstance(watched, WatchedDict):
+        if type(output) is dict and any(value is watched for value in output.values()):
+            return {key: watched.copy() if value is watched else value for key, value in output.items()}
         return watched.copy() if output is watched else output
     if reads := _watched_objects.pop(id(watched), None):
         object.__setattr__(watched, "__class__", watched.__class__)

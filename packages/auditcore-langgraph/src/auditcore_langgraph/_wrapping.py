@@ -13,7 +13,7 @@ from langgraph.pregel import Pregel
 from auditcore_langgraph._frames import frame_of
 from auditcore_langgraph._nodes import NodeFrame
 from auditcore_langgraph._options import Graph
-from auditcore_langgraph._private import SEND
+from auditcore_langgraph._private import SEND, RunnableCallable
 from auditcore_langgraph._source import read_code
 from auditcore_langgraph._store import WatchedStore
 from auditcore_langgraph._watching import WatchedDict, release
@@ -23,8 +23,7 @@ class WatchedNode(Runnable[Any, Any]):
     def __init__(self, runnable: Runnable[Any, Any]) -> None:
         self.runnable = runnable
         self.name = runnable.name if hasattr(runnable, "name") else None
-        # Any other runnable reports its input to the callbacks, whose reading would pass for the node's.
-        self._is_function = getattr(runnable, "trace", None) is False
+        self._is_function = isinstance(runnable, RunnableCallable)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "runnable"), name)

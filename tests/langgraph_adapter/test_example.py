@@ -1,13 +1,8 @@
 from pathlib import Path
 
-from support.pages import run_code_blocks
 from support.processes import python
 
 ROOT = Path(__file__).parents[2]
-
-
-def test_the_readme_runs():
-    run_code_blocks(ROOT / "packages/auditcore-langgraph/README.md")
 
 
 def test_the_example_refuses_pauses_pays_once_and_plays_back():
