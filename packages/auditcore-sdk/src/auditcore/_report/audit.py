@@ -21,7 +21,7 @@ from auditcore._report.audit_log import LogCheck, check_log
 from auditcore._report.audit_text import as_markdown, as_terminal
 from auditcore._report.plan import PreReport
 
-_NO_SOURCE = "the report was made from objects in memory. `auditcore report` verifies the log that it reads."
+_NO_SOURCE = "The report was made from objects in memory. `auditcore report` verifies the log that it reads."
 
 
 class AuditReport:

@@ -1,16 +1,14 @@
-"""Each action's story, from the gate's events and from `replay`'s verdicts. One action is told once."""
+"""One action's story, and the tally of many."""
 
-from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from auditcore._log.opening import current_log
 from auditcore._model.guarded import Development, Evidence, GuardedCall, Review
-from auditcore._model.records import Action, DecisionRecord, FixAction, Verdict, record_from
-from auditcore._model.trace import Step, Trace
-from auditcore._model.values import decode, display, encode
+from auditcore._model.records import DecisionRecord
+from auditcore._model.values import display
 from auditcore._report.text import moment
 
 OUTCOMES = {
@@ -22,6 +20,7 @@ OUTCOMES = {
     "refused": "refused before it ran",
     "held": "held for review",
     "judged": "judged, not enforced here",
+    "released": "held, then approved and run",
     "duplicate": "repeat, not run again",
     "no_effect": "had no effect",
     "committed": "done",
@@ -37,6 +36,8 @@ _DEVELOPMENTS = {
     "undone": "it was reversed",
     "undo_failed": "the undo failed",
 }
+_SETTLED = ("committed", "released", "duplicate", "no_effect", "judged", "recorded")
+_HELD = {"pending": "held", "approved": "held", "executed": "released"}
 _WOULD_BE = {"held": "held for review", "duplicate": "skipped as a repeat"}
 
 
@@ -62,16 +63,18 @@ class Story:
         call = self.call
         if call is None:
             return "judged" if self.verdict else "recorded"
-        if call.shadow and call.decision != "allowed":
+        if self.would_be and call.state in (None, "committed"):
             return "shadow"
-        return call.state or {"held": "held", "duplicate": "duplicate", "undone": "duplicate"}.get(
-            call.decision, "refused"
-        )
+        if call.state:
+            return call.state
+        if call.decision == "held":
+            return _HELD.get(call.review.state if call.review else "pending", "refused")
+        return "duplicate" if call.decision in ("duplicate", "undone") else "refused"
 
     @property
     def is_quiet(self) -> bool:
         """Whether it went as planned."""
-        is_settled = self.outcome in ("committed", "duplicate", "no_effect", "judged", "recorded")
+        is_settled = self.outcome in _SETTLED
         return is_settled and self.verdict in (None, "allow") and not self.to_reverse
 
     @property
@@ -87,9 +90,11 @@ class Story:
         return [fact for fact in (later and later.evidence) or self.evidence if fact.changed]
 
     @property
-    def would_be(self) -> str:
-        """What the gate would have done, had it not been in shadow mode."""
-        return _WOULD_BE.get(self.call.decision if self.call else "", "refused")
+    def would_be(self) -> str | None:
+        """What the gate would have done to a call that ran only because of shadow mode."""
+        if self.call and self.call.shadow and self.call.decision != "allowed":
+            return _WOULD_BE.get(self.call.decision, "refused")
+        return None
 
     @property
     def undo(self) -> Development | None:
@@ -115,7 +120,7 @@ class Story:
         yield "Verdict", ": ".join(filter(None, (self.verdict or "none", str(self.reason))))
         if self.call:
             yield from _review_facts(self.call)
-        shadow = f"; it would have been {self.would_be}" if self.outcome == "shadow" else ""
+        shadow = f"; it would have been {self.would_be}" if self.would_be else ""
         yield "Outcome", OUTCOMES[self.outcome] + shadow
         if self.call:
             yield "Result", self.call.result
@@ -123,10 +128,8 @@ class Story:
                 yield "Then", _development(event)
                 yield from _found(() if event.verdict else event.evidence)
             if asked := self.call.reversal:
-                yield (
-                    "Then",
-                    f"{moment(asked.asked_at)}, a person was asked to reverse it ({asked.state}): {asked.reason}",
-                )
+                request = f"a person was asked to reverse it ({asked.state}): {asked.reason}"
+                yield "Then", f"{moment(asked.asked_at)}, {request}"
                 yield from _found(asked.evidence)
             yield "Action id", self.call.action_id if self.call.state else None
         yield "Record id", self.record and self.record.record_id
@@ -184,125 +187,3 @@ def tally(stories: Sequence[Story]) -> list[Count]:
         if (number := _number(story.cost)) is not None:
             costs[story.outcome] = costs.get(story.outcome, 0) + number
     return [Count(outcome, counts[outcome], costs.get(outcome)) for outcome in OUTCOMES if counts[outcome]]
-
-
-def stories_of(
-    traces: Sequence[Trace], records: Iterable[DecisionRecord], verdicts: Iterable[Verdict]
-) -> list[Story]:
-    placed = [(run, step) for run, trace in enumerate(traces) for step in trace.steps]
-    calls = _last_of_each_review([_of_call(step.guard, run, step) for run, step in placed if step.guard])
-    decided = {
-        step.node_attrs["record_id"]: _of_record(_stored(step.node_attrs["record"]), run, step.idx)
-        for run, step in placed
-        if "record" in step.node_attrs and traces[run].format in ("auditcore", "auditable")
-    }
-    for record in records:
-        decided.setdefault(record.record_id or id(record), _of_record(_stored(record.to_dict(), True)))
-    joined = _join(calls, decided)
-    unjoined = [story for key, story in decided.items() if key not in joined]
-    stories = [*calls, *unjoined]
-    stories += _apply(verdicts, stories, {**decided, **joined})
-    stories.sort(key=lambda story: (story.run is None, story.run or 0, story.step or 0))
-    for number, story in enumerate(stories, 1):
-        story.number = number
-    return stories
-
-
-def _stored(fields: Any, encoded: bool = False) -> DecisionRecord:
-    """Records are shown as they are stored, and so redacted."""
-    return record_from(fields if encoded else encode(fields), signed=True)
-
-
-def _of_call(call: GuardedCall, run: int, step: Step) -> Story:
-    story = Story(call.tool, call.arguments, call.cost, run, step.idx, call)
-    story.verdict, story.reason, story.evidence = call.verdict, call.reason, call.evidence
-    if (undo := story.undo) and undo.verdict:
-        story.verdict, story.reason = undo.verdict, undo.detail or ""
-        story.evidence = undo.evidence
-    return story
-
-
-def _last_of_each_review(stories: list[Story]) -> list[Story]:
-    """A call that was held and the call that followed the decision are one action."""
-    last = {story.call.review.id: story for story in stories if story.call and story.call.review}
-    return [
-        story
-        for story in stories
-        if story.outcome != "held"
-        or not (story.call and story.call.review)
-        or last[story.call.review.id] is story
-    ]
-
-
-def _of_record(record: DecisionRecord, run: int | None = None, step: int | None = None) -> Story:
-    span, snapshot = record.harness, record.data.snapshot
-    state = snapshot.state if isinstance(snapshot.state, dict) else {"state": snapshot.state}
-    seen = [
-        Evidence(name=str(name), resource=str(name), tool="", seen=value, seen_at=snapshot.captured_at)
-        for name, value in state.items()
-    ]
-    tool = str(span.action_type or record.action_type)
-    return Story(tool, span.arguments, span.cost, run, step, record=record, evidence=seen)
-
-
-def _identity(tool: Any, arguments: Any) -> tuple[str, str]:
-    return str(tool), display(arguments)
-
-
-def _through_action_gate(story: Story) -> bool:
-    return story.call is not None and story.call.resource is None and not story.call.erased
-
-
-def _join(calls: Sequence[Story], decided: dict[Any, Story]) -> dict[Any, Story]:
-    """Give each `ActionGate` action its record: the one that its undo names, else the first equal one."""
-    named = {story.undo.record_id: story for story in calls if story.undo and story.undo.record_id}
-    joined = {key: story for key, story in named.items() if key in decided}
-    waiting: dict[tuple[str, str], deque[Any]] = defaultdict(deque)
-    for key, story in decided.items():
-        if key not in joined:
-            waiting[_identity(story.tool, story.arguments)].append(key)
-    for story in filter(_through_action_gate, calls):
-        equal = waiting.get(_identity(story.tool, story.arguments))
-        if equal and not (story.undo and story.undo.record_id):
-            joined[equal.popleft()] = story
-    for key, story in joined.items():
-        story.record, story.evidence = decided[key].record, story.evidence or decided[key].evidence
-    return {**named, **joined}
-
-
-def _apply(verdicts: Iterable[Verdict], stories: Sequence[Story], by_record: dict[Any, Story]) -> list[Story]:
-    """Put each verdict on the action that it judged, and return stories for those that have none."""
-    enforced = Counter(
-        (*_identity(story.tool, story.arguments), story.verdict)
-        for story in filter(_through_action_gate, stories)
-        if story.outcome in ("refused", "held")
-    )
-    own = []
-    for verdict in verdicts:
-        judged, story = _of_verdict(verdict), by_record.get(verdict.record_id)
-        key = (*_identity(judged.tool, judged.arguments), judged.verdict)
-        if story and story.verdict in (None, judged.verdict):
-            story.reason = story.reason if story.verdict else judged.reason
-            story.verdict, story.evidence = judged.verdict, judged.evidence or story.evidence
-        elif not story and enforced[key]:
-            enforced[key] -= 1
-        else:
-            judged.record = story.record if story else None
-            own.append(judged)
-    return own
-
-
-def _of_verdict(verdict: Verdict) -> Story:
-    """A verdict in memory holds the originals, so they are redacted here as the log would have them."""
-    log, action = current_log(), verdict._subject or Action("the decision")
-
-    def hide(value: Any) -> Any:
-        return decode(log.conceal(value))
-
-    story = Story(hide(action.type), hide(action.arguments), action.cost)
-    story.verdict, story.reason = FixAction(verdict.action).value, log.scrub(verdict.reason)
-    for fact in verdict._evidence:
-        # Under its name, which may be what marks it as a secret.
-        seen, live = (next(iter(hide({fact.name: value}).values())) for value in (fact.seen, fact.live))
-        story.evidence = [*story.evidence, replace(fact, seen=seen, live=live)]
-    return story

@@ -8,15 +8,18 @@ from typing import TypeVar
 
 from auditcore._model.records import DecisionRecord, Verdict
 from auditcore._rank.analysis import Analysis
+from auditcore._rank.results import Suspect
 from auditcore._report import plan_text
-from auditcore._report.audit_actions import OUTCOMES, Story, stories_of, tally
-from auditcore._report.audit_findings import SEVERITIES, Finding, Headline, Severity, findings_of, headline
+from auditcore._report.audit_actions import OUTCOMES, Story, tally
+from auditcore._report.audit_advice import Severity
+from auditcore._report.audit_findings import SEVERITIES, Finding, Headline, findings_of, headline
 from auditcore._report.audit_log import LogCheck
+from auditcore._report.audit_stories import stories_of
 from auditcore._report.plan import PreReport
 from auditcore._report.runs import dollars, plural, tokens
 
 _Placed = TypeVar("_Placed", Story, Finding)
-EMPTY = "This report is empty: it was given no run, plan, record or verdict."
+EMPTY = "This report is empty: it found no step, plan, record or verdict to report on."
 
 
 @dataclass
@@ -31,6 +34,13 @@ class Run:
         return headline(self.findings) if self.findings or self.analysis.trace.steps else "EMPTY"
 
     @property
+    def suspects(self) -> list[Suspect]:
+        """Where to look first, when something went wrong that the gate does not explain."""
+        if any(finding.story is None and finding.severity != "note" for finding in self.findings):
+            return [suspect for suspect in self.analysis.suspects[:3] if suspect.reasons]
+        return []
+
+    @property
     def keystone(self) -> str:
         analysis = self.analysis
         if not (keystone := analysis.keystone):
@@ -43,7 +53,7 @@ class Run:
         if not coverage.n_dep_edges:
             return "No dependency was recorded or matched."
         grades = ", ".join(f"{count:,} {grade}" for grade, count in coverage.by_grade.items() if count)
-        share = f"{coverage.observed_fraction:.0%} of them are observed or matched, and a score needs half"
+        share = f"{coverage.observed_fraction:.0%} are observed or matched; a keystone needs 50%"
         return f"{plural(coverage.n_dep_edges, 'dependency edge')} ({grades}). {share}."
 
 
@@ -64,7 +74,7 @@ class Content:
         self.tally = tally(self.stories)
         findings, stories = _by_run(self.findings), _by_run(self.stories)
         self.runs = [Run(n, analysis, findings[n], stories[n]) for n, analysis in enumerate(analyses)]
-        named = traces[0].name or f"run {traces[0].id}".strip() if len(traces) == 1 else None
+        named = (traces[0].name or traces[0].id) if len(traces) == 1 else None
         self.title = title or (f"Audit report: {named}" if named else "Audit report")
         has_content = self.findings or self.stories or (plan and plan.n_steps) or any(t.steps for t in traces)
         self.verdict: Headline = headline(self.findings) if has_content else "EMPTY"
@@ -79,6 +89,8 @@ class Content:
         pressing = [finding for finding in self.findings if finding.severity != "note"]
         if pressing:
             return f"{plural(len(pressing), 'finding')} {'needs' if len(pressing) == 1 else 'need'} a look."
+        if any(run.analysis.trace.attrs.get("erased") for run in self.runs):
+            return "No finding in what is left. Some content was erased."
         if any(story.verdict for story in self.stories):
             return "No finding, and no verdict went against an action."
         return "No finding. No policy judged an action here, so this does not show that they were right."
@@ -131,10 +143,11 @@ class Content:
 
     def place(self, item: Story | Finding) -> str:
         """Where a finding or an action is: its step, and its run if there are several."""
+        if isinstance(item, Finding) and item.node is not None:
+            return item.source or "in the plan"
         several = len(self.runs) > 1
         run = f"run {self.runs[item.run].analysis.trace.id}" if item.run is not None and several else ""
-        node = "in the plan" if isinstance(item, Finding) and item.node is not None else ""
-        return ", ".join(filter(None, (run, node, "" if item.step is None else f"step {item.step}")))
+        return ", ".join(filter(None, (run, "" if item.step is None else f"step {item.step}")))
 
 
 def _by_run(items: Iterable[_Placed]) -> dict[int | None, list[_Placed]]:

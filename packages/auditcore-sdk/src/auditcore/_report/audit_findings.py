@@ -1,5 +1,6 @@
 """What a reader must act on, from the plan, the gate, the rules for finished runs and the log."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -9,113 +10,15 @@ from auditcore._model.values import display
 from auditcore._rank.analysis import Analysis
 from auditcore._report import plan_text
 from auditcore._report.audit_actions import Story, amount
+from auditcore._report.audit_advice import BY_RULE, Severity, advice_on
 from auditcore._report.audit_log import LogCheck
 from auditcore._report.plan import PreReport
 
 Headline = Literal["BLOCK", "REVIEW", "PASS", "EMPTY"]
-Severity = Literal["high", "medium", "low", "note"]
 SEVERITIES: tuple[Severity, ...] = ("high", "medium", "low", "note")
 """A note asks for nothing, and leaves the verdict as it is."""
 
 _LINT_SEVERITY: dict[str, Severity] = {"error": "high", "warning": "medium", "note": "low"}
-_RULES: dict[str, tuple[Severity, str, str]] = {
-    "repeated_write": (
-        "high",
-        "{tool} made the same write twice",
-        "Check for a double effect and reverse it. Give the tool a key= so that a repeat cannot run.",
-    ),
-    "stale_read": (
-        "high",
-        "{tool} acted on a value that had changed",
-        "Check the write against the newer value. Declare relies_on so that the gate reads it again.",
-    ),
-    "unsourced_argument": (
-        "medium",
-        "{tool} was given an id that nothing in the run supplied",
-        "Check whether the model made it up, and have the agent look it up first.",
-    ),
-    "ignored_error": (
-        "medium",
-        "{tool} failed, and the run went on as if it had not",
-        "Check what the user was told, and make the agent handle this error.",
-    ),
-    "loop": ("low", "{tool} went round in a loop", "Find why it made no progress, and cap its retries."),
-}
-_SETTLE = "Ask the outside system what happened, then record it with `auditcore resolve {action}`."
-_BY_OUTCOME: dict[str, tuple[Severity, str, str]] = {
-    "in_doubt": ("high", "{what} may or may not have taken effect", _SETTLE),
-    "undo_in_doubt": ("high", "The undo of {what} may or may not have taken effect", _SETTLE),
-    "undo_failed": (
-        "high",
-        "{what} could not be reversed, and still stands",
-        "Fix the cause and undo it again, or reverse it by hand and run `auditcore resolve {action}`.",
-    ),
-    "shadow": (
-        "high",
-        "{what} ran in shadow mode, and would have been {would_be}",
-        "Check its effect. If the gate was right, turn shadow mode off; if not, change the policy.",
-    ),
-}
-_BY_VERDICT: dict[tuple[str | None, str], tuple[Severity, str, str]] = {
-    ("rollback", "refused"): (
-        "medium",
-        "{what} was refused: what it relied on had changed",
-        "It did not run. If it is still wanted, decide again on the new value.",
-    ),
-    ("rollback", "undone"): (
-        "medium",
-        "{what} was reversed: what it relied on had changed",
-        "Confirm that the reversal arrived, and decide again on the new value.",
-    ),
-    ("rollback", "stands"): (
-        "high",
-        "{what} no longer holds, and no undo is recorded",
-        "If it ran, reverse it, and decide again on the new value.",
-    ),
-    ("block", "refused"): (
-        "high",
-        "{what} was refused: it breaks the policy",
-        "It did not run. Find out why the agent chose it: it failed on the values that the agent saw, too.",
-    ),
-    ("block", "undone"): (
-        "high",
-        "{what} was reversed: it broke the policy from the start",
-        "Confirm that the reversal arrived, and check such actions before they run.",
-    ),
-    ("block", "stands"): (
-        "high",
-        "{what} breaks the policy, and no undo is recorded",
-        "If it ran, reverse it. Find out why the agent chose it.",
-    ),
-}
-_BY_REVIEW: dict[str, tuple[Severity, str, str]] = {
-    "pending": (
-        "medium",
-        "{what} waits for a person's decision",
-        "Run `auditcore review approve {review}` or `auditcore review reject {review}`.",
-    ),
-    "approved": ("medium", "{what} is approved, and has not run yet", "Resume the run, or execute it."),
-    "expired": ("medium", "The review of {what} expired", "It did not run. Ask again if it is still wanted."),
-    "rejected": ("low", "A person rejected {what}", "It did not run. Find out why the agent chose it."),
-    "withdrawn": ("low", "The review of {what} was withdrawn", "It did not run. Ask again if it is wanted."),
-    "superseded": ("low", "The review of {what} was overtaken by a change", "See the later call of it."),
-}
-_UNDECIDED: tuple[Severity, str, str] = (
-    "medium",
-    "The policy could not decide on {what}",
-    "Have a person decide, and fix what kept the policy from answering.",
-)
-_REFUSED: tuple[Severity, str, str] = (
-    "medium",
-    "{what} was refused before any policy judged it",
-    "It did not run. Remove the cause, and call it again if it is still wanted.",
-)
-_REVERSE: tuple[Severity, str, str] = (
-    "high",
-    "{what} no longer holds, and a person must reverse it",
-    "It has no undo. Reverse it by hand, then record that with `auditcore resolve {action}`.",
-)
-_UNDONE: tuple[Severity, str, str] = ("medium", "{what} was reversed", "Confirm that the reversal arrived.")
 
 
 @dataclass
@@ -132,8 +35,15 @@ class Finding:
     related: Sequence[int] = ()
     node: int | None = None
     """In the plan."""
+    source: str = ""
+    """The file and line of that node."""
     story: Story | None = None
     number: int = 0
+
+    @property
+    def action_parts(self) -> list[str]:
+        """The recommended action: text and commands in turn. What could be markup is never a command."""
+        return re.split(r"`([\w .:=-]+)`", display(self.action, 1200))
 
     @property
     def kind(self) -> str:
@@ -157,7 +67,7 @@ def findings_of(
         *(finding for run, analysis in enumerate(analyses) for finding in _of_run(run, analysis)),
         *(_of_plan(plan) if plan else ()),
     ]
-    found.sort(key=lambda finding: SEVERITIES.index(finding.severity))
+    found.sort(key=lambda finding: (SEVERITIES.index(finding.severity), finding.rule == "run_failed"))
     for number, finding in enumerate(found, 1):
         finding.number = number
     return found
@@ -169,26 +79,8 @@ def _of_log(log: LogCheck) -> Iterator[Finding]:
         yield Finding("high", "log_not_verified", "The log does not verify", log.detail, action)
 
 
-def _advice(story: Story) -> tuple[str, tuple[Severity, str, str]] | None:
-    outcome, review = story.outcome, story.call and story.call.review
-    if outcome in _BY_OUTCOME:
-        return outcome, _BY_OUTCOME[outcome]
-    if story.to_reverse:
-        return "reversal_needed", _REVERSE
-    fate = outcome if outcome in ("refused", "undone") else "stands"
-    if story.verdict and (advice := _BY_VERDICT.get((story.verdict, fate))):
-        return story.verdict, advice
-    if outcome == "undone":
-        return outcome, _UNDONE
-    if review and review.state in _BY_REVIEW:
-        return f"review_{review.state}", _BY_REVIEW[review.state]
-    if story.verdict == "human_review" or (outcome == "held" and not review):
-        return "human_review", _UNDECIDED
-    return (outcome, _REFUSED) if outcome == "refused" else None
-
-
 def _of_action(story: Story) -> Iterator[Finding]:
-    if not (advice := _advice(story)):
+    if not (advice := advice_on(story)):
         return
     rule, (severity, title, action) = advice
     call, cost = story.call, amount(story.cost)
@@ -225,14 +117,18 @@ def _of_auditors(story: Story) -> Iterator[Finding]:
 
 def _of_run(run: int, analysis: Analysis) -> Iterator[Finding]:
     for found in analysis.findings:
-        severity, title, action = _RULES[found.rule]
+        severity, title, action = BY_RULE[found.rule]
         title = title.format(tool=display(found.tool or "The agent", 60))
-        yield Finding(severity, found.rule, title, found.evidence, action, run, found.step, found.related)
+        detail = f"It {found.evidence}" if found.rule == "stale_read" else found.evidence
+        yield Finding(severity, found.rule, title, detail, action, run, found.step, found.related)
     trace = analysis.trace
     if trace.status == "error" or trace.passed is False:
         title = "The run ended in an error" if trace.status == "error" else "The run failed its task"
         detail = trace.error or "Its source marks it as failed."
-        action = "Read its suspect steps first. They say where to look, not what went wrong."
+        first = next((suspect for suspect in analysis.suspects[:1] if suspect.reasons), None)
+        action = "Read its last steps."
+        if first:
+            action = f"Look first at step {first.idx} ({display(first.label, 60)}): it {first.reasons[0]}."
         yield Finding("medium", "run_failed", title, str(detail), action, run)
     elif trace.status == "incomplete":
         action = "If it is not still running, check what it did after its last recorded step."
@@ -241,11 +137,11 @@ def _of_run(run: int, analysis: Analysis) -> Iterator[Finding]:
 
 def _of_plan(plan: PreReport) -> Iterator[Finding]:
     for found in plan.findings:
-        where = f" At {place}." if (place := plan_text._place(found)) else ""
-        path = [idx for idx in found.path if idx is not None]
         title = f"{display(found.name, 60)}: {_lower_first(RULES[found.lint].summary)}"
-        severity, detail = _LINT_SEVERITY[found.severity], found.detail + where
-        yield Finding(severity, found.lint, title, detail, found.fix, related=path, node=found.node_idx)
+        finding = Finding(_LINT_SEVERITY[found.severity], found.lint, title, found.detail, found.fix)
+        finding.node, finding.related = found.node_idx, [idx for idx in found.path if idx is not None]
+        finding.source = plan_text._place(found)
+        yield finding
     if plan.unknowns or plan.unplanned:
         action = "Declare what these steps read and write, or lint with --runs."
         yield Finding(

@@ -47,7 +47,7 @@ class LogCheck:
     @classmethod
     def skipped(cls, traces: Sequence[Trace], why: str) -> Self:
         if traces and not any(map(is_signed, traces)):
-            return cls("unsigned", "the source has no signatures, so a change to it would not show.")
+            return cls("unsigned", "The source has no signatures, so a change to it would not show.")
         return cls("unchecked", why)
 
 
@@ -60,7 +60,7 @@ def check_log(
     if traces and not any("signed" in trace.attrs for trace in traces):
         return LogCheck.skipped(traces, "")
     if source is not None and (not isinstance(source, str | Path) or Path(source).is_dir()):
-        return LogCheck.skipped(traces, "only one store or log at a time can be verified.")
+        return LogCheck.skipped(traces, "Only one store or log at a time can be verified.")
     try:
         return LogCheck.of(verify_source(source))
     except InputError as error:

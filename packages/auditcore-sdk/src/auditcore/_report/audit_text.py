@@ -9,6 +9,8 @@ from auditcore._model.values import display
 from auditcore._rank.analysis import TRIAGE
 from auditcore._report.audit_actions import OUTCOMES, Story, amount
 from auditcore._report.audit_content import Content
+from auditcore._report.audit_findings import Finding
+from auditcore._report.audit_values import differences
 from auditcore._report.runs import plural
 from auditcore._report.text import inline, markdown
 
@@ -28,6 +30,7 @@ class _Form(Protocol):
     def verdict(self, verdict: str, lead: str) -> str: ...
     def text(self, text: str) -> str: ...
     def facts(self, rows: _Rows) -> str: ...
+    def finding(self, rows: _Rows, finding: Finding) -> str: ...
     def table(self, header: Sequence[str], rows: _Rows) -> str: ...
 
 
@@ -44,6 +47,9 @@ class _Terminal:
 
     def facts(self, rows: _Rows) -> str:
         return self._columns(rows)
+
+    def finding(self, rows: _Rows, finding: Finding) -> str:
+        return self._columns([*rows, ("What to do", finding.action)])
 
     def table(self, header: Sequence[str], rows: _Rows) -> str:
         return self._columns([header, *rows])
@@ -69,6 +75,10 @@ class _Markdown:
 
     def facts(self, rows: _Rows) -> str:
         return "\n".join(f"- **{markdown(term)}:** {markdown(text)}" for term, text in rows)
+
+    def finding(self, rows: _Rows, finding: Finding) -> str:
+        parts = (f"`{part}`" if n % 2 else markdown(part) for n, part in enumerate(finding.action_parts))
+        return f"{self.facts(rows)}\n- **What to do:** {''.join(parts)}"
 
     def table(self, header: Sequence[str], rows: _Rows) -> str:
         cells = [header, ["---"] * len(header), *([markdown(cell) for cell in row] for row in rows)]
@@ -114,8 +124,7 @@ def _keystone(content: Content, form: _Form, limits: _Limits) -> Iterator[str]:
     rows = []
     for run in content.runs:
         rows += [("Run", run.keystone), ("Coverage", run.coverage)]
-        suspects = run.analysis.suspects[:3] if run.verdict != "PASS" else []
-        rows += [("Suspect", f"Step {s.idx} ({s.label}): {s.reasons[0]}") for s in suspects if s.reasons]
+        rows += [("Suspect", f"Step {s.idx} ({s.label}): {s.reasons[0]}") for s in run.suspects]
         rows += [("Note", note) for note in run.analysis.notes[: limits.items]]
     if (plan := content.plan) and plan.keystone_idx is not None:
         followers = plural(plan.keystone_followers, "node")
@@ -150,8 +159,10 @@ def _findings(content: Content, form: _Form, limits: _Limits) -> Iterator[str]:
         yield form.heading(2, f"{finding.number}. {finding.severity.upper()}: {finding.title}")
         story = f"action {finding.story.number}" if finding.story else ""
         where = ", ".join(filter(None, (content.place(finding), story, f"rule {finding.rule}")))
-        rows = [("Why", finding.detail), ("Where", where), ("What to do", finding.action)]
-        yield form.facts([(term, display(text, 3 * limits.characters)) for term, text in rows if text])
+        rows = [("Why", finding.detail), ("Where", where)]
+        yield form.finding(
+            [(term, display(text, 3 * limits.characters)) for term, text in rows if text], finding
+        )
     yield from _more(form, len(content.findings), limits, "finding")
 
 
@@ -159,13 +170,16 @@ def _story(content: Content, story: Story, form: _Form, limits: _Limits) -> Iter
     place = f" ({display(place, 100)})" if (place := content.place(story)) else ""
     yield form.heading(2, f"Action {story.number}: {display(story.tool, 60)}{place}")
     if story.evidence:
-        rows = [_evidence(fact, limits.characters // 3) for fact in story.evidence[: limits.items]]
+        facts = story.evidence[: limits.items]
+        rows = [row for fact in facts for row in _evidence(fact, limits.characters // 3)]
         yield form.table(("Relied on", "The agent saw", "When checked", "Changed"), rows)
         yield from _more(form, len(story.evidence), limits, "value")
     yield form.facts(story.facts(limits.characters))
 
 
-def _evidence(fact: Evidence, limit: int) -> tuple[str, str, str, str]:
+def _evidence(fact: Evidence, limit: int) -> list[tuple[str, ...]]:
+    if fact.changed:
+        return [(*pair, "YES") for pair in differences(fact.resource, fact.seen, fact.live, limit)]
     seen = "(only the gate reads it)" if fact.is_check else display(fact.seen, limit)
     live = "(not recorded)" if fact.live_at is None else display(fact.live, limit)
-    return display(fact.resource, limit), seen, live, {True: "YES", False: "no", None: ""}[fact.changed]
+    return [(display(fact.resource, limit), seen, live, "" if fact.changed is None else "no")]

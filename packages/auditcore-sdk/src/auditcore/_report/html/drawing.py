@@ -13,10 +13,10 @@ ROW = 28
 """The height of a row, as in page.css."""
 CONTROL = "control"
 _ROWS_IN_SEGMENT = 12
-_LANE = 9
-_CLEARANCE = 20
+_LANE = 11
+_CLEARANCE = 22
 _CORNER = 5
-_MOST_LANES = {-1: 14, 1: 6}
+_MOST_LANES = {-1: 12, 1: 6}
 
 
 class Edge(NamedTuple):

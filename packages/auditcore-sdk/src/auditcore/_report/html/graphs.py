@@ -13,7 +13,7 @@ from auditcore._report.runs import plural
 
 MOST_ROWS = 150
 """A graph with more steps is folded."""
-_KEPT_WHEN_FOLDED = 80
+_KEPT_WHEN_FOLDED = 60
 _AT_EACH_END = 4
 _KINDS = {"message": "message", "decision": "model turn", "tool_call": "tool call"}
 
@@ -116,7 +116,10 @@ class Graph:
             if len(kept) >= _KEPT_WHEN_FOLDED:
                 break
             kept.add(idx)
-        return kept
+        # A fold of one step would take as much room as the step.
+        return kept | {
+            idx for a, idx, b in zip(order, order[1:], order[2:], strict=False) if a in kept and b in kept
+        }
 
     def _wanted(self, subject: Subject) -> Iterator[int]:
         for idx, findings in self.findings.items():

@@ -44,7 +44,8 @@ function choose(card) {
     row.classList.toggle("downstream", isBelow);
     row.ariaCurrent = row === chosen ? "true" : null;
     row.tabIndex = row === chosen ? 0 : -1;
-    const relations = [isAbove && `↑ basis of ${step}`, isBelow && `↓ rests on ${step}`];
+    const part = row.querySelector(".folded") ? "in part " : "";
+    const relations = [isAbove && `↑ ${part}basis of ${step}`, isBelow && `↓ ${part}rests on ${step}`];
     row.querySelector(".relation").textContent = relations.filter(Boolean).join(" ");
   }
   const lines = all(graph, ".gutter g:not(.control)");

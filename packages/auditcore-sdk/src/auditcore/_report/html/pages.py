@@ -23,10 +23,11 @@ from auditcore._report.audit_actions import OUTCOMES, amount
 from auditcore._report.audit_content import Content, Run
 from auditcore._report.audit_findings import Finding
 from auditcore._report.audit_log import LogCheck
+from auditcore._report.audit_values import Pair, differences, outdated
 from auditcore._report.html import drawing, values
 from auditcore._report.html.graphs import MOST_ROWS, Graph
 from auditcore._report.html.sides import Comparison
-from auditcore._report.html.subjects import PlanSubject, RunSubject, suspects
+from auditcore._report.html.subjects import PlanSubject, RunSubject
 from auditcore._report.plan import PreReport
 from auditcore._report.text import moment, printable
 
@@ -67,7 +68,9 @@ def plan_page(report: PreReport) -> str:
 @collector_paused()
 def diff_page(diff: Diff, fail_on: FailOn = FailOn.EFFECTS) -> str:
     effects = Effects()
-    tasks = sorted(diff.tasks, key=lambda task: (not task.findings, not task.unconfirmed))[:_MOST_LISTED]
+    named = dict.fromkeys(task for finding in (*diff.findings, *diff.unconfirmed) for task in finding.tasks)
+    urgency = {task: place for place, task in enumerate(named)}
+    tasks = sorted(diff.tasks, key=lambda task: urgency.get(task.task, len(urgency)))[:_MOST_LISTED]
     compared = [Comparison(diff, task, effects) for task in tasks[:_MOST_DRAWN]]
     places = {task.task: place for place, task in enumerate(tasks)}
     return _render("diff.html", diff=diff, fail_on=fail_on, tasks=tasks, compared=compared, places=places)
@@ -80,12 +83,10 @@ def _plan_graph(content: Content) -> Graph | None:
     return Graph("plan", PlanSubject(content.plan), findings, _MOST_CARDS)
 
 
-def _stale_values(content: Content, finding: Finding) -> list[values.Pair]:
-    """What a `stale_read` had read, beside what the write in between gave back, or else was given."""
+def _stale_values(content: Content, finding: Finding) -> list[Pair]:
     steps = content.runs[finding.run or 0].analysis.graph.steps
     read, write = (steps[idx] for idx in finding.related)
-    gave_record = display(write.result, 2).startswith("{")
-    return values.differences("", read.result, write.result if gave_record else write.args)
+    return outdated(read.result, write.result, write.args)
 
 
 def _render(template: str, **context: Any) -> str:
@@ -117,7 +118,7 @@ def _environment() -> Environment:
         f"default-src 'none'; style-src {style_hash}; script-src {script_hash}; img-src data:; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
-    helpers = (amount, display, moment, plain, suspects, runs.plural, runs.dollars, runs.outcome)
+    helpers = (amount, differences, display, moment, plain, runs.plural, runs.dollars, runs.outcome)
     environment.globals.update(
         {helper.__name__: helper for helper in helpers},
         style=style,

@@ -9,18 +9,18 @@ from auditcore._model.effects import Effects
 from auditcore._model.plan import PlanNode, Read
 from auditcore._model.trace import Step
 from auditcore._model.values import display
-from auditcore._rank.results import Suspect, label_of
+from auditcore._rank.results import label_of
 from auditcore._report import plan_text
+from auditcore._report.audit_actions import OUTCOMES
 from auditcore._report.audit_content import Run
 from auditcore._report.html import values
 from auditcore._report.html.graphs import Card, Link, Measures
 from auditcore._report.plan import PreReport
-from auditcore._report.runs import dollars, refused_in_shadow
+from auditcore._report.runs import dollars
 from auditcore._report.text import moment
 
 _Number = TypeVar("_Number", int, float)
 _DEEPEST = 4
-_SUSPECTS = 3
 _MARKS = {"no_result": "no result recorded", "no_call": "no call recorded", "hosted": "hosted, not gated"}
 
 
@@ -40,12 +40,15 @@ class RunSubject:
             (source, target) for source, targets in graph.handoffs.items() for target in targets
         )
         self.keystone = analysis.keystone.idx if analysis.keystone else None
-        self._suspects = {suspect.idx: (place, suspect) for place, suspect in enumerate(suspects(run), 1)}
+        self._suspects = {suspect.idx: (place, suspect) for place, suspect in enumerate(run.suspects, 1)}
         unusual = (idx for idx, step in graph.steps.items() if step.status != "ok" or step.guard)
         keystone = [] if self.keystone is None else [self.keystone]
         self.notable: Sequence[int] = [*self._suspects, *keystone, *unusual]
         self._depths: dict[int | None, int] = {}
+        self._asked: dict[int | None, list[str]] = defaultdict(list)
         for idx, step in graph.steps.items():
+            if step.kind == "tool_call":
+                self._asked[step.turn].append(label_of(step))
             self._depths[idx] = min(self._depths.get(step.parent, -1) + 1, _DEEPEST)
         self._period = _period(graph.steps.values())
 
@@ -53,10 +56,12 @@ class RunSubject:
         step, story = self._steps[idx], self._stories.get(idx)
         is_write = step.kind == "tool_call" and self._effects.of(step) == "write"
         card = Card(idx, "write" if is_write else step.kind, display(label_of(step), 80), _brief(step))
+        if not card.brief and idx in self._asked:
+            card.brief = values.brief(f"asks for {', '.join(self._asked[idx])}")
         card.depth, card.story, card.measures = self._depths[idx], story, self.measures([idx])
         card.marks = [text for mark, text in _MARKS.items() if step.node_attrs.get(mark)]
-        if refused_in_shadow(step):
-            card.alarm = f"would be {story.would_be if story else 'refused'}"
+        if story and story.would_be:
+            card.alarm = f"would be {story.would_be}"
         elif step.status != "ok":
             card.alarm = step.status.replace("_", " ")
         why = None
@@ -66,7 +71,8 @@ class RunSubject:
             why = "; ".join(suspect.reasons[:3])
         facts = {
             "Suspect": why,
-            "Error": not step.guard and step.error,
+            "Error": not step.guard and step.error != step.result and step.error,
+            "Gate": story and story.call and f"{OUTCOMES[story.outcome]} (action {story.number})",
             "Agent": step.agent,
             "Model": step.model,
             "Reads": ", ".join(map(str, step.reads)),
@@ -89,12 +95,6 @@ class RunSubject:
         width = max(100 * period[1] / self._period[1], 1.5)
         start = min(100 * (period[0] - self._period[0]) / self._period[1], 100 - width)
         return Measures((round(start, 1), round(width, 1)), _duration(period[1]), tokens, cost)
-
-
-def suspects(run: Run) -> list[Suspect]:
-    """A run with nothing wrong has no suspects worth naming."""
-    leading = run.analysis.suspects[:_SUSPECTS] if run.verdict in ("BLOCK", "REVIEW") else []
-    return [suspect for suspect in leading if suspect.reasons]
 
 
 def _brief(step: Step) -> str:

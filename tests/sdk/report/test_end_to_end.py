@@ -1,0 +1,44 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+DEMO = Path(__file__).parents[3] / "examples/end_to_end.py"
+
+
+def test_the_demo_tells_its_story_twice_and_leaves_only_its_page(tmp_path):
+    pytest.importorskip("auditcore_langgraph")
+    (tmp_path / "tmp").mkdir()
+    environment = os.environ | {
+        "TMPDIR": str(tmp_path / "tmp"),
+        "AUDITCORE_STORE": "mine.db",
+        "AUDITCORE_SHADOW": "1",
+    }
+    page = tmp_path.resolve() / "auditcore-report.html"
+    for _ in range(2):
+        done = subprocess.run(
+            [sys.executable, DEMO], env=environment, capture_output=True, text=True, check=False
+        )
+        assert (done.returncode, done.stderr) == (0, "")
+        rest = " ".join(done.stdout.split())
+        for expected in (
+            "Clean: no findings",
+            "The bank holds $47,916.80",
+            "replay says rollback",
+            "rolled_back. The bank holds $50,000.00",
+            "pay did not run",
+            "still holds $50,000.00",
+            "steps rest on step",
+            "REVIEW: 2 findings",
+            "1 reversed; 1 refused before it ran",
+            "Log verified",
+            "budget 10000.0 1500.0 YES",
+            "budget:ops 1500.0 400.0 YES",
+            str(page),
+        ):
+            _, found, rest = rest.partition(expected)
+            assert found, expected
+        assert [path for path in tmp_path.resolve().rglob("*") if path.is_file()] == [page]
+        assert "<title>REVIEW: " in page.read_text("utf-8")
