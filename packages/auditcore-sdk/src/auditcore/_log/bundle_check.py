@@ -148,7 +148,7 @@ def _check_grounds(found: Mapping[int, Event], runs: Mapping[str, Link]) -> None
     for event in found.values():
         if event.run not in runs:
             continue
-        if missing := set(cited_reads(event)) - found.keys():
+        if missing := [seq for seq in cited_reads(event) if seq not in found]:
             raise BadEvent(min(missing), f"it is missing, and event {event.seq} rests on it")
         if event.review and event.review not in asked:
             raise BadEvent(event.seq, f"its review {event.review} is missing")

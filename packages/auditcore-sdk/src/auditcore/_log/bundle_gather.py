@@ -60,8 +60,8 @@ class Evidence:
 def gather(location: StrPath | None, run: str | None, where: RunFilter) -> Evidence:
     """Raises VerificationError rather than put a signature on what does not verify."""
     log = open_log(location)
-    trust, signer = log.identity.trust, load_signer(log.identity.settings, create=False)
     size = log.store.size()
+    trust, signer = log.identity.trust, load_signer(log.identity.settings, create=False)
     if objection := trust.objection(signer.id, None, size):
         raise InputError(f"a bundle signed here would not verify: {objection}")
     run, where = run if run is None else find_run(log, run), as_stored(log, where)

@@ -32,7 +32,7 @@ def describe_run(trace: Trace, *, content: bool) -> Described:
 def describe_step(trace: Trace, step: Step, asked_for: list[Step], *, content: bool) -> Described:
     """`asked_for` are the tool calls of this model turn."""
     fields: Attributes = {}
-    words = [step.name or step.kind]
+    words: list[str | None] = [step.name or step.kind]
     if step.kind == "tool_call":
         words, fields = ["execute_tool", step.name], _tool(step, content)
     elif step.kind == "decision" and "record_id" not in step.node_attrs:
@@ -112,7 +112,7 @@ def _gen_ai(trace: Trace, fields: Attributes) -> Attributes:
     return {f"gen_ai.{name}": v for name, v in {**fields, "conversation.id": trace.conversation}.items()}
 
 
-def _described(words: list[Any], attributes: Attributes, failed: bool, error: str | None) -> Described:
+def _described(words: list[str | None], attributes: Attributes, failed: bool, error: str | None) -> Described:
     name = " ".join(map(str, filter(None, words)))
     if failed:
         attributes["error.type"] = "_OTHER"
