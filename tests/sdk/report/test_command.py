@@ -17,7 +17,7 @@ from support.shop import Shop
 
 def report(cli, *arguments):
     finished = cli("report", *arguments, "--format", "json")
-    assert finished.code == 0, finished.err
+    assert finished.code == (finished.json["log"]["state"] == "failed"), finished.err
     return finished.json
 
 
@@ -46,7 +46,7 @@ def test_someone_elses_log_needs_their_key(cli, monkeypatch):
     assert cli("export", "--run", run, "--out", "bundle.zip").code == 0
     monkeypatch.setenv("AUDITCORE_KEY", "mine.pem")
     log = report(cli, ".auditcore/log.db")["log"]
-    assert log["state"] == "unchecked" and "mine.pem" in log["detail"]
+    assert log["state"] == "unchecked" and "no key to trust" in log["detail"]
     Path("mine.pem").write_bytes(new_key_pem())
     for source in (".auditcore/log.db", "bundle.zip"):
         assert report(cli, source)["log"]["state"] == "failed"
@@ -123,7 +123,7 @@ def test_markdown_fits_in_a_comment_and_says_what_it_left_out():
     report = auditcore.AuditReport.from_source()
     text = report.to_markdown()
     assert len(text.encode()) < 65_536
-    shown = len(re.findall(r"^### \d+\. HIGH", text, re.MULTILINE))
+    shown = len(re.findall(r"^### \S+ HIGH", text, re.MULTILINE))
     assert shown and f"Not shown: {len(report.to_dict()['findings']) - shown} more findings" in text
 
 

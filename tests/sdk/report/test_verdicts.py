@@ -138,7 +138,7 @@ def test_erased_content_reads_erased(cli):
         shop.pay("Mia's invoice", 5)
         with pytest.raises(auditcore.ActionBlocked):
             shop.pay("Mia's other invoice", 50_000)
-    assert cli("erase", "--subject", "c-17").code == 0
+    assert cli("erase", "--subject", "c-17", "--apply").code == 0
     report = AuditReport.from_source()
     assert report.headline_verdict == "REVIEW"
     for text in (report.summary(), report.to_markdown(), report.to_html()):
@@ -232,6 +232,12 @@ def test_a_finished_run_passes_only_with_nothing_to_look_at():
     assert told(report_on(Trace(steps, passed=False)))[:2] == ("REVIEW", ["run_failed"])
     assert told(report_on(Trace(steps, status="incomplete")))[:2] == ("REVIEW", ["run_incomplete"])
     assert "None: the run has fewer than two steps" in report_on(Trace(steps)).summary()
+
+
+@pytest.mark.parametrize("status", ["blocked", "held", "in_doubt", "undone"])
+def test_a_status_without_the_gates_record_does_not_pass(status):
+    run = Trace([Step("tool_call", "pay", status=status)], status="paused")
+    assert told(report_on(run)) == ("REVIEW", ["step_status"], [])
 
 
 def test_an_empty_report_says_so():

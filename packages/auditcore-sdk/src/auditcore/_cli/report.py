@@ -1,5 +1,6 @@
 """`auditcore report`."""
 
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -56,7 +57,7 @@ def report(
 ) -> None:
     """Give a verdict on runs, with findings, each action's story, and whether the log verifies.
 
-    It exits 0 whatever the verdict. `auditcore verify` is the check of a log.
+    Exits 1 if the log fails to verify, and otherwise 0 whatever the verdict.
     """
     from auditcore._model.files import write_file
     from auditcore._report.audit import AuditReport, read_content
@@ -71,7 +72,7 @@ def report(
         source, run=run, where=where, keys=key or (), checkpoint=checkpoint, verify=not no_verify, title=title
     )
     made = AuditReport(content)
-    render = {
+    render: dict[ReportFormat, Callable[[], str]] = {
         ReportFormat.TEXT: made.summary,
         ReportFormat.JSON: lambda: json_text(made.to_dict()),
         ReportFormat.MARKDOWN: made.to_markdown,
@@ -82,3 +83,4 @@ def report(
     print(render[form]())
     if out:
         typer.echo(printable(f"Wrote {out}"), err=True)
+    raise typer.Exit(int(content.log.state == "failed"))

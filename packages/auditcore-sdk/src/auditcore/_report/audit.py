@@ -108,8 +108,10 @@ class AuditReport:
 
 @collector_paused()
 def report_on(traces: Sequence[Trace], verification: Verification, title: str | None = None) -> AuditReport:
-    """The report on runs whose events the caller has verified."""
-    return AuditReport(Content(LogCheck.of(verification), list(map(analyze, traces)), title=title))
+    """The report for a bundle, on runs whose events the caller has verified."""
+    return AuditReport(
+        Content(LogCheck.of(verification, is_bundle=True), list(map(analyze, traces)), title=title)
+    )
 
 
 @collector_paused()

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from auditcore._lint.rules import RULES
+from auditcore._model.trace import Trace
 from auditcore._model.values import display
 from auditcore._rank.analysis import Analysis
+from auditcore._rank.results import label_of
 from auditcore._report import plan_text
 from auditcore._report.audit_actions import Story, amount
 from auditcore._report.audit_advice import BY_RULE, Severity, advice_on
@@ -38,12 +40,15 @@ class Finding:
     source: str = ""
     """The file and line of that node."""
     story: Story | None = None
+    has_commands: bool = True
+    """Whether the backticks in `action` are ours, and not a user's."""
     number: int = 0
 
     @property
     def action_parts(self) -> list[str]:
         """The recommended action: text and commands in turn. What could be markup is never a command."""
-        return re.split(r"`([\w .:=-]+)`", display(self.action, 1200))
+        action = display(self.action, 1200)
+        return re.split(r"`([\w .:=-]+)`", action) if self.has_commands else [action]
 
     @property
     def kind(self) -> str:
@@ -122,6 +127,7 @@ def _of_run(run: int, analysis: Analysis) -> Iterator[Finding]:
         detail = f"It {found.evidence}" if found.rule == "stale_read" else found.evidence
         yield Finding(severity, found.rule, title, detail, action, run, found.step, found.related)
     trace = analysis.trace
+    yield from _of_bare_statuses(run, trace)
     if trace.status == "error" or trace.passed is False:
         title = "The run ended in an error" if trace.status == "error" else "The run failed its task"
         detail = trace.error or "Its source marks it as failed."
@@ -129,10 +135,22 @@ def _of_run(run: int, analysis: Analysis) -> Iterator[Finding]:
         action = "Read its last steps."
         if first:
             action = f"Look first at step {first.idx} ({display(first.label, 60)}): it {first.reasons[0]}."
-        yield Finding("medium", "run_failed", title, str(detail), action, run)
+        yield Finding("medium", "run_failed", title, str(detail), action, run, has_commands=False)
     elif trace.status == "incomplete":
         action = "If it is not still running, check what it did after its last recorded step."
         yield Finding("low", "run_incomplete", "The record has gaps", " ".join(trace.notes), action, run)
+
+
+def _of_bare_statuses(run: int, trace: Trace) -> Iterator[Finding]:
+    """Calls that were stopped or left open with no story: an undeclared tool's, or those in exported spans."""
+    statuses = ("blocked", "in_doubt", "undone", *(["held"] if trace.status == "paused" else []))
+    told = {idx for step in trace.steps if step.guard for idx in (step.idx, step.parent)}
+    for step in trace.tool_calls:
+        if step.status in statuses and step.idx not in told:
+            title = f"{display(label_of(step), 60)} has the status {step.status.replace('_', ' ')}"
+            action = "This source has no record of the gate's decision on it. Check the step."
+            severity: Severity = "high" if step.status == "in_doubt" else "medium"
+            yield Finding(severity, "step_status", title, step.error or "", action, run, step.idx)
 
 
 def _of_plan(plan: PreReport) -> Iterator[Finding]:
@@ -141,6 +159,7 @@ def _of_plan(plan: PreReport) -> Iterator[Finding]:
         finding = Finding(_LINT_SEVERITY[found.severity], found.lint, title, found.detail, found.fix)
         finding.node, finding.related = found.node_idx, [idx for idx in found.path if idx is not None]
         finding.source = plan_text._place(found)
+        finding.has_commands = not any("`" in text for text in (found.name, found.detail, *found.resources))
         yield finding
     if plan.unknowns or plan.unplanned:
         action = "Declare what these steps read and write, or lint with --runs."

@@ -24,7 +24,8 @@ def stories_of(
     decided = {
         step.node_attrs["record_id"]: _of_record(_stored(step.node_attrs["record"]), run, step.idx)
         for run, step in placed
-        if "record" in step.node_attrs and traces[run].format in ("auditcore", "auditable")
+        if step.node_attrs.keys() >= {"record", "record_id"}
+        and traces[run].format in ("auditcore", "auditable")
     }
     for record in records:
         decided.setdefault(record.record_id or id(record), _of_record(_stored(record.to_dict(), True)))
@@ -54,14 +55,14 @@ def _of_call(call: GuardedCall, run: int, step: Step) -> Story:
 
 def _last_of_each_review(stories: list[Story]) -> list[Story]:
     """A call that was held and the call that followed the decision are one action."""
-    last = {story.call.review.id: story for story in stories if story.call and story.call.review}
-    return [
-        story
-        for story in stories
-        if story.outcome != "held"
-        or not (story.call and story.call.review)
-        or last[story.call.review.id] is story
-    ]
+    reviewed: set[str] = set()
+    kept = []
+    for story in reversed(stories):
+        review = story.call and story.call.review
+        if not (story.call and review and story.call.decision == "held" and review.id in reviewed):
+            kept.append(story)
+        reviewed.update([review.id] if review else [])
+    return kept[::-1]
 
 
 def _of_record(record: DecisionRecord, run: int | None = None, step: int | None = None) -> Story:

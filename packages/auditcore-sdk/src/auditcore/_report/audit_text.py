@@ -172,7 +172,7 @@ def _story(content: Content, story: Story, form: _Form, limits: _Limits) -> Iter
     if story.evidence:
         facts = story.evidence[: limits.items]
         rows = [row for fact in facts for row in _evidence(fact, limits.characters // 3)]
-        yield form.table(("Relied on", "The agent saw", "When checked", "Changed"), rows)
+        yield form.table(("Relied on", "The agent saw", "The check found", "Changed"), rows)
         yield from _more(form, len(story.evidence), limits, "value")
     yield form.facts(story.facts(limits.characters))
 

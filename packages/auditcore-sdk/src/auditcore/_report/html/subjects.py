@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from auditcore._model.effects import Effects
@@ -31,8 +31,8 @@ class RunSubject:
         analysis, graph = run.analysis, run.analysis.graph
         self._steps, self._effects = graph.steps, effects
         self._stories = {story.step: story for story in run.stories}
-        self.kinds = {idx: step.kind for idx, step in graph.steps.items()}
-        self.sources = {
+        self.kinds: Mapping[int, str] = {idx: step.kind for idx, step in graph.steps.items()}
+        self.sources: Mapping[int, Sequence[Link]] = {
             idx: [Link(source, str(e.grade), e.resource or e.value) for source, e in sorted(edges.items())]
             for idx, edges in graph.dependencies.items()
         }
@@ -126,10 +126,11 @@ class PlanSubject:
 
     def __init__(self, report: PreReport) -> None:
         self._report, nodes = report, report.plan.nodes
-        self.kinds = {node.idx: str(node.kind) for node in nodes}
-        self.sources: dict[int, list[Link]] = defaultdict(list)
+        self.kinds: Mapping[int, str] = {node.idx: str(node.kind) for node in nodes}
+        sources: dict[int, list[Link]] = defaultdict(list)
         for node, source, resource, grade in report.dependencies:
-            self.sources[node].append(Link(source, str(grade), resource))
+            sources[node].append(Link(source, str(grade), resource))
+        self.sources: Mapping[int, Sequence[Link]] = sources
         self.control: Iterable[tuple[int, int]] = (
             (source, node.idx) for node in nodes for source in node.control_preds
         )
