@@ -110,6 +110,12 @@ def test_a_stolen_key_is_retired_at_an_earlier_checkpoint(become, cli):
         "problem"
     ]
 
+    cli("fleet", "add", "worker-2", "--role", "record")
+    become("worker-2")
+    serve("c-1", "Thief", "T1")
+    serve("c-1", "Ada", "A2")
+    assert paid() == ["A1", "T1", "A2"] and len(auditcore.runs(status="blocked")) == 1
+
 
 def test_edits_keep_the_comments_of_a_file_saved_on_windows(become, cli):
     serve("c-1", "Ada", "A1")

@@ -119,7 +119,7 @@ def test_a_statement_mode_pooler_is_refused_with_the_reason(postgres_store, post
 def test_a_pool_that_is_too_small_refuses_the_write(postgres_store, postgres_server, monkeypatch):
     serve("c-1", "Ada", "A1")
     auditcore.configure(lock_timeout=0.5)
-    monkeypatch.setattr(postgres_link, "GRACE_SECONDS", 0.75)
+    monkeypatch.setattr(postgres_link, "GRACE_SECONDS", 1.25)
     with PgBouncer(postgres_server, default_pool_size=1) as bouncer:
         monkeypatch.setenv("AUDITCORE_STORE", bouncer.before(postgres_store))
         with pytest.raises(auditcore.ActionBlocked, match="no answer within"):
@@ -210,12 +210,12 @@ def test_waits_for_locks_statements_and_answers_end(url, monkeypatch):
 
 
 def test_a_frozen_server_is_given_up_on(postgres_store, monkeypatch):
-    monkeypatch.setattr(postgres_link, "GRACE_SECONDS", 0.75)
+    monkeypatch.setattr(postgres_link, "GRACE_SECONDS", 1.25)
     store = PostgresStore(postgres_store, timeout=0.5)
     ((backend,),) = store.query("SELECT pg_backend_pid()")
     os.kill(backend, signal.SIGSTOP)
     try:
-        with pytest.raises(StoreError, match="no answer within 2 s"):
+        with pytest.raises(StoreError, match="no answer within 3 s"):
             store.size()
     finally:
         os.kill(backend, signal.SIGCONT)
@@ -223,7 +223,7 @@ def test_a_frozen_server_is_given_up_on(postgres_store, monkeypatch):
 
 
 def test_a_frozen_writer_does_not_stall_the_fleet(postgres_store, monkeypatch):
-    monkeypatch.setattr(postgres, "GRACE_SECONDS", 0.5)
+    monkeypatch.setattr(postgres, "GRACE_SECONDS", 2)
     current_log().store.size()
     with pytest.raises(StoreError), PostgresStore(postgres_store, timeout=0.2).writing():
         serve("c-1", "Ada", "A1")

@@ -80,7 +80,8 @@ class PostgresStore(Store):
                 raise InputError(f"{self.name}: there is no role {role!r}; make it with CREATE ROLE first")
             session.execute(f"REVOKE ALL ON meta, events, terms, unfinished FROM {name}")
             session.execute(f"GRANT USAGE ON SCHEMA auditcore TO {name}")
-            session.execute(f"GRANT SELECT, INSERT ON meta, events, terms, unfinished TO {name}")
+            session.execute(f"GRANT SELECT ON meta TO {name}")
+            session.execute(f"GRANT SELECT, INSERT ON events, terms, unfinished TO {name}")
             session.execute(f"GRANT DELETE ON unfinished TO {name}")
             beyond = """SELECT 1 FROM pg_class WHERE oid = 'events'::regclass AND (
                 pg_has_role(?::oid, relowner, 'MEMBER') OR has_any_column_privilege(?::oid, oid, 'UPDATE')
