@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import auditcore
+from auditcore._log import bundle_gather
 from support import bundles, refunds
 from support.bundles import envelope, files_of, lines_of, rows_of
 from support.processes import python
@@ -306,3 +307,15 @@ def test_no_bundle_is_made_that_could_not_be_read(cli):
     auditcore.configure(max_file_bytes=5000)
     assert "max_file_bytes" in cli("export", "--out", "b.zip").err
     assert not Path("b.zip").exists()
+
+
+def test_an_erasure_during_an_export_is_not_taken_for_tampering(cli, monkeypatch):
+    run, choose = serve("s1", "Ada", "o1"), bundle_gather._matching
+
+    def erase_then_choose(*arguments):
+        cli("erase", "--subject", "s1", "--by", "dpo", "--apply")
+        return choose(*arguments)
+
+    monkeypatch.setattr(bundle_gather, "_matching", erase_then_choose)
+    refused = cli("export", "--run", run, "--out", "b.zip")
+    assert refused.code == 2 and "export again" in refused.err

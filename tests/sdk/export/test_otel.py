@@ -1,6 +1,7 @@
 """Spans go to a loopback receiver, or through a provider into memory, and nowhere else."""
 
 import json
+import socket
 import threading
 from contextlib import suppress
 from dataclasses import replace
@@ -305,3 +306,14 @@ def test_a_forked_worker_sends_its_own_runs(receiver):
     """
     python(code, receiver.url)
     assert sorted(span.name.split()[1] for span in receiver.spans) == ["before", "child", "parent"]
+
+
+def test_a_collector_that_is_not_listening(receiver, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "1")
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        with auditcore.export_otel(live=True, endpoint=url) as export, pytest.warns(auditcore.AuditWarning):
+            assert Shop().read_and_pay() == "receipt 1"
+            assert export.flush(120)
+    assert (export.runs, export.dropped) == (0, 1)
