@@ -1,5 +1,7 @@
 import asyncio
 import threading
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -7,7 +9,7 @@ import pytest
 import auditcore
 from auditcore import adapter
 from auditcore._capture.isolation import isolated
-from support.processes import python
+from support.processes import python, start
 from support.shop import Shop, chat
 
 
@@ -125,3 +127,20 @@ def test_an_isolated_run_touches_no_store_and_remembers_nothing():
             shop.read_and_pay("A")
         assert [step.status for step in scratch.traces()[0].steps] == ["ok", "ok"]
     assert list(Path().iterdir()) == []
+
+
+def test_a_run_that_hangs_or_never_ends_is_still_stored():
+    program = "from auditcore import adapter; adapter.open_run('agent').message('hello'); input()"
+    process = start(program)
+    while not Path(".auditcore/log.db").exists() or not stored_runs():
+        assert process.poll() is None
+        time.sleep(0.1)
+    process.kill()
+    process.communicate()
+    python(program.removesuffix("; input()"))
+    assert [(run.status, len(run.steps)) for run in auditcore.runs()] == [("incomplete", 1)] * 2
+
+
+def stored_runs():
+    with suppress(auditcore.InputError):  # The store is still being made.
+        return auditcore.runs()

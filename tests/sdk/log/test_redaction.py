@@ -29,6 +29,8 @@ def stored_bytes():
         (f"{CARD} \ud800", CARD),
         (f"use {API_KEY} here", API_KEY),
         ("Authorization: Bearer abc123def456", "abc123def456"),
+        ("Authorization: Basic dXNlcjpwYXNz", "dXNlcjpwYXNz"),
+        ('{"body": "{\\"token\\": \\"hunter22\\"}"}', "hunter22"),
         ("AKIA" + "ABCDEFGH23456789", "ABCDEFGH23456789"),
         ("ghp_" + "q" * 30, "q" * 30),
         ("eyJhbGciOiJIUzI1.eyJzdWIiOiIxMjM0.c2lnbmF0dXJl", "eyJzdWIiOiIxMjM0"),

@@ -1,9 +1,11 @@
 """One run's way into the log. Observation fails open: nothing here raises unless the gate asks."""
 
+import atexit
 import os
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import count
 
 from auditcore._log.events import Draft, Event, Kind
@@ -33,7 +35,6 @@ class Journal:
         self._segment, self._numbers = os.urandom(4).hex(), count()
         self._mutex = threading.RLock()
         self._waiting: list[Draft] = []
-        self._oldest = 0.0
 
     @property
     def log(self) -> Log:
@@ -57,16 +58,15 @@ class Journal:
         if self._process != os.getpid():
             self._begin_segment()
         with self._mutex:
-            now = time.monotonic()
-            if not self._waiting:
-                self._oldest = now
             if len(self._waiting) >= _MOST_KEPT_WHILE_DOWN:
                 self.lost = True
             else:
                 self._waiting.append(made)
-            due = soon or len(self._waiting) >= _BATCH or now - self._oldest > _LONGEST_WAIT_SECONDS
+            due = soon or len(self._waiting) >= _BATCH
         if due:
             self.try_flush()
+        else:
+            _sweeper.watch(self)
 
     def flush(self) -> None:
         """Store what is waiting, or raise."""
@@ -86,6 +86,7 @@ class Journal:
             held, batch = len(self._waiting), [*self._waiting, *drafts]
             events = self.log.append(batch, durable=durable, fence=fence) if batch else []
             self._waiting, self._retry_at = [], 0.0
+            _sweeper.forget(self)
         return events[held:]
 
     def try_flush(self, *, last_chance: bool = False, only_for_reads: bool = False) -> bool:
@@ -108,3 +109,40 @@ class Journal:
         if not self._warned:
             self._warned = True
             warn(f"auditcore could not record part of this run, which goes on: {describe(error)}")
+
+
+class _Sweeper:
+    """Stores what is waiting within a second, as during a long model call, and at exit."""
+
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        self._journals: dict[Journal, None] = {}
+        self._running = threading.Lock()
+
+    def watch(self, journal: Journal) -> None:
+        self._journals[journal] = None
+        if self._running.acquire(blocking=False):
+            with suppress(RuntimeError):  # No thread can start while the interpreter shuts down.
+                threading.Thread(target=self._work, daemon=True, name="auditcore-journal").start()
+
+    def forget(self, journal: Journal) -> None:
+        self._journals.pop(journal, None)
+
+    def sweep(self) -> None:
+        """One try for each: a journal that fails is watched again when its run adds to it."""
+        for journal in list(self._journals):
+            self.forget(journal)
+            journal.try_flush()
+
+    def _work(self) -> None:
+        time.sleep(_LONGEST_WAIT_SECONDS)
+        self._running.release()
+        self.sweep()
+
+
+_sweeper = _Sweeper()
+atexit.register(_sweeper.sweep)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_sweeper.reset)

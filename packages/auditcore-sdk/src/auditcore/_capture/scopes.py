@@ -150,6 +150,10 @@ class Scope:
             self._run.prompts.add(text)
             self._run.journal.add(lambda log: Draft(Kind.CONTEXT, self.run_id, {"system": log.scrub(text)}))
 
+    def flush(self) -> None:
+        """Store the steps that are held back for a batch. For hooks that may not hear of the run's end."""
+        self._run.journal.try_flush()
+
     def rewind(self) -> None:
         """Say that the work in this step is about to be tried again, so that its calls repeat their keys.
 

@@ -126,8 +126,8 @@ _Kind = TypeVar("_Kind", Read, Write)
 
 def defined(kind: type[_Kind]) -> list[_Kind]:
     """Newest first."""
-    alive = (reference() for reference in reversed(_defined.valuerefs()))
-    return [tool for tool in alive if isinstance(tool, kind)]
+    alive: list[Tool | None] = [reference() for reference in reversed(_defined.valuerefs())]
+    return [found for found in alive if isinstance(found, kind)]
 
 
 def find_tool(kind: type[_Kind], name: str, origin: str, *, beside: Tool | None = None) -> _Kind | None:

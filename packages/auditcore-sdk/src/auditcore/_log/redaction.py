@@ -25,7 +25,8 @@ _PATTERN = re.compile(
       | (?<![\w-])(?: sk-[\w-]{16,} | [sr]k_(?:live|test)_\w{10,} | (?:AKIA|ASIA)[0-9A-Z]{16}
                     | gh[pousr]_\w{20,} | github_pat_\w{20,} | xox[abprs]-[\w-]{10,} | AIza[\w-]{30,}
                     | eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]* ))
-    | (?i:\bbearer)\ (?P<token>(?=[\w.~+/-]{0,200}\d)[\w.~+/-]{8,}=*)
+    | (?i:\bbearer|\bauthorization:\ basic)
+      \ (?P<token>(?=[\w.~+/-]{0,200}(?:\d|[a-z][A-Z]))[\w.~+/-]{8,}=*)
     | ://[^\s/:@]{0,100}:(?P<password>[^\s/@]{1,200})@
     | (?<![^\W_])(?<!\d[.-])
       (?P<card>[2-6](?:\d{12,18}|\d{3}(?P<gap>[ -])\d{4,6}(?P=gap)\d{4,5}(?:(?P=gap)\d{4})?))
@@ -34,11 +35,9 @@ _PATTERN = re.compile(
     re.VERBOSE,
 )
 # `name=value`, or `"name": value` as JSON and Python's repr have it.
-_NAMED_VALUE = re.compile(
-    r"""(?<![\w-])(?P<name>[\w-]{1,60})(?:=|\\?["']\s?[:=]\s?)
-        (?:\\?(?P<quote>["'])(?P<quoted>(?!\[redacted\ ).{1,1000}?)\\?(?P=quote)
-          |(?P<bare>[^\s"'\\&,;\[\]{}()]+))""",
-    re.VERBOSE,
+_NAME = re.compile(r"""(?<![\w-])([\w-]{1,60}+)(?:=|\\?["']\s?[:=]\s?)""")
+_VALUE = re.compile(
+    r"""\\?(["'])(?P<quoted>(?!\[redacted ).{1,1000}?)\\?\1|(?P<bare>[^\s"'\\&,;\[\]{}()]+)"""
 )
 _CARD = re.compile(
     r"4\d{12}(?:\d{3}){0,2}|(?:5[1-5]|2[2-7])\d{14}|3[47]\d{13}|3[068]\d{12}|(?:35|6\d)\d{14,17}"
@@ -155,19 +154,18 @@ class Redactor:
 
     def _clean(self, text: str) -> str:
         text = _PATTERN.sub(self._by_shape, text)
-        pieces, done, position = [], 0, 0
-        while match := _NAMED_VALUE.search(text, position):
-            part = str(match.lastgroup)
-            # The value of an ordinary field may be JSON text with a secret one inside, so it is entered.
-            position = match.start(part)
-            if self._is_secret(match["name"]) and match[part].lower() not in (
-                "null",
-                "none",
-                "true",
-                "false",
+        pieces, done = [], 0
+        for name in _NAME.finditer(text):
+            if (
+                name.start() < done
+                or not self._is_secret(name[1])
+                or not (value := _VALUE.match(text, name.end()))
             ):
-                pieces += [text[done:position], self._mark("secret", match[part])]
-                done = position = match.end(part)
+                continue
+            part = str(value.lastgroup)
+            if value[part].lower() not in ("null", "none", "true", "false"):
+                pieces += [text[done : value.start(part)], self._mark("secret", value[part])]
+                done = value.end(part)
         return "".join([*pieces, text[done:]])
 
     def _by_shape(self, match: re.Match[str]) -> str:
