@@ -127,7 +127,7 @@ def test_a_guarded_server_refuses_also_for_an_agent_that_is_not_instrumented(ban
     asyncio.run(main())
 
     assert (bank.payments, statuses()) == ([], [("pay", "blocked")])
-    assert "had not been read" in script.prompts[-1]
+    assert "pay did not run" in script.prompts[-1]
 
 
 def test_a_toolkits_tools_are_gated_with_their_context_and_left_unchanged():

@@ -72,6 +72,7 @@ class AuditHooks(RunHooks[Any]):
                 recorder.started = True
                 recorder.messages(input_items)
             recorder.model_starts(context, agent, system_prompt, input_items)
+            recorder.scope.flush()  # If the model fails, no other hook fires.
 
     async def on_llm_end(self, context: Any, agent: Agent[Any], response: ModelResponse) -> None:
         if recorder := self._recorder(context, agent):
@@ -95,6 +96,7 @@ class AuditHooks(RunHooks[Any]):
                     recorder.finish(call, error=generic)
                 else:
                     recorder.finish(call, result)
+            recorder.scope.flush()  # Nor does one if this was the last of `max_turns`.
 
     async def on_handoff(self, context: Any, from_agent: Agent[Any], to_agent: Agent[Any]) -> None:
         if recorder := self._recorder(context, from_agent):
