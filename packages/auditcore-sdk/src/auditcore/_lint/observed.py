@@ -66,6 +66,9 @@ class Observed:
                 name := step.node_attrs.get("path") or step.name
             ):
                 continue
+            # A handoff, or an agent used as a tool, is an edge of the plan and not a node.
+            if (False, step.node_attrs.get("handoff") or step.node_attrs.get("delegate")) in self._named:
+                continue
             owner = _enclosing(step, steps, found)
             name = (step.name or name) if step.kind == "tool_call" else name
             node = self._match(step, name, owner) or self._add_tool(step, owner, steps, found)
