@@ -228,6 +228,7 @@ def test_a_finished_run_passes_only_with_nothing_to_look_at():
     steps = [Step("message", result="Hello")]
     assert told(report_on(long_chat(10))) == ("PASS", [], [])
     assert "does not show that they were right" in report_on(long_chat(10)).summary()
+    assert "If it went wrong  Step 4 (update_order)" in report_on(long_chat(10)).summary()
     assert told(report_on(long_chat(10, invented_at=4)))[:2] == ("REVIEW", ["unsourced_argument"])
     assert told(report_on(Trace(steps, passed=False)))[:2] == ("REVIEW", ["run_failed"])
     assert told(report_on(Trace(steps, status="incomplete")))[:2] == ("REVIEW", ["run_incomplete"])

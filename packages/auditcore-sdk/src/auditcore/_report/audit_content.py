@@ -35,10 +35,15 @@ class Run:
 
     @property
     def suspects(self) -> list[Suspect]:
-        """Where to look first, when something went wrong that the gate does not explain."""
-        if any(finding.story is None and finding.severity != "note" for finding in self.findings):
+        """Where to look first, unless the gate explains what went wrong or the source says nothing did."""
+        is_unjudged = not self.stories and self.analysis.trace.passed is None
+        if is_unjudged or any(f.story is None and f.severity != "note" for f in self.findings):
             return [suspect for suspect in self.analysis.suspects[:3] if suspect.reasons]
         return []
+
+    @property
+    def suspects_heading(self) -> str:
+        return "If it went wrong" if self.verdict == "PASS" else "Look first at"
 
     @property
     def keystone(self) -> str:
@@ -93,7 +98,9 @@ class Content:
             return "No finding in what is left. Some content was erased."
         if any(story.verdict for story in self.stories):
             return "No finding, and no verdict went against an action."
-        return "No finding. No policy judged an action here, so this does not show that they were right."
+        if not (self.runs or self.stories):
+            return "No finding in the plan."
+        return "No finding. But no policy judged the actions, so this does not show that they were right."
 
     @property
     def by_urgency(self) -> list[Run]:

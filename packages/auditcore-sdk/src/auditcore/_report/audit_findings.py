@@ -142,7 +142,7 @@ def _of_run(run: int, analysis: Analysis) -> Iterator[Finding]:
 
 
 def _of_bare_statuses(run: int, trace: Trace) -> Iterator[Finding]:
-    """Calls that were stopped or left open with no story: an undeclared tool's, or those in exported spans."""
+    """Calls that were stopped or left open and have no story, as in exported spans."""
     statuses = ("blocked", "in_doubt", "undone", *(["held"] if trace.status == "paused" else []))
     told = {idx for step in trace.steps if step.guard for idx in (step.idx, step.parent)}
     for step in trace.tool_calls:

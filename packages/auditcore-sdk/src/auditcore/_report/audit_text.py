@@ -124,7 +124,7 @@ def _keystone(content: Content, form: _Form, limits: _Limits) -> Iterator[str]:
     rows = []
     for run in content.runs:
         rows += [("Run", run.keystone), ("Coverage", run.coverage)]
-        rows += [("Suspect", f"Step {s.idx} ({s.label}): {s.reasons[0]}") for s in run.suspects]
+        rows += [(run.suspects_heading, f"Step {s.idx} ({s.label}): {s.reasons[0]}") for s in run.suspects]
         rows += [("Note", note) for note in run.analysis.notes[: limits.items]]
     if (plan := content.plan) and plan.keystone_idx is not None:
         followers = plural(plan.keystone_followers, "node")

@@ -40,7 +40,8 @@ class RunSubject:
             (source, target) for source, targets in graph.handoffs.items() for target in targets
         )
         self.keystone = analysis.keystone.idx if analysis.keystone else None
-        self._suspects = {suspect.idx: (place, suspect) for place, suspect in enumerate(run.suspects, 1)}
+        suspects = [] if run.verdict == "PASS" else run.suspects
+        self._suspects = {suspect.idx: (place, suspect) for place, suspect in enumerate(suspects, 1)}
         unusual = (idx for idx, step in graph.steps.items() if step.status != "ok" or step.guard)
         keystone = [] if self.keystone is None else [self.keystone]
         self.notable: Sequence[int] = [*self._suspects, *keystone, *unusual]
