@@ -2,6 +2,7 @@
 
 import json
 import re
+import uuid
 from pathlib import Path
 
 import pytest
@@ -230,6 +231,16 @@ def test_a_diff_shows_the_repeat_that_changed_beside_the_baseline(visit):
     assert page.locator(".item:visible .id").all_inner_texts() == ["a"]
     page.click(".finding a:text-is('b')")
     assert page.inner_text(":focus .id") == "b"
+
+
+def test_an_argument_that_one_task_ignores_still_shows_in_another():
+    def side(ticket):
+        noisy = [run_of("noisy", ("refund", {"ticket": str(uuid.uuid4())})) for _ in range(3)]
+        return noisy + [run_of("steady", ("refund", {"ticket": ticket}))] * 3
+
+    diff = diff_traces(side("old"), side("new"))
+    assert [item.tasks for item in diff.ignored] == [["noisy"]]
+    assert re.findall("<mark>(.*?)</mark>", diff_page(diff)) == ["ticket=old", "ticket=new"]
 
 
 @pytest.mark.parametrize(("fail_on", "verdict"), [("effects", "FAIL"), ("none", "PASS")])

@@ -50,7 +50,7 @@ class Comparison:
     """It picks the repeats that show the task's findings, and among those the most usual."""
 
     def __init__(self, diff: Diff, task: TaskDiff, effects: Effects) -> None:
-        self._ignored = {(item.tool, item.argument) for item in diff.ignored}
+        self._ignored = {(item.tool, item.argument) for item in diff.ignored if task.task in item.tasks}
         self._effects = effects
         before, after = self._samples(task.baseline.traces), self._samples(task.current.traces)
         found = task.findings or task.unconfirmed
