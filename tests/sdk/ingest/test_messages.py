@@ -236,3 +236,57 @@ def test_normalize_refuses_an_unknown_shape(unknown):
 def test_normalize_prices_a_model_step_by_its_name():
     trace = normalize_trace(Trace([Step("llm", "gpt-4o-mini", tokens_in=1000, tokens_out=50)]))
     assert trace.usage.cost_usd == pytest.approx(0.00018)
+
+
+PAID = [HELLO[0], asks(), answers("paid"), HELLO[1]]
+
+
+def outline(trace):
+    return [(step.name, step.result) for step in trace.steps if step.result]
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"prompt": PAID[:1], "log": PAID},
+        {"input_messages": PAID[:1], "output_messages": PAID[1:]},
+        {"all_messages": PAID, "new_messages": PAID[1:]},
+        [{"type": "start"}, *({"at": 1, "payload": message} for message in PAID)],
+        [{"node": {"messages": part}} for part in (PAID[:1], PAID[1:2], PAID[2:])],
+        [HELLO[0], {"role": "assistant", "toolCalls": asks()["tool_calls"]}, *PAID[2:]],
+        [HELLO[0], {"role": "assistant", "tool_calls": [{"id": "c1", "function": "pay"}]}, *PAID[2:]],
+        [*PAID[:2], {"role": "tool", "content": "all", "tool_responses": [PAID[2]]}, PAID[3]],
+        [{"type": "HumanMessage", "content": "Hello"}, *PAID[1:]],
+    ],
+)
+def test_one_conversation_however_a_harness_laid_it_out(document):
+    assert outline(one(document)) == [(None, "Hello"), ("pay", "paid"), (None, "Hi")]
+
+
+@pytest.mark.parametrize("line", [lambda message: message, lambda message: {"message": message}])
+def test_the_lines_of_two_sessions_are_two_runs(line):
+    lines = [{"session_id": session, **line(message)} for message in PAID for session in "ab"]
+    assert [(run.id, outline(run)) for run in auditcore.runs(lines)] == [
+        (session, outline(one(PAID))) for session in "ab"
+    ]
+
+
+def test_runs_that_also_note_their_last_message_stay_apart():
+    lines = [{"messages": PAID[:end], "last": PAID[end - 1]} for end in (3, 4)]
+    assert [len(run.steps) for run in auditcore.runs(lines)] == [3, 4]
+
+
+@pytest.mark.parametrize(
+    ("result", "status"),
+    [
+        ("Error 404: not found", "error"),
+        ("Failed to reach the bank", "error"),
+        ("[ERROR] no", "error"),
+        ("{'error': 'declined'}", "error"),
+        ('{"status": "failed"}', "error"),
+        ("{'error': None}", "ok"),
+        ("Error rate: 2%", "ok"),
+    ],
+)
+def test_usual_ways_to_return_a_failure(result, status):
+    assert one([asks(), answers(result)]).tool_calls[0].status == status

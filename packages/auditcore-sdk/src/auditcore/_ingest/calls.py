@@ -11,6 +11,8 @@ from auditcore._model.values import display
 
 _ERROR_TEXT = re.compile(
     r"""\s*(?: (?i:(?:tool\ )?(?:error|exception|failed))\s*(?:[:!]|-\s|$)
+             | (?i:\[error\]|error\ (?:code\b|\d{3})|failed\ to\ |tool\ (?:call|execution)\ failed)
+             | \{'error':\ ['"{]
              | [\w.]{1,80}(?:Error|Exception)[:(]
              | \w{1,20}\ Error:
              | Error\ (?:\w+ing|while|in\ call)\b
@@ -102,6 +104,8 @@ def reports_error(value: Any) -> bool:
         return False
     if value.get("success") is False or value.get("ok") is False:
         return True
-    if value.get("isError") is True or value.get("is_error") is True or value.get("status") == "error":
+    if value.get("isError") is True or value.get("is_error") is True:
+        return True
+    if value.get("status") in ("error", "failed", "failure"):
         return True
     return isinstance(error := value.get("error"), str | dict | bool) and bool(error)

@@ -1,5 +1,7 @@
 """One message, in any provider's or framework's spelling."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +22,7 @@ _BODIES = ("content", "parts", "tool_calls", "function_call", "refusal")
 _TEXTS = ("text", "input_text", "output_text", "refusal")
 _CALLS = ("tool_use", "tool_call", "tool-call", "function_call", "invalid_tool_call", "server_tool_call")
 _RESULTS = ("tool_result", "tool-result", "tool_call_response")
+_CALL_LIST = re.compile(r"(?:invalid_)?(?:tool|function)_?(?:call|use|invocation)s", re.IGNORECASE)
 # Items of the Responses API that are neither a message, a call nor a result.
 _BOOKKEEPING = (
     "mcp_",
@@ -117,14 +120,19 @@ def read_message(item: Any) -> Message:
     message.at = timestamp(first(body, "timestamp", "created_at"))
     content = first(body, "content", "parts")
     if role == "tool" and not any(_type(block) in _RESULTS for block in records(content)):
-        failed = True if body.get("status") == "error" or body.get("error") is True else None
-        call_id = word(first(body, "tool_call_id", "toolCallId", "call_id"))
-        message.results.append(Result(result_value(content), call_id, message.name, failed))
+        # AutoGen answers all the calls of a turn in one message.
+        message.results += map(_tool_result, records(body.get("tool_responses")) or [body])
         return message
     _read_content(message, content)
     if message.role == "assistant":
         _read_turn(message, body)
     return message
+
+
+def _tool_result(body: Record) -> Result:
+    failed = True if body.get("status") == "error" or body.get("error") else None
+    call_id = word(first(body, "tool_call_id", "toolCallId", "call_id"))
+    return Result(result_value(first(body, "content", "parts")), call_id, word(body.get("name")), failed)
 
 
 def _type(body: Record) -> str:
@@ -141,17 +149,14 @@ def _unwrap(body: Record) -> Record:
         kind, body = str(path[-1]), record(body.get("kwargs"))
     elif "content" in record(body.get("data")):
         body = body["data"]
-    elif not kind.endswith("Chunk"):
+    elif not kind.endswith(("Chunk", "Message")):
         return body
     return {**body, "type": kind.removesuffix("Chunk").removesuffix("Message").lower()}
 
 
 def _read_turn(message: Message, body: Record) -> None:
     extra, metadata = record(body.get("additional_kwargs")), record(body.get("response_metadata"))
-    listed = [*sequence(body.get("tool_calls")), *sequence(body.get("invalid_tool_calls"))]
-    if body.get("tool_calls") and not isinstance(body["tool_calls"], list | tuple):
-        raise InputError("tool_calls is not a list")
-    listed = listed or sequence(extra.get("tool_calls"))
+    listed = _listed_calls(body) or sequence(extra.get("tool_calls"))
     if not listed and (legacy := body.get("function_call") or extra.get("function_call")):
         listed = [legacy]
     if listed:
@@ -164,9 +169,20 @@ def _read_turn(message: Message, body: Record) -> None:
     message.model = word(body.get("model") or first(metadata, "model_name", "model"))
 
 
+def _listed_calls(body: Record) -> list[Any]:
+    """The calls under `tool_calls` in any spelling, and then those that LangChain could not parse."""
+    lists: dict[bool, Sequence[Any]] = {}
+    for key, calls in body.items():
+        if calls and _CALL_LIST.fullmatch(str(key)):
+            if not isinstance(calls, list | tuple):
+                raise InputError(f"{key} is not a list")
+            lists.setdefault(key.startswith("invalid_"), calls)
+    return [*lists.get(False, ()), *lists.get(True, ())]
+
+
 def read_call(call: Record, *, hosted: bool = False) -> Call:
     inner = record(first(call, "function", "custom")) or call
-    name = word(first(inner, "name", "toolName"))
+    name = word(first(inner, "name", "toolName", "tool_name", "function"))
     if name is None and _type(call) != "invalid_tool_call":
         raise InputError(f"a tool call names no tool: {display(call, 80)}")
     args = first(inner, "arguments", "args", "input")

@@ -6,13 +6,18 @@ from typing import Any, NamedTuple
 from auditcore._ingest.conversation import read_conversation
 from auditcore._ingest.documents import embedded
 from auditcore._ingest.fields import Record, amount, dig, first, record, records, sequence, timestamp, word
+from auditcore._ingest.message_log import message_log
 from auditcore._ingest.messages import Message, is_message, is_message_list, read_message, read_messages
 from auditcore._ingest.usage import read_tokens
 from auditcore._model.trace import Trace
 
 _DEPTH = 4
-_REQUEST_KEYS = ("messages", "traj", "trajectory", "history", "conversation", "input", "contents", "prompt")
-_REPLY_KEYS = frozenset({"output", "outputs", "response", "completion", "choices", "result", "new_items"})
+_REQUEST_KEYS = frozenset(
+    "messages all_messages input_messages traj trajectory history conversation input contents prompt".split()  # noqa: SIM905
+)
+_REPLY_KEYS = frozenset(
+    "output outputs output_messages response completion choices result new_items new_messages".split()  # noqa: SIM905
+)
 
 
 class _Found(NamedTuple):
@@ -27,6 +32,8 @@ def read(document: Any) -> list[Trace] | None:
         return [_tau_bench(body)]
     if is_message(body):
         document = [body]
+    if sessions := message_log(sequence(document), _REPLY_KEYS):
+        return [_session(name, items) for name, items in sessions.items()]
     if is_message_list(document):
         trace: Trace | None = _trace(read_messages(sequence(document)), sequence(document))
     else:
@@ -40,9 +47,19 @@ def _trace(messages: list[Message], items: list[Any]) -> Trace:
     return trace
 
 
+def _session(name: str | None, items: list[Any]) -> Trace:
+    trace = _trace(read_messages(items), items)
+    trace.id, trace.conversation = name or "", name
+    return trace
+
+
 def _dialect(items: list[Any]) -> str:
     for item in map(record, items):
-        if "lc" in item or "additional_kwargs" in (record(item.get("data")) or item):
+        if (
+            "lc" in item
+            or item.get("type") in ("human", "ai")
+            or "additional_kwargs" in (record(item.get("data")) or item)
+        ):
             return "langchain"
         kinds = {word(part.get("type")) or "" for part in (item, *records(item.get("content")))}
         if "stop_reason" in item or any(kind.endswith(("tool_use", "tool_result")) for kind in kinds):
@@ -82,11 +99,20 @@ def _likeliest(found: list[_Found]) -> list[_Found]:
     known = [entry for entry in found if entry.path[-1] in _REQUEST_KEYS or entry.path[-1] in _REPLY_KEYS]
     if not known:
         return found
+    # Under whatever key, a list that goes on from a known one is the fuller view.
+    openings = {entry.path[:-1]: entry.items for entry in known}
+    known += [
+        entry for entry in found if (start := openings.get(entry.path[:-1])) and _extends(entry.items, start)
+    ]
     depth = min(len(entry.path) for entry in known)
     outermost = sorted(
         (entry for entry in known if len(entry.path) == depth), key=lambda entry: len(entry.items)
     )
     return list({entry.path[:-1]: entry for entry in outermost}.values())
+
+
+def _extends(items: list[Any], start: list[Any]) -> bool:
+    return len(items) > len(start) and items[: len(start)] == start
 
 
 def _in_record(body: Record) -> Trace | None:
