@@ -263,3 +263,32 @@ class TestLoop:
 def test_in_our_own_log_only_ids_that_a_model_chose_need_a_source(kind, expected):
     steps = [Step(kind), Step("tool_call", "pay", {"id": "AB12345"}, "ok")]
     assert at("unsourced_argument", Trace(steps, input="Go", format="auditcore")) == expected
+
+
+@pytest.mark.parametrize(
+    ("read", "write", "steps"),
+    [
+        ({"account": "savings"}, ("update_balance", {"account": "savings", "to": 3}), [6]),
+        ({}, ("set_balance", {"to": 3}), [6]),
+        ({"account": "savings"}, ("update_balance", {"account": "checking", "to": 3}), []),
+        ({"account": "savings"}, ("update_address", {"account": "savings"}), []),
+    ],
+)
+def test_without_ids_a_read_goes_stale_by_its_noun_and_argument(read, write, steps):
+    parts = call("get_balance", 1250.75, **read), call(write[0], **write[1]), call("pay", amount=1250.75)
+    assert at("stale_read", user("Go"), *parts) == steps
+
+
+def test_a_new_idempotency_key_does_not_hide_a_repeated_write():
+    assert at("repeated_write", *(call("pay", amount=5, idempotency_key=key) for key in "ab")) == [3]
+
+
+@pytest.mark.parametrize(
+    ("reply", "steps"),
+    [
+        ("It is paid. If you have any problem, let me know!", [1]),
+        ("If you have any card, use it: this failed.", []),
+    ],
+)
+def test_an_offer_of_help_admits_no_failure(reply, steps):
+    assert at("ignored_error", call("pay", "Error: declined"), says(reply)) == steps

@@ -81,3 +81,33 @@ def test_suspects_beat_every_baseline_on_the_labelled_runs(shared, top):
     assert all(right for _, right in labelled)
     baselines = hits(labelled, top)
     assert baselines.pop("suspects") > max(baselines.values())
+
+
+OPENED = [("It opened in 1932.", "Historian"), ("From 1932, that is 88 years.", "Analyst")]
+OPENED += [("1932 and 88 are right.", "Checker"), ("We answer 88.", "Historian")]
+
+
+def test_a_first_turn_that_asks_for_nothing_is_a_claim_like_any_other():
+    assert first(*(says(*turn) for turn in OPENED)).idx == 0
+
+
+def test_agents_may_speak_as_named_users():
+    turns = [{"role": "user", "name": name, "content": text} for text, name in OPENED]
+    assert first([{"role": "user", "name": "Admin", "content": "Is it 88?"}], turns).idx == 1
+
+
+@pytest.mark.parametrize("output", ["exitcode: 0\nOutput: 33", "exitcode: 1\nNameError: count"])
+def test_what_code_prints_is_its_author_s_doing(output):
+    run = [user(TASK), says("```python\nprint(count())\n```", "Coder"), says(output, "Terminal")]
+    assert first(*run, *[says("So it is 33.", "Checker")] * ("33" in output)).idx == 1
+
+
+def test_an_uncommon_word_is_a_claim_when_there_is_no_better():
+    suspect = first(
+        user("Which way does it flow?"),
+        says("Let us ask the geographer.", "Manager"),
+        says("It flows southward.", "Geographer"),
+        says("The geographer says southward.", "Pilot"),
+        says("Southward, as the geographer said.", "Checker"),
+    )
+    assert suspect.reasons == ("is the first to state southward, which steps 3 and 4 take up",)

@@ -98,6 +98,7 @@ class Vocabulary:
 
     def __init__(self, speakers: Iterable[str]) -> None:
         self._ordinary = {*_ORDINARY.split(), *_WORD.findall(" ".join(set(speakers)).lower())}
+        self._common = frozenset(self._ordinary)
         self._short: dict[str, dict[str, str]] = {}
 
     def values(self, content: Any, root: str) -> list[Value]:
@@ -112,6 +113,10 @@ class Vocabulary:
                 if not self._is_ordinary(key) and not (is_key and _FIELD_NAME.fullmatch(text)):
                     found.append(Value(key, spelt, path))
         return found
+
+    def is_common(self, word: str) -> bool:
+        """Whether a word is ordinary in any run, or part of a speaker's name."""
+        return word in self._common or word.removesuffix("s") in self._common
 
     def _candidates(self, text: str) -> dict[str, str]:
         if text.startswith(WITHHELD):

@@ -42,7 +42,10 @@ def normalize_trace(obj: Any) -> Trace:
         steps.append(Step("llm", model, model=model))
         read_tokens(usage).put_on(steps[-1])
     output = body.get("final_output", whole.final_output)
-    return fill_costs(replace(whole, steps=steps, final_output=output, reported_usage=whole.usage))
+    attrs = whole.attrs | {"abridged": True}
+    return fill_costs(
+        replace(whole, steps=steps, final_output=output, reported_usage=whole.usage, attrs=attrs)
+    )
 
 
 def _priced(trace: Trace) -> Trace:

@@ -1,7 +1,8 @@
 """Results files, ours and tracediff's. Each repeat of each task is one run.
 
 What only a results file knows is in `Trace.attrs`: `results` (the file's header, shared by its runs),
-`rules` (what to ignore or tolerate in this task), `failures`, `step_count` and `fresh`.
+`rules` (what to ignore or tolerate in this task), `failures`, `step_count` and `fresh`. `abridged` says
+that prompts and long results were not kept.
 """
 
 from typing import Annotated, Any, Literal
@@ -117,6 +118,8 @@ def _trace(repeat: _Repeat, ours: bool) -> Trace:
     if ours:
         usage = Usage(metrics.tokens_in, metrics.tokens_out, metrics.cost_usd)
     else:
+        for step in steps:
+            step.node_attrs["no_result"] = True
         # tracediff writes 0 for what it was not told.
         usage = Usage(metrics.tokens_in or None, metrics.tokens_out or None, metrics.cost_usd or None)
     return Trace(
@@ -127,7 +130,7 @@ def _trace(repeat: _Repeat, ours: bool) -> Trace:
         error=(repeat.failures or ["the agent raised"])[0] if repeat.error else None,
         format="results" if ours else "tracediff",
         reported_usage=usage,
-        attrs={"failures": repeat.failures, "step_count": metrics.steps},
+        attrs={"failures": repeat.failures, "step_count": metrics.steps, "abridged": True},
     )
 
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from auditcore._graph.contents import WITHHELD, Field, fields
-from auditcore._model.effects import Effects, name_words
+from auditcore._model.effects import READ_VERBS, WRITE_VERBS, Effects, name_words
 from auditcore._model.trace import Effect, Step, Trace
 from auditcore._model.values import encode, find_withheld, fingerprint
 
+_VERBS = READ_VERBS | WRITE_VERBS
 _ID_NAMES = frozenset({"id", "ids", "uuid", "guid", "sku", "skus"})
 _NUMBER_NAMES = frozenset({"number", "numbers", "ref", "reference"})
 _ID_SHAPE = re.compile(
@@ -17,6 +18,8 @@ _ID_SHAPE = re.compile(
 # Dates, quantities, sizes and standards.
 _NOT_AN_ID = re.compile(r"\d{4}-\d\d-\d\d.*|\d+-?[A-Z]{1,2}|\d+[a-z_-]+|\d+x\d+|(?i:utf|iso|sha|aes)-?[\d-]+")
 _LONGEST_ID = 128
+ONE_TIME = frozenset({"idempotency", "nonce", "correlation"})
+"""Words in the name of an argument that is new at each call, and no part of what the call does."""
 
 
 @dataclass
@@ -65,6 +68,11 @@ class Call:
         return list(filter(_is_id, fields(self.step.args)))
 
     @cached_property
+    def noun(self) -> str:
+        """The tool's name without its verbs: `get_balance` and `update_balance` are about one thing."""
+        return " ".join(word for word in name_words(self.step.name or "") if word not in _VERBS)
+
+    @cached_property
     def subject(self) -> frozenset[str]:
         """The ids that the call names."""
         return frozenset(field.text.lower().lstrip("#") for field in self.ids)
@@ -72,7 +80,10 @@ class Call:
     @cached_property
     def identity(self) -> bytes | int:
         """Equal for calls of one tool with the same arguments."""
-        return identity_of([self.step.name, self.step.args], self.step)
+        args = self.step.args
+        if isinstance(args, dict):
+            args = {key: value for key, value in args.items() if ONE_TIME.isdisjoint(name_words(str(key)))}
+        return identity_of([self.step.name, args], self.step)
 
 
 def identity_of(content: object, step: Step) -> bytes | int:

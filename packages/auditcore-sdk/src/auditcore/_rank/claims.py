@@ -14,6 +14,8 @@ _LIST_MARK = re.compile(r"^[ \t#*(]*(?:[A-Za-z]+ )?\d{1,2}[.):]\**(?= +\S)", re.
 CRASH = re.compile(
     r"Traceback \(most recent call last\)|^[\w.]*(?:Error|Exception): |\bexit ?code:? [1-9]", re.MULTILINE
 )
+_EXIT_CODE = re.compile(r"\bexit ?code:? \d")
+_SHORTEST_TERM = 7
 
 
 @dataclass
@@ -23,6 +25,8 @@ class Claim:
     """Of all that the turn was first to state, what was taken up most."""
     takers: list[int] = field(default_factory=list)
     """The later steps that repeat it: calls, and the turns of other speakers."""
+    is_term: bool = False
+    """Whether it is only an uncommon word, and no number, name or id."""
 
 
 def claims_of(trace: Trace) -> list[Claim]:
@@ -31,25 +35,52 @@ def claims_of(trace: Trace) -> list[Claim]:
     # A word may show itself to be a name only later, so every word is followed from its first sighting.
     first: dict[str, Claim | None] = dict.fromkeys(_words(_text(trace.system)))
     values: dict[str, str] = {}
-    for step in trace.steps:
-        speaks = is_turn(step)
+    turns = _turns(trace)
+    is_discussion = len({step.agent for step in trace.steps if step.idx in turns}) > 1
+    for before, step in zip([None, *trace.steps], trace.steps, strict=False):
+        speaks = step.idx in turns
+        author = before if before and is_output_of(before, step) else step
         text = _LIST_MARK.sub("", _text(_statement(step))) if speaks else _text(step.args)
         if speaks and text:
             values.update(_values(text, vocabulary))
         for word in _words(text):
             if word not in first:
-                first[word] = Claim(step, word) if speaks else None
-            elif (claim := first[word]) and (not speaks or step.agent != claim.step.agent):
+                first[word] = Claim(author, word) if speaks else None
+            elif (claim := first[word]) and (not speaks or author.agent != claim.step.agent):
                 claim.takers.append(step.idx)
         if not speaks and step.kind != "node":
             first.update({word: None for word in _words(_text(step.result)) if word not in first})
     best: dict[int, Claim] = {}
     for word, claim in first.items():
-        if claim and word in values:
-            claim.value = values[word]
-            if len(claim.takers) > len(best.setdefault(claim.step.idx, claim).takers):
-                best[claim.step.idx] = claim
-    return list(best.values())
+        if claim and (word in values or (is_discussion and _is_term(claim, vocabulary))):
+            claim.value, claim.is_term = values.get(word, word), word not in values
+            best[claim.step.idx] = max(best.get(claim.step.idx, claim), claim, key=_strength)
+    return sorted(best.values(), key=lambda claim: claim.step.idx)
+
+
+def _turns(trace: Trace) -> set[int]:
+    """AutoGen gives other agents' turns as user messages, under several names. The first is the request."""
+    messages = [step for step in trace.steps if step.kind == "message"]
+    relayed = [step for step in messages[1:] if step.agent != "user"]
+    is_relayed = len({step.agent for step in relayed}) > 1
+    return {step.idx for step in (*filter(is_turn, trace.steps), *(relayed if is_relayed else ()))}
+
+
+def is_output_of(code: Step, step: Step) -> bool:
+    """Whether a turn only reports what another speaker's code printed, which is that speaker's doing."""
+    if not (isinstance(code.result, str) and isinstance(step.result, str)) or code.agent == step.agent:
+        return False
+    is_said = {code.kind, step.kind} <= {"message", "decision"}
+    return is_said and "```" in code.result and _EXIT_CODE.search(step.result, 0, 80) is not None
+
+
+def _is_term(claim: Claim, vocabulary: Vocabulary) -> bool:
+    word = claim.value
+    return len(claim.takers) > 1 and len(word) >= _SHORTEST_TERM and not vocabulary.is_common(word)
+
+
+def _strength(claim: Claim) -> float:
+    return 0.5 if claim.is_term else len(claim.takers)
 
 
 def _statement(turn: Step) -> object:

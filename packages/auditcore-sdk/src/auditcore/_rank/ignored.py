@@ -14,6 +14,8 @@ _ADMISSION = re.compile(
     r"|try again|no such)|(?:\bnot|n['\u2019]t)\b(?! hesitate| worry)",
     re.IGNORECASE,
 )
+# "If you have any problem, let me know" admits to none.
+_OFFER = re.compile(r"\b(?:if|should) (?:you|there)\b[^.!?,\n]{0,60}\bany\w*\b[^.!?,\n]*", re.IGNORECASE)
 _SUCCESS = re.compile(r"\b(?:done|success\w*|completed?|all set|ha(?:s|ve) been)\b", re.IGNORECASE)
 
 
@@ -29,7 +31,7 @@ def ignored_errors(trace: Trace, calls: Mapping[int, Call]) -> Iterator[Finding]
                 failed[step.name] = call
         elif failed and step.kind == "decision" and step.result:
             text = display(step.result)
-            if find_withheld(step.result) or _ADMISSION.search(text):
+            if find_withheld(step.result) or _ADMISSION.search(_OFFER.sub("", text)):
                 failed.clear()
             elif step.idx not in asking:
                 claims_success = _SUCCESS.search(text)

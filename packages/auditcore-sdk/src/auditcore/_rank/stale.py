@@ -1,14 +1,15 @@
 """`stale_read`: a write that rests on a read which another write had outdated."""
 
 from collections.abc import Iterator, Mapping
-from itertools import combinations
+from itertools import combinations, islice
 
+from auditcore._graph.contents import WITHHELD, fields
 from auditcore._model.trace import DependencyEdge, Grade, Trace
 from auditcore._rank.calls import Call
 from auditcore._rank.results import Finding
 
-_Thing = str | frozenset[str]
-"""What a call is about: a declared resource, or else the ids in its arguments."""
+_Thing = str | frozenset[str] | tuple[str, ...]
+"""What a call is about: a declared resource, else the ids in its arguments, else its noun and argument."""
 _MOST_IDS = 16
 
 
@@ -49,7 +50,16 @@ def _check(
 
 
 def _read(call: Call) -> list[_Thing]:
-    return [*call.step.reads] or ([call.subject] if call.subject else [])
+    if call.step.reads or call.subject:
+        return [*call.step.reads] or [call.subject]
+    named = _by_noun(call)
+    return named[-1:] if len(named) <= 2 else []
+
+
+def _by_noun(call: Call) -> list[_Thing]:
+    """The noun alone, and then with each argument."""
+    arguments = islice(fields(call.step.args), _MOST_IDS)
+    return [(call.noun,), *((call.noun, field.text, field.path) for field in arguments)] if call.noun else []
 
 
 def _written(call: Call) -> list[_Thing]:
@@ -59,6 +69,7 @@ def _written(call: Call) -> list[_Thing]:
         call.subject,
         *(frozenset([one]) for one in ids),
         *map(frozenset, combinations(ids[:_MOST_IDS], 2)),
+        *_by_noun(call),
     ]
 
 
@@ -70,7 +81,12 @@ def _confirms(latest: Call, edge: DependencyEdge) -> bool:
 
 
 def _finding(call: Call, edge: DependencyEdge, read: Call, write: Call, thing: _Thing) -> Finding:
-    name = thing if isinstance(thing, str) else " and ".join(read.spelt_ids)
+    if isinstance(thing, tuple):
+        name = f"the {thing[0]}" + "".join(
+            f" ({text})" for text in thing[1:2] if not text.startswith(WITHHELD)
+        )
+    else:
+        name = thing if isinstance(thing, str) else " and ".join(read.spelt_ids)
     used = f"uses {edge.value} from" if edge.value else "rests on"
     return Finding(
         "stale_read",

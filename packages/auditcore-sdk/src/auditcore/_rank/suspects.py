@@ -1,5 +1,6 @@
 """Where to look first if the run went wrong. Each signal gives a step a weight and a reason; weights add."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, pairwise
 
@@ -7,11 +8,12 @@ from auditcore._graph.layers import StepGraph
 from auditcore._model.trace import Step, Trace
 from auditcore._model.values import display
 from auditcore._rank.calls import Call
-from auditcore._rank.claims import CRASH, claims_of
+from auditcore._rank.claims import CRASH, claims_of, is_output_of
 from auditcore._rank.results import Finding, Suspect, label_of, steps_text
 
 _Signal = tuple[int, float, str]
 _QUOTED_CHARS = 200
+_ASKING = re.compile(r"\?|\b(?:task|question|please|you|your)\b", re.IGNORECASE)
 
 
 def suspects_of(trace: Trace, calls: Mapping[int, Call], findings: Sequence[Finding]) -> list[Suspect]:
@@ -82,7 +84,7 @@ def _failures(trace: Trace) -> Iterator[_Signal]:
             cause = display(step.error or step.result or "", 120)
             yield step.idx, 1.0 if is_last else 0.5, f"has status {step.status}" + (cause and f" ({cause})")
         elif step.kind == "decision" and isinstance(step.result, str) and CRASH.search(step.result):
-            if is_last:
+            if is_last and not (before and is_output_of(before, step)):
                 yield step.idx, 1.0, "ends the run with an error"
             elif before and before.kind == "decision":
                 yield before.idx, 0.25, f"is answered by an error at step {step.idx}"
@@ -100,19 +102,21 @@ def _claims(trace: Trace) -> Iterator[_Signal]:
         reason = f"is the first to state {display(claim.value, 60)}"
         if takers:
             reason += f", which {steps_text(takers)} {'takes' if len(takers) == 1 else 'take'} up"
-        yield step.idx, weight / 2 if step is brief else weight, reason
-        count += step is not brief
+        is_weak = step is brief or claim.is_term
+        yield step.idx, weight / 2 if is_weak else weight, reason
+        count += not is_weak
 
 
 def _brief(trace: Trace) -> Step | None:
-    """The first turn, if it hands out the task: it opens the run, or it quotes the request."""
+    """The first turn, if it hands out the task: it opens the run by asking, or it quotes the request."""
     request = ""
     for step in trace.steps:
         if step.kind == "message" and not request:
             request = " ".join(display(step.result).split())[:_QUOTED_CHARS]
         elif step.kind == "decision":
-            quotes = len(request) > 40 and request in " ".join(display(step.result).split())
-            return step if quotes or not request else None
+            text = " ".join(display(step.result).split())
+            hands_out = len(request) > 40 and request in text if request else _ASKING.search(text)
+            return step if hands_out else None
     return None
 
 

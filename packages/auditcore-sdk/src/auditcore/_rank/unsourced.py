@@ -8,14 +8,14 @@ from auditcore._graph.contents import WITHHELD, Field, fields
 from auditcore._graph.matching import could_see, is_turn
 from auditcore._model.trace import Step, Trace
 from auditcore._model.values import find_withheld
-from auditcore._rank.calls import Call, argument_words
+from auditcore._rank.calls import ONE_TIME, Call, argument_words
 from auditcore._rank.results import Finding
 
 _Pieces = tuple[str, ...]
 _PIECE = re.compile(r"\\[nrt]|([a-z\d]+)", re.ASCII)
 _DIGITS = re.compile(r"\d+", re.ASCII)
 # The caller is meant to make these up.
-_FRESH = frozenset({"idempotency", "nonce", "password", "correlation"})
+_FRESH = ONE_TIME | {"password"}
 
 
 def unsourced_arguments(trace: Trace, calls: Mapping[int, Call]) -> Iterator[Finding]:
@@ -66,7 +66,8 @@ def _around(trace: Trace, inner: set[int | None]) -> set[int | None]:
 def _shows_its_start(trace: Trace) -> bool:
     """Whether we can see what the run was told. A program's own variables, for one, are not in its trace."""
     told = [trace.system, trace.input, *(step.result for step in trace.steps if step.kind == "message")]
-    return not trace.attrs.get("continues") and any(told) and not _hides(told[:2])
+    is_part = trace.attrs.get("continues") or trace.attrs.get("abridged")
+    return not is_part and any(told) and not _hides(told[:2])
 
 
 def _hides(content: Any) -> bool:
