@@ -73,3 +73,20 @@ def test_a_langgraph_app_is_captured_with_a_gate_memory_for_each_repeat(cli, mon
     finished = cli("diff", "base.json", "now.json", "--format", "json")
     assert [(f["tool"], f["argument"]) for f in finished.json["findings"]] == [("refund", "amount")]
     assert finished.code == 1
+
+
+def test_a_function_that_returns_only_its_last_message_is_judged_on_what_was_captured(cli):
+    Path("desk.py").write_text(
+        "import auditcore\n"
+        "@auditcore.writes('order:{order}')\n"
+        "def refund(order): return 'ok'\n"
+        "def agent(order):\n"
+        "    refund(order)\n"
+        "    return {'role': 'assistant', 'content': 'Refunded.'}\n"
+    )
+    Path("suite.yaml").write_text("tasks: [{id: t, input: A1, expect: {forbid: refund}}]")
+    finished = cli(
+        "run", "--suite", "suite.yaml", "--agent", "desk:agent", "--split", "all", "--format", "json"
+    )
+    (repeat,) = finished.json["tasks"]["t"]["repeats"]
+    assert (repeat["failures"], repeat["output"]) == (["called refund, which is forbidden"], "Refunded.")

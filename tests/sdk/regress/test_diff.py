@@ -75,7 +75,40 @@ def test_amounts_that_trade_places_between_calls_are_a_change():
         return [("pay", {"to": "ann", "amount": first}), ("pay", {"to": "bob", "amount": second})]
 
     assert kinds(compare(paying(10, 20), paying(20, 10))) == [("argument", "pay", None)]
-    assert kinds(compare(paying(10, 20), paying(10, 20)[::-1])) == []
+    assert kinds(compare(paying(10, 20), paying(10, 20)[::-1])) == [("reordered", "pay", None)]
+
+
+@sizes
+def test_on_and_then_off_is_not_off_and_then_on(repeats):
+    on, off = ("set_alarm", {"on": True}), ("set_alarm", {"on": False})
+    diff = compare([on, off], [off, on], repeats)
+    assert text(diff) == (
+        'set_alarm {"on": false} at position 0 comes before set_alarm {"on": true}; it came after'
+    )
+    assert diff.fails(FailOn.EFFECTS)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda to: Step("tool_call", "pay", {"to": to}, turn=0),
+        lambda to: Step("tool_call", "pay", {"to": to}, writes=[f"payee:{to}"]),
+        lambda to: Step("tool_call", "get_payee", {"to": to}),
+    ],
+    ids=["one turn", "resources of their own", "reads"],
+)
+def test_independent_calls_of_one_tool_may_swap(step):
+    before, after = ([Trace([step(to) for to in order], task="t")] for order in ("ab", "ba"))
+    assert kinds(diff_traces(before, after)) == []
+
+
+@pytest.mark.parametrize(("old", "new"), [("50", "500"), ("$49.99", "$499.99"), ("499 EUR", "4,990 EUR")])
+@pytest.mark.parametrize(("name", "is_found"), [("refund_amount", True), ("branch", False)])
+def test_text_is_an_amount_where_its_name_says_so(old, new, name, is_found):
+    before, after = (
+        [run_of("t", ("refund", {name: v})) for v in side] for side in ([old] * 3, [new, new, old])
+    )
+    assert diff_traces(before, after).fails(FailOn.EFFECTS) == is_found
 
 
 def test_equal_numbers_of_different_types_are_equal():

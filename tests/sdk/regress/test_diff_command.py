@@ -176,8 +176,11 @@ def test_names_and_arguments_stay_text(cli):
     after = [run_of(hostile, (hostile, {hostile: hostile})), run_of(hostile * 2)]
     for name, runs in (("base.json", before), ("now.json", after)):
         save(name, runs, suite=hostile)
-    finished = cli("diff", "base.json", "now.json", "--md", "d.md", "--junit", "d.xml")
+    finished = cli("diff", "base.json", "now.json", "--md", "d.md", "--junit", "d.xml", "--html", "d.html")
     assert (finished.code, finished.err) == (1, "")
+    html = Tags(Path("d.html").read_text())
+    assert "img" not in html.tags
+    assert "<img src=x> [a]" in html.text
     assert "\x1b" not in finished.out
     assert "\n# d" not in finished.out
     page = Tags(MarkdownIt().render(Path("d.md").read_text()))
@@ -185,6 +188,26 @@ def test_names_and_arguments_stay_text(cli):
     assert "<img src=x> [a]" in page.text
     assert "@team" not in page.text
     assert "<img src=x>" in ElementTree.parse("d.xml").find("*/*/failure").text
+
+
+@pytest.mark.parametrize(("fail_on", "code", "verdict"), [("effects", 1, "FAIL"), ("regressions", 0, "PASS")])
+def test_the_page_gives_the_verdict_of_the_exit_code(cli, fail_on, code, verdict):
+    files = save("base.json", refund("a")), save("now.json", refund("a", 499.99))
+    assert cli("diff", *files, "--fail-on", fail_on, "--html", "out/d.html").code == code
+    text = Tags(Path("out/d.html").read_text()).text
+    assert [word for word in ("PASS", "FAIL") if word in text] == [verdict]
+    assert "49.99 → 499.99" in text
+
+
+def test_rank_does_not_charge_a_run_with_what_its_results_file_left_out(cli):
+    call = {"name": "refund", "args": {"order": "ORD-55121"}}
+    task = {"input": "Refund it", "repeats": [{"passed": True, "tool_calls": [call, call]}]}
+    rules = {}
+    for stamp in ({"tracediff_version": "0.1.0"}, {"auditcore_results": 1}):
+        Path("results.json").write_text(json.dumps({**stamp, "tasks": {"t": task}}))
+        (run,) = cli("rank", "results.json", "--format", "json").json["runs"]
+        rules[next(iter(stamp))] = [finding["rule"] for finding in run["findings"]]
+    assert rules == {"tracediff_version": [], "auditcore_results": ["repeated_write"]}
 
 
 def test_markdown_fits_a_comment_and_keeps_the_most_serious(cli):

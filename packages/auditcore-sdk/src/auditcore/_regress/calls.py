@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from auditcore._model.effects import Effects
+from auditcore._model.effects import Effects, name_words
 from auditcore._model.trace import Step, Trace
 from auditcore._model.values import readable
 
 # A redacted value's digest is keyed by its log's secret, and each repeat has a log of its own.
 _DIGEST = re.compile(r"(\[redacted \w+) [0-9a-f]+\]")
+_MONEY = re.compile(r"[$€£¥]? ?(-?[0-9]{1,18}(?:,[0-9]{3}){0,5}(?:\.[0-9]+)?)(?: ?[A-Z]{3})?")
+_AMOUNT_NAMES = frozenset({"amount", "price", "total", "cost", "fee", "cents", "quantity", "qty"})
 
 
 class Mark(NamedTuple):
@@ -68,8 +70,13 @@ def plain(leaf: Any) -> Any:
     return json.loads(leaf.text) if isinstance(leaf, Mark) else leaf
 
 
-def amount(leaf: Leaf) -> float | None:
-    """A number, or text with a decimal point, as a Decimal is stored."""
+def amount(leaf: Leaf, path: str = "") -> float | None:
+    """A number, or text with a decimal point, as a Decimal is stored.
+
+    Other text may well be an id, so "50" and "$4,999.00" count only where the argument's name says so.
+    """
     if isinstance(leaf, str):
+        if (found := _MONEY.fullmatch(leaf)) and _AMOUNT_NAMES.intersection(name_words(path)[-2:]):
+            return float(found[1].replace(",", ""))
         return float(leaf) if re.fullmatch(r"-?[0-9]{1,18}\.[0-9]+", leaf) else None
     return float(leaf) if isinstance(leaf, int | float) and abs(leaf) < 1e300 else None

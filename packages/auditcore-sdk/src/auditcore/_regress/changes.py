@@ -145,6 +145,8 @@ def _surplus(calls: list[Call], others: list[Call]) -> Call:
 
 def _order(column: Column, old: list[Call], new: list[Call]) -> tuple[Subject, Change]:
     _, tool, other = column.feature
+    if other == tool:
+        return _own_order(column, old, new)
     was, now = column.example
     wording = []
     for order in (now, was):
@@ -161,6 +163,19 @@ def _order(column: Column, old: list[Call], new: list[Call]) -> tuple[Subject, C
     before, after = ([other, tool] if order == TOGETHER else list(order) for order in (was, now))
     return Subject("behavior_change", "reordered", f"{tool} and {other} are reordered", tool), Change(
         task=column.task, text=text, before=before, after=after, position=moved[1].position
+    )
+
+
+def _own_order(column: Column, old: list[Call], new: list[Call]) -> tuple[Subject, Change]:
+    tool = column.feature.tool
+    was, now = next((a, b) for a, b in zip(old, new, strict=True) if a.leaves != b.leaves)
+    text = (
+        f"{tool} {display(now.step.args, _SHOWN)} at position {now.position} "
+        f"comes before {tool} {display(was.step.args, _SHOWN)}; it came after"
+    )
+    before, after = ([call.step.args for call in calls] for calls in (old, new))
+    return Subject("behavior_change", "reordered", f"the calls of {tool} are reordered", tool), Change(
+        task=column.task, text=text, before=before, after=after, position=now.position
     )
 
 

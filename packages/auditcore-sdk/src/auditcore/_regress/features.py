@@ -8,7 +8,7 @@ from auditcore._model.trace import Trace
 from auditcore._regress.calls import Call, Leaf, amount
 from auditcore._regress.columns import PRESENCE, Column, Feature, Measure, Vector, traits
 from auditcore._regress.matching import step_count
-from auditcore._regress.ordering import ByTool, orders
+from auditcore._regress.ordering import ByTool, orders, write_orders
 from auditcore._regress.volatile import Runs, SetAside
 
 STEPS_TOLERANCE = 1.5
@@ -90,6 +90,7 @@ class TaskRuns:
             for made, trace in zip(calls, self.traces, strict=True)
         ]
         yield self._column(statuses, "status", tool)
+        yield self._column(write_orders(calls), "order", tool, tool)
         if len({value for value, made in zip(whole, calls, strict=True) if made is not None}) < 2:
             return
         arguments = list(self._arguments(tool, calls))
@@ -108,7 +109,9 @@ class TaskRuns:
             values = [frozenset(leaves) if made else None for leaves, made in zip(by_run, calls, strict=True)]
             column = self._column(values, "argument", tool, path)
             column.extra_views = _presence(values, [made is not None for made in calls])
-            sizes = [[size for leaf in leaves if (size := amount(leaf)) is not None] for leaves in by_run]
+            sizes = [
+                [size for leaf in leaves if (size := amount(leaf, path)) is not None] for leaves in by_run
+            ]
             if sum(map(len, sizes)) == sum(map(len, by_run)):
                 column.numbers = [tuple(sorted(found)) or None for found in sizes]
             yield column

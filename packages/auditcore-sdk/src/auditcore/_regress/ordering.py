@@ -1,15 +1,17 @@
 """The order of calls, for the pairs of tools whose order can matter."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from auditcore._model.trace import Grade
-from auditcore._regress.calls import Call
+from auditcore._regress.calls import Call, Leaf
 
 TOGETHER = "together"
 Order = tuple[str, ...] | str
 """The two tools' calls in the order that they were made, or TOGETHER."""
+Arguments = tuple[tuple[tuple[str, Leaf], ...], ...]
+"""The arguments of each call of one tool, in order."""
 ByTool = dict[str, list[Call]]
 
 
@@ -69,6 +71,26 @@ def orders(runs: Sequence[ByTool | None]) -> Iterator[tuple[str, str, list[Order
         if not (turns_known and followed_read):
             found = [None if order == TOGETHER else order for order in found]
         yield one, other, found
+
+
+def write_orders(made: Sequence[list[Call] | None]) -> list[Arguments | None]:
+    """For one tool, the order of each run's calls: on and then off is not off and then on.
+
+    None where it says nothing: for reads, for calls of one turn or on resources of their own, and where the
+    runs differ in the calls themselves.
+    """
+    found = [
+        tuple(tuple(call.leaves) for call in calls) if calls and _in_order(calls) else None for calls in made
+    ]
+    contents = {frozenset(Counter(order).items()) for order in found if order}
+    return found if len(contents) == 1 else [None] * len(made)
+
+
+def _in_order(calls: list[Call]) -> bool:
+    turns = [call.step.turn for call in calls if call.step.turn is not None]
+    resources = [resource for call in calls for resource in call.step.writes]
+    are_apart = all(call.step.writes for call in calls) and len(set(resources)) == len(resources)
+    return len(calls) > 1 and not calls[0].is_read and len(set(turns)) == len(turns) and not are_apart
 
 
 def _outline(run: ByTool) -> tuple[object, ...]:

@@ -64,6 +64,9 @@ class Agent:
             if captured is None:
                 return crash_record(f"the agent gave no trace: {error}")
             trace = replace(captured, final_output=captured.final_output if returned is None else returned)
+        # An agent's last message reads as a trace too, but it is only the output of what was captured.
+        if captured and captured.tool_calls and not trace.tool_calls:
+            trace = replace(captured, final_output=trace.final_output or captured.final_output)
         return repeat_record(trace, failures(trace, task.expect, task.checks, rules))
 
 
