@@ -186,3 +186,13 @@ def test_a_missing_adapter_is_named(monkeypatch, form):
     flow = type("Payments", (type("Flow", (), {"__module__": "crewai.flow"}),), {})
     with pytest.raises(InputError, match=r"pip install ./packages/auditcore-sdk ./packages/auditcore-crewai"):
         analyze_plan(form(flow))
+
+
+def test_the_page_shows_the_findings_and_names_stay_text(cli):
+    plan = write_plan(node(0, name=NASTY, writes="order"))
+    result = cli("lint", plan, "--html", "out/plan.html", "--format", "json")
+    assert (result.code, result.json["findings"][0]["lint"]) == (1, "write_with_no_prior_read")
+    page = Path("out/plan.html").read_text()
+    assert "write_with_no_prior_read" in page
+    assert "&lt;img src=y&gt;" in page
+    assert "<img" not in page

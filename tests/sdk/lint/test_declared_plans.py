@@ -203,6 +203,17 @@ def test_limits():
         lint(*map(node, range(3)))
 
 
+def test_nodes_times_distinct_reads_has_a_limit(monkeypatch):
+    monkeypatch.setattr("auditcore._lint.resources._MAX_TABLE_BITS", 100)
+
+    def chain(size):
+        return lint(*(node(idx, reads=[volatile(f"r{idx}")], writes=f"r{idx}") for idx in range(size)))
+
+    assert chain(10).n_steps == 10
+    with pytest.raises(InputError, match=r"too large to lint: 11 nodes times .* limit of 100"):
+        chain(11)
+
+
 def test_a_plan_object_is_checked_too():
     with pytest.raises(InputError, match="node 'b' refers to idx 7"):
         analyze_plan(Plan(nodes=[PlanNode(idx=0, name="b", control_preds=(7,))]))
