@@ -9,8 +9,8 @@ from auditcore._gate.foreign import function_from_schema, undeclared, unwrap_con
 from auditcore._gate.tools import declaration
 from auditcore._lint.builder import Part, PlanBuilder, PlanTool
 from auditcore._lint.calls import definition, find_calls
-from auditcore._model.errors import suggestion, warn
-from auditcore._model.plan import Declaration, Read, Source
+from auditcore._model.errors import warn
+from auditcore._model.plan import Declaration, Source
 from auditcore._model.values import json_or_text
 
 __all__ = [
@@ -21,7 +21,6 @@ __all__ = [
     "PlanBuilder",
     "PlanTool",
     "Playback",
-    "Read",
     "Recording",
     "Run",
     "Scope",
@@ -37,7 +36,6 @@ __all__ = [
     "latest_run",
     "open_run",
     "pending_review",
-    "suggestion",
     "undeclared",
     "unwrap_content",
     "warn",

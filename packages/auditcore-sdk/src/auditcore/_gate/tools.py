@@ -140,7 +140,7 @@ def find_tool(kind: type[_Kind], name: str, origin: str, *, beside: Tool | None 
 
     def candidates() -> list[_Kind]:
         named = [tool for tool in defined(kind) if tool.name == name]
-        if beside and (siblings := [tool for tool in named if _cells(tool) & _cells(beside)]):
+        if beside and (siblings := [other for other in named if _cells(other) & _cells(beside)]):
             return siblings
         alike = [tool for tool in named if tool.origin.partition("#")[2] == origin.partition("#")[2]]
         return [tool for tool in alike if tool.origin == origin] or alike
