@@ -290,3 +290,12 @@ def test_runs_that_also_note_their_last_message_stay_apart():
 )
 def test_usual_ways_to_return_a_failure(result, status):
     assert one([asks(), answers(result)]).tool_calls[0].status == status
+
+
+def test_a_step_s_call_is_never_lost_to_its_spelling():
+    (step,) = normalize_trace({"steps": [{"kind": "tool_call", "name": "pay", "arguments": {"n": 1}}]}).steps
+    assert step.args == {"n": 1}
+    with pytest.raises(InputError, match="step 0: not a step: it has no kind"):
+        normalize_trace({"steps": [{"name": "pay", "args": {"n": 1}}]})
+    with pytest.raises(InputError, match="step 0: a tool call has no name"):
+        normalize_trace({"steps": [{"kind": "tool_call", "tool": "pay"}]})

@@ -4,7 +4,7 @@ from typing import Any
 
 from auditcore._ingest.calls import arguments
 from auditcore._ingest.documents import check_steps
-from auditcore._ingest.fields import amount, count, record, sequence, word
+from auditcore._ingest.fields import amount, count, first, record, sequence, word
 from auditcore._model.errors import InputError, suggestion
 from auditcore._model.trace import KINDS, Step, Trace
 
@@ -38,12 +38,15 @@ def read_steps(body: dict[str, Any]) -> Trace:
 
 def _step(item: Any) -> Step:
     body = record(item)
-    if not body.keys() & _FIELDS or ("kind" not in body and body.keys() & {"type", "tool", "role"}):
+    args = first(body, "args", "arguments", "input")
+    if not body.keys() & _FIELDS or ("kind" not in body and (args or body.keys() & {"type", "tool", "role"})):
         raise InputError(f"not a step: it has no kind; {suggestion('', (*KINDS, 'llm'))}")
+    if body.get("kind") == "tool_call" and not word(body.get("name")):
+        raise InputError("a tool call has no name")
     return Step(
         word(body.get("kind")) or "message",
         word(body.get("name")),
-        arguments(body.get("args")),
+        arguments(args),
         body.get("result"),
         count(body.get("tokens_in")),
         count(body.get("tokens_out")),
