@@ -271,6 +271,13 @@ def test_the_lines_of_two_sessions_are_two_runs(line):
     ]
 
 
+def test_a_wrapped_message_that_cannot_be_read_is_named_by_its_line(tmp_path):
+    lines = [{"type": "start"}, {"message": HELLO[0]}, {"message": asks(name=None)}]
+    (tmp_path / "log.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    with pytest.raises(InputError, match="line 3: a tool call names no tool"):
+        auditcore.runs("log.jsonl")
+
+
 def test_runs_that_also_note_their_last_message_stay_apart():
     lines = [{"messages": PAID[:end], "last": PAID[end - 1]} for end in (3, 4)]
     assert [len(run.steps) for run in auditcore.runs(lines)] == [3, 4]

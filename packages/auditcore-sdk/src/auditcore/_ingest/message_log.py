@@ -6,6 +6,7 @@ from typing import Any
 from auditcore._ingest.documents import Lines
 from auditcore._ingest.fields import Record, first, record, sequence, word
 from auditcore._ingest.messages import is_message, is_message_list, read_message
+from auditcore._model.errors import InputError
 
 _SESSION_KEYS = ("session_id", "sessionId", "conversation_id", "conversationId", "thread_id")
 _SAMPLE = 50
@@ -33,8 +34,16 @@ def _wrapped(line: Record, reply_keys: Container[str]) -> list[Any]:
 
 def _continue_each_other(parts: list[list[Any]]) -> bool:
     """Whole runs all open alike. The pieces of one open with a turn here, and with what it answers there."""
-    roles = {read_message(part[0]).role for part in parts if part and is_message(part[0])}
+    roles = {_role(part[0]) for part in parts if part and is_message(part[0])}
     return "assistant" in roles and ("tool" in roles or (len(roles) > 1 and max(map(len, parts)) == 1))
+
+
+def _role(item: Any) -> str:
+    """Only a turn can fail to read, over its calls. That is reported later, with its line."""
+    try:
+        return read_message(item).role
+    except InputError:
+        return "assistant"
 
 
 def _by_session(lines: list[Any], parts: list[list[Any]]) -> dict[str | None, list[Any]]:
