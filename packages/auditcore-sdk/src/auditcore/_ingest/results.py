@@ -38,6 +38,7 @@ class _Step(BaseModel):
     error: str | None = None
     turn: int | None = None
     effect: Effect | None = None
+    delegate: str | None = None
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
     depends_on: tuple[_Edge, ...] = ()
@@ -146,6 +147,7 @@ def _step(step: _Step) -> Step:
         error=step.error,
         turn=step.turn,
         effect=step.effect,
+        node_attrs={"delegate": step.delegate} if step.delegate else {},
         reads=step.reads,
         writes=step.writes,
         deps=[DependencyEdge(edge.idx, edge.grade, edge.resource) for edge in step.depends_on],

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from auditcore._graph.reach import reachable
 from auditcore._lint.coverage import Dependency
 from auditcore._lint.resources import overlap
-from auditcore._model.effects import Effects
+from auditcore._model.effects import Effects, delegate_of
 from auditcore._model.plan import STATE, Plan, PlanNode, Read, Unknown
 from auditcore._model.trace import Grade, Step, Trace
 
@@ -67,7 +67,7 @@ class Observed:
             ):
                 continue
             # A handoff, or an agent used as a tool, is an edge of the plan and not a node.
-            if (False, step.node_attrs.get("handoff") or step.node_attrs.get("delegate")) in self._named:
+            if (False, delegate_of(step)) in self._named:
                 continue
             owner = _enclosing(step, steps, found)
             name = (step.name or name) if step.kind == "tool_call" else name

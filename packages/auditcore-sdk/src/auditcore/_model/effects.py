@@ -44,6 +44,12 @@ class Effects:
         return _by_verb(name)
 
 
+def delegate_of(step: Step) -> str | None:
+    """The agent that a call only passes work or control to. What that agent does has steps of its own."""
+    agent = step.node_attrs.get("handoff") or step.node_attrs.get("delegate")
+    return str(agent) if agent else None
+
+
 @lru_cache(maxsize=4096)
 def name_words(name: str) -> tuple[str, ...]:
     """The words of a name in snake, kebab or camel case."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from auditcore._model.effects import Effects, name_words
+from auditcore._model.effects import Effects, delegate_of, name_words
 from auditcore._model.trace import Step, Trace
 from auditcore._model.values import readable
 
@@ -44,12 +44,17 @@ def calls_of(trace: Trace, effects: Effects) -> list[Call] | None:
         Call(
             step.name or "",
             position,
-            effects.of(step) == "read",
+            _changes_nothing(step, effects),
             list(_leaves(readable(step.args), "")),
             step,
         )
         for position, step in enumerate(trace.tool_calls)
     ]
+
+
+def _changes_nothing(step: Step, effects: Effects) -> bool:
+    effect = effects.of(step)
+    return effect == "read" or (effect is None and delegate_of(step) is not None)
 
 
 def _leaves(value: Any, path: str) -> Iterator[tuple[str, Leaf]]:

@@ -10,6 +10,7 @@ from importlib.metadata import version
 from typing import Any
 
 from auditcore._ingest.results import FORMAT, FORMAT_KEY
+from auditcore._model.effects import delegate_of
 from auditcore._model.files import write_file
 from auditcore._model.settings import StrPath
 from auditcore._model.trace import Grade, Step, Trace
@@ -59,6 +60,7 @@ def _details(step: Step) -> Record:
         "error": step.error and display(step.error, _RESULT_CHARS),
         "turn": step.turn,
         "effect": step.effect,
+        "delegate": delegate_of(step),
         "reads": list(step.reads),
         "writes": list(step.writes),
         "depends_on": [
