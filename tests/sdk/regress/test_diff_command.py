@@ -199,15 +199,24 @@ def test_the_page_gives_the_verdict_of_the_exit_code(cli, fail_on, code, verdict
     assert "49.99 → 499.99" in text
 
 
-@pytest.mark.parametrize(("marks", "code"), [({"delegate": "Payer"}, 0), ({"handoff": "Payer"}, 0), ({}, 1)])
-def test_a_reworded_delegation_is_a_change_but_no_effect(cli, marks, code):
+@pytest.mark.parametrize(
+    ("tool", "marks", "code"),
+    [
+        ("payer", {"delegate": "Payer"}, 0),
+        ("payer", {"handoff": "Payer"}, 0),
+        ("delegate_work_to_coworker", {}, 0),
+        ("ask_question_to_coworker", {}, 0),
+        ("payer", {}, 1),
+    ],
+)
+def test_a_reworded_delegation_is_a_change_but_no_effect(cli, tool, marks, code):
     files = []
     for name, wording in (("base.json", "Pay it"), ("now.json", "Please pay")):
-        run = run_of("t", ("ask_coworker", {"task": wording}), ("pay", {"amount": 5}))
+        run = run_of("t", (tool, {"task": wording}), ("pay", {"amount": 5}))
         run.steps[0].node_attrs.update(marks)
         files.append(save(name, [run]))
     finished = cli("diff", *files, "--format", "json")
-    assert (finished.code, [f["tool"] for f in finished.json["findings"]]) == (code, ["ask_coworker"])
+    assert (finished.code, [f["tool"] for f in finished.json["findings"]]) == (code, [tool])
 
 
 def test_rank_does_not_charge_a_run_with_what_its_results_file_left_out(cli):

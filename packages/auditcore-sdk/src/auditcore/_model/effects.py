@@ -65,6 +65,9 @@ def _by_verb(name: str) -> Effect | None:
     # Frameworks name their handoffs `transfer_to_AGENT`, which cannot be told from a transfer of money.
     if words[:2] == ("transfer", "to"):
         return None
+    # CrewAI's own tools bring back a coworker's answer. The coworker's calls are steps of their own.
+    if words[-2:] == ("to", "coworker") and words[:2] in (("delegate", "work"), ("ask", "question")):
+        return "read"
     effect: Effect | None = None
     for before, word in zip(["", *words], words, strict=False):
         if word in WRITE_VERBS and (effect is None or before in _CONJUNCTIONS):
