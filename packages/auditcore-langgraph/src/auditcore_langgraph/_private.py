@@ -5,6 +5,7 @@ from importlib.metadata import version
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool
+from langchain_core.tools import base as tools_module
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import main as pregel
 
@@ -44,6 +45,7 @@ def check(graph: Graph) -> None:
     ]
     needed: list[tuple[object, str]] = [
         (pregel, "ensure_config"),
+        (tools_module, "_format_output"),
         (BaseTool, "_filter_injected_args"),
         (BaseTool, "_injected_args_keys"),
         (BaseTool, "_to_args_and_kwargs"),

@@ -1,7 +1,8 @@
 """The model's tool boundary, where a refusal becomes the tool's answer.
 
 A callback can neither answer for a tool nor see its function, and tools are also called from agents and
-nodes that only a closure holds. So `BaseTool.run` is wrapped, once. Outside an audited run it does nothing.
+nodes that only a closure holds. So `BaseTool.run` is wrapped, once. Outside an audited run it does nothing
+to a tool that has no decorator.
 """
 
 from collections.abc import Callable, Iterator, Mapping
@@ -12,10 +13,12 @@ from typing import Any
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
+from langchain_core.tools import base as tools_module
 
 from auditcore import Refusal
 from auditcore.adapter import declaration, undeclared
 from auditcore_langgraph._frames import Frame, ambient, frame_of, unobserved
+from auditcore_langgraph._repeats import as_answer
 
 Answer = Callable[[BaseTool, Any, str | None], Any]
 
@@ -93,6 +96,7 @@ class _Boundary:
 @cache
 def wrap_tool_calls() -> None:
     plain_run, plain_arun = BaseTool.run, BaseTool.arun
+    plain_format = tools_module._format_output
 
     @wraps(plain_run)
     def run(self: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
@@ -112,4 +116,12 @@ def wrap_tool_calls() -> None:
             return await plain_arun(boundary.tool, tool_input, *args, **options)
         return boundary.refusal
 
+    @wraps(plain_format)
+    def format_output(content: Any, artifact: Any, tool_call_id: str | None, *rest: Any, **more: Any) -> Any:
+        """The last place that sees a result before it becomes text."""
+        if (tool := calling.get()) and is_declared(tool):
+            content = as_answer(content, tool_call_id)
+        return plain_format(content, artifact, tool_call_id, *rest, **more)
+
     BaseTool.run, BaseTool.arun = run, arun  # type: ignore[method-assign]
+    tools_module._format_output = format_output
