@@ -13,7 +13,7 @@ KILLS = int(sys.argv[1]) if sys.argv[1:] else 1000
 
 
 def report(name, after):
-    print(name, after)
+    print(name, after, flush=True)
     if after.repeated or after.without_intent or after.in_doubt > after.kills or not after.verified:
         sys.exit(1)
 

@@ -29,7 +29,9 @@ def _parameters(name, function):
         stars = {parameter.VAR_POSITIONAL: "*", parameter.VAR_KEYWORD: "**"}.get(parameter.kind, "")
         place = "" if stars or parameter.kind is parameter.KEYWORD_ONLY else f"{position}: "
         plain = isinstance(parameter.default, str | int | float | tuple | None)
-        default = "" if parameter.default is parameter.empty else f"={parameter.default!r}" if plain else "=..."
+        default = (
+            "" if parameter.default is parameter.empty else f"={parameter.default!r}" if plain else "=..."
+        )
         yield f"{name}({place}{stars}{parameter.name}{default})"
 
 
@@ -55,7 +57,7 @@ def _class(name, kind):
 
 
 MADE_BY_US = {
-    *("AnalysisReport", "AuditReport", "Plan", "PreReport", "Review", "Withheld"),
+    *("AnalysisReport", "AuditReport", "Plan", "PreReport", "Review", "Withheld", "Decision"),
     *("Declaration", "Departure", "OpenStep", "Playback", "Run", "Scope"),
 }
 """Users receive these, and do not construct them."""

@@ -4,10 +4,9 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
+import auditcore
 from release.surface import ADAPTERS, attributes, flags, json_fields, python_names
 from support.shop import Shop, chat
-
-import auditcore
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 PLAN = {"nodes": [{"idx": 0, "agent": "a", "kind": "tool_call", "writes": ["order"]}]}
@@ -63,5 +62,7 @@ def test_the_public_surface_is_the_one_that_was_promised(cli):
     if os.environ.get("UPDATE_SURFACE"):
         listed |= today
         SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(listed)))
-    assert sorted(line for line in listed - today if not line.startswith(absent)) == [], "a promise was broken"
+    assert sorted(line for line in listed - today if not line.startswith(absent)) == [], (
+        "a promise was broken"
+    )
     assert sorted(today - listed) == [], "if these are to be kept for good, run UPDATE_SURFACE=1 make test"

@@ -52,6 +52,8 @@ def test_one_record_binds_data_model_and_harness():
     ]
     assert first.data.inputs == {"invoice": "INV-1", "po": 7}
     assert (first.model.output, first.harness.cost, first.data.report.score) == ("pay", 4200.0, 0.5)
+    assert first.model.report.flag == "ok"
+    assert not first.model.report and first.to_dict()["model"]["report"] is None
     assert not Path(".auditcore").exists()
 
 

@@ -1,17 +1,18 @@
 import json
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 import auditcore
-from auditcore import ActionBlocked, ReviewRequired
+from auditcore import ActionBlocked, ReviewRequired, adapter
 from auditcore._log.events import Draft, Kind
 from auditcore._log.identity import Identity
 from auditcore._log.log import Log
 from auditcore._log.opening import current_log
 from support.processes import python
-from support.shop import Shop, chat, statuses, tool_calls
+from support.shop import Chat, Shop, chat, statuses, tool_calls
 
 A = {"invoice": "A", "amount": 500}
 
@@ -306,3 +307,38 @@ def test_another_process_executes_the_very_call_that_was_approved_or_none(entry,
     review = auditcore.approve(python(FACTORY + f"print(attempt(lambda: make('a')({entry})))")).id
     execute = f"tools = list(map(make, {accounts!r})); print(attempt(lambda: auditcore.execute('{review}')))"
     assert python(FACTORY + execute) == outcome
+
+
+def test_a_model_that_asks_again_joins_the_review_that_waits():
+    shop = Shop(review=True, key=None)
+    with chat() as agent:
+        agent.turn(shop.get_budget)
+        first, again = (agent.turn(shop.pay, call_id, **A).review_id for call_id in ("first", "again"))
+        auditcore.approve(first)
+        assert [agent.dispatch(call_id, shop.pay, A) for call_id in ("first", "again")] == ["receipt 1"] * 2
+    assert first == again
+
+
+def test_executing_a_review_leaves_its_run_paused():
+    run = adapter.open_run("agent", conversation="thread")
+    review = Chat(run).turn(auditcore.writes("x", review=True)(lambda: "done")).review_id
+    run.end(paused=True)
+    assert auditcore.execute(auditcore.approve(review).id) == "done"
+    assert [step.status for step in adapter.latest_run("thread").tool_calls] == ["held", "ok"]
+    assert adapter.latest_run("thread").status == "paused"
+
+
+def test_a_run_whose_writes_were_queued_plays_back_also_after_one_was_executed():
+    shop = Shop(review=True)
+
+    def app():
+        with auditcore.capture("test") as run:
+            shop.get_budget()
+            for invoice in "AB":
+                with suppress(auditcore.Refusal):
+                    shop.pay(invoice, 5)
+        return run
+
+    run = app()
+    auditcore.execute(auditcore.approve(auditcore.reviews()[0].id).id)
+    assert (adapter.Recording(run.id).play(app).departure, len(shop.paid)) == (None, 1)

@@ -15,7 +15,9 @@ from pydantic import BaseModel, Field
 
 import auditcore
 from auditcore._log.events import dump_content
-from auditcore._model.values import Withheld, decode, display, encode, fingerprint, rebuild
+from auditcore._model.display import display
+from auditcore._model.sameness import fingerprint, rebuild
+from auditcore._model.values import Withheld, decode, encode
 from support.processes import python
 
 AWKWARD = [

@@ -2,6 +2,7 @@ from ._capture.auditors import Auditor as Auditor
 from ._capture.auditors import DataAuditor as DataAuditor
 from ._capture.auditors import HarnessAuditor as HarnessAuditor
 from ._capture.auditors import ModelAuditor as ModelAuditor
+from ._capture.decisions import Decision as Decision
 from ._capture.decisions import audit as audit
 from ._capture.decisions import default_sink as default_sink
 from ._capture.run import capture as capture
@@ -16,16 +17,17 @@ from ._gate.rails import ActionGate as ActionGate
 from ._gate.rails import GateOutcome as GateOutcome
 from ._gate.rails import Rail as Rail
 from ._gate.rails import ReferenceLedger as ReferenceLedger
-from ._gate.sweeping import asweep as asweep
 from ._gate.recovery import aundo as aundo
-from ._gate.sweeping import sweep as sweep
 from ._gate.recovery import undo as undo
+from ._gate.replay import Policy as Policy
 from ._gate.replay import replay as replay
 from ._gate.reviews import approve as approve
 from ._gate.reviews import reject as reject
 from ._gate.reviews import review as review
 from ._gate.reviews import reviews as reviews
 from ._gate.reviews import withdraw as withdraw
+from ._gate.sweeping import asweep as asweep
+from ._gate.sweeping import sweep as sweep
 from ._ingest.normalize import normalize_trace as normalize_trace
 from ._ingest.sources import runs as runs
 from ._lint.declared import declared_plan_v1 as declared_plan_v1
@@ -60,6 +62,7 @@ from ._model.trace import Grade as Grade
 from ._model.trace import Step as Step
 from ._model.trace import Trace as Trace
 from ._model.values import Withheld as Withheld
+from ._model.version import __version__ as __version__
 from ._rank.adapters import Adapter as Adapter
 from ._rank.adapters import own_record_v1 as own_record_v1
 from ._rank.adapters import tau_bench_prior_db_reads_v1 as tau_bench_prior_db_reads_v1

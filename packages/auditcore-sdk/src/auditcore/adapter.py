@@ -9,9 +9,9 @@ from auditcore._gate.foreign import function_from_schema, undeclared, unwrap_con
 from auditcore._gate.tools import declaration
 from auditcore._lint.builder import Part, PlanBuilder, PlanTool
 from auditcore._lint.calls import definition, find_calls
+from auditcore._model.display import json_or_text
 from auditcore._model.errors import warn
 from auditcore._model.plan import Declaration, Source
-from auditcore._model.values import json_or_text
 
 __all__ = [
     "Declaration",

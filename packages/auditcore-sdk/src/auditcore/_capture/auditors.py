@@ -46,7 +46,7 @@ class DataAuditor(Auditor):
 
 
 class ModelAuditor(Auditor):
-    stage, name = "model", "decision-basis"
+    stage, name = "model", "decision-basis-trust"
 
     def assess(self, subject: ModelSpan) -> Report:
         evidence = {"model_id": subject.model_id}
@@ -56,7 +56,7 @@ class ModelAuditor(Auditor):
 
 
 class HarnessAuditor(Auditor):
-    stage, name = "harness", "cost-cap"
+    stage, name = "harness", "static-cost-cap"
 
     def __init__(self, *, cost_cap: float | None = None) -> None:
         self.cost_cap = cost_cap

@@ -37,6 +37,11 @@ class CallSite:
         return self._deciding is not None
 
     @property
+    def turn(self) -> str | None:
+        """The step id of the model turn that decided on this call."""
+        return self._deciding._turn.step if self._deciding and self._deciding._turn else None
+
+    @property
     def site(self) -> str:
         """The unit of work that a retry would run again. Raises if the log could not say which it is."""
         for scope in self._step._lineage():

@@ -12,9 +12,11 @@ from auditcore._capture.isolation import isolated
 from auditcore._log.opening import open_log
 from auditcore._log.redaction import REDACTED_MARK
 from auditcore._log.traces import find_run, read_trace
+from auditcore._model.display import display
 from auditcore._model.errors import AuditError, InputError, describe
+from auditcore._model.sameness import fingerprint
 from auditcore._model.trace import Step, Trace
-from auditcore._model.values import Withheld, decode, display, encode, find_withheld, fingerprint
+from auditcore._model.values import Withheld, decode, encode, find_withheld
 
 playing: ContextVar["Recording | None"] = ContextVar("auditcore_playing", default=None)
 
@@ -50,8 +52,7 @@ class Recording:
             log = open_log()
             run = read_trace(log, find_run(log, run))
         self.trace = run
-        # A call that paused was made again after the resume. That one has the result.
-        self._unused = [step for step in run.steps if step.status != "held" or not _made_again(step, run)]
+        self._unused = [step for step in _apps_own(run) if not _made_again(step, run)]
         self._mutex = threading.Lock()
         self._departure: Departure | None = None
         self._unusable: InputError | None = None
@@ -124,8 +125,25 @@ class Recording:
             playing.reset(token)
 
 
-def _made_again(held: Step, run: Trace) -> bool:
-    return any(_identity(step) == _identity(held) for step in run.steps[held.idx + 1 :])
+def _apps_own(trace: Trace) -> list[Step]:
+    """Without what was run from the review queue afterwards."""
+    inside: set[int] = set()
+    for step in trace.steps:
+        if step.node_attrs.get("from_queue") or step.parent in inside:
+            inside.add(step.idx)
+    return [step for step in trace.steps if step.idx not in inside]
+
+
+def _made_again(step: Step, run: Trace) -> bool:
+    """A call that paused the run was made again on the resume, and that one has the result."""
+    if step.status != "held":
+        return False
+    for later in _apps_own(run):
+        if later.idx <= step.idx or _identity(later) != _identity(step) or later.turn != step.turn:
+            continue
+        if later.call_id == step.call_id and (step.call_id or _covers(step.args, later.args)):
+            return True
+    return False
 
 
 def _covers(recorded: Any, today: Any) -> bool:
@@ -155,7 +173,7 @@ def _compared(trace: Trace) -> list[Step]:
             step.parent in inside or trace.steps[step.parent].kind == "tool_call"
         ):
             inside.add(step.idx)
-    return [s for s in trace.steps if s.idx not in inside and s.kind != "message" and s.status != "held"]
+    return [s for s in _apps_own(trace) if s.idx not in inside and s.kind != "message" and s.status != "held"]
 
 
 def _first_difference(recorded: Trace, today: Trace, *, failed: bool) -> Departure | None:

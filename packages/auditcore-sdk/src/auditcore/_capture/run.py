@@ -1,7 +1,7 @@
 """Opening and ending runs."""
 
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
 from types import TracebackType
 from typing import Any
 
@@ -47,6 +47,10 @@ class Run(Scope):
             return Draft(Kind.RUN_ENDED, self.run_id, content)
 
         journal.add(draft)
+        self._close()
+
+    def _close(self) -> None:
+        self.ended, journal = True, self._run.journal
         if journal.try_flush(last_chance=True):
             with self.observing():
                 for listener in list(on_run_ended):
@@ -95,6 +99,22 @@ def open_run(
     if not outer or (run.conversation, run.labels) != (outer.conversation, outer.labels):
         state.journal.add(draft)
     return run
+
+
+@contextmanager
+def added_to(run_id: str, conversation: str | None, labels: Mapping[str, str], tool: str) -> Iterator[None]:
+    """One more tool call in an earlier run, made from the queue. A paused or failed run stays so."""
+    state = RunState(run_id)
+    state.resumed = True
+    run = Run(state, None)
+    run.conversation, run.labels = conversation, labels
+    step = run.begin("tool_call", tool, agent="review", attrs={"from_queue": True})
+    try:
+        with step.active():
+            yield
+    finally:
+        step.finish()
+        run._close()
 
 
 def _latest_run(log: Log, conversation: str | None) -> str | None:

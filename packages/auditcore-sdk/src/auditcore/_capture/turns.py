@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 from auditcore._log.events import Kind
 from auditcore._log.index import term
 from auditcore._log.log import Log
-from auditcore._model.values import encode, fingerprint
+from auditcore._model.sameness import fingerprint
+from auditcore._model.values import encode
 
 
 class ToolRequest(NamedTuple):

@@ -33,9 +33,9 @@ def build() -> typer.Typer:
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        from importlib.metadata import version
+        from auditcore._model.version import __version__
 
-        print(f"auditcore {version('auditcore-sdk')}")
+        print(f"auditcore {__version__}")
         raise typer.Exit
 
 

@@ -146,7 +146,7 @@ def resolve(
 ) -> None:
     """Settle an action in doubt, or correct an outcome. With only --app, its lookup is asked."""
     from auditcore._gate import doubts
-    from auditcore._model.values import json_or_text
+    from auditcore._model.display import json_or_text
 
     flags: dict[doubts.Finding, bool]
     flags = {"happened": happened, "not_happened": not_happened, "undone": undone, "not_undone": not_undone}

@@ -1,5 +1,6 @@
 """The action that is running, and the actions that were recorded."""
 
+import hashlib
 import os
 import socket
 from collections.abc import Iterator, Mapping
@@ -108,7 +109,7 @@ def _machine() -> str:
             Path("/proc/sys/kernel/random/boot_id").read_text().strip(),
             str(Path("/proc/self/ns/pid").readlink()),
         ]
-    return " ".join(marks)
+    return hashlib.sha256(" ".join(marks).encode()).hexdigest()[:32]
 
 
 def this_process() -> list[Any]:

@@ -94,7 +94,8 @@ class Clerk:
             draft.kind, draft.resource = Kind.INTENT, request.resource.tag
             draft.keys = list(dict.fromkeys([request.key, *ruling.keys, request.call_key]))
         elif ruling.decision == "held" and not review:
-            content.update(basis=ruling.basis, expires_at=write.review_ttl and time.time() + write.review_ttl)
+            content.update(basis=ruling.basis, turn=site.turn)
+            content.update(expires_at=write.review_ttl and time.time() + write.review_ttl)
             draft.kind, draft.review, draft.keys = Kind.REVIEW, os.urandom(8).hex(), request.keys
         elif ruling.decision in ("duplicate", "held") and request.call_key not in ruling.keys:
             # Dispatched again after that action is undone or rejected, this call must not look new.

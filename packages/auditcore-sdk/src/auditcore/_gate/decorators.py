@@ -169,7 +169,10 @@ def _signature(
     function: Callable[..., Any], injected: str | Sequence[str], templates: list[Template]
 ) -> Signature:
     if not inspect.isroutine(function) or isinstance(function, staticmethod | classmethod):
-        raise InputError(f"reads and writes go on a plain function, not on {function!r}")
+        raise InputError(
+            f"reads and writes go on a plain function, not on a {type(function).__name__}: "
+            "put the other decorator outermost, or use your adapter's `guard`"
+        )
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise InputError(
             f"{function.__name__} is a generator, whose body would run after the gate had closed"

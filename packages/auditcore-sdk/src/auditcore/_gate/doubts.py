@@ -14,8 +14,9 @@ from auditcore._log.events import Draft, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Fence, Log
 from auditcore._log.opening import existing_log
+from auditcore._model.display import display
 from auditcore._model.errors import ActionInDoubt, InputError, describe, suggestion
-from auditcore._model.values import detached, display
+from auditcore._model.values import detached
 
 
 @dataclass(frozen=True)

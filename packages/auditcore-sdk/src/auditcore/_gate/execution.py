@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from auditcore._capture.calls import call_site
-from auditcore._capture.run import open_run
+from auditcore._capture.run import added_to
 from auditcore._gate import acting
 from auditcore._gate.passage import Passage
 from auditcore._gate.request import Approved
@@ -42,7 +42,6 @@ async def _execute(runner: Runner, review_id: str, injected: Mapping[str, Any]) 
     if review.state not in ("approved", "executed"):
         raise ActionBlocked(f"{review.tool} did not run: review {review.id} is {review.state}.")
     call = acting.recall(asked)
-    labels = call.action.labels
     if call.lacks:
         message = f"{review.tool} is still held, since {call.lacks}: only the process that asked can run it."
         raise ReviewRequired(message, review.id, review.action_id)
@@ -52,10 +51,9 @@ async def _execute(runner: Runner, review_id: str, injected: Mapping[str, Any]) 
     except InputError as error:
         raise InputError(f"{review.tool} cannot be executed: {error}; pass it in injected=") from None
 
-    run = open_run("review", conversation=review.conversation, labels=labels, resume=review.run, nest=False)
-    try:
-        with run.active(), call_site(write.name, write.function, "write", bound.arguments) as site:
-            approved = Approved(asked, [fact for fact in call.facts if fact.seen])
-            return await Passage(runner, write, bound, site, approved).run(body)
-    finally:
-        run.end()
+    with (
+        added_to(review.run, review.conversation, call.action.labels, write.name),
+        call_site(write.name, write.function, "write", bound.arguments) as site,
+    ):
+        approved = Approved(asked, [fact for fact in call.facts if fact.seen])
+        return await Passage(runner, write, bound, site, approved).run(body)

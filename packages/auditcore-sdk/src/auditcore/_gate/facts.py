@@ -16,7 +16,8 @@ from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Log
 from auditcore._model.errors import InputError, describe
-from auditcore._model.values import TAG, decode, detached, encode, find_withheld, fingerprint, is_lossy
+from auditcore._model.sameness import fingerprint, is_lossy
+from auditcore._model.values import TAG, decode, detached, encode, find_withheld
 
 gate_is_reading: ContextVar[bool] = ContextVar("auditcore_gate_is_reading", default=False)
 """The gate's own reads are evidence: not steps, and not seen by the model."""

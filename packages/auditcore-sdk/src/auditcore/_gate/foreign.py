@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from auditcore._model.display import json_or_text
 from auditcore._model.errors import ActionBlocked
-from auditcore._model.values import json_or_text
 
 
 def function_from_schema(

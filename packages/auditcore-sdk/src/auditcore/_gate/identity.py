@@ -4,7 +4,8 @@ import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from auditcore._model.values import encode, fingerprint
+from auditcore._model.sameness import fingerprint
+from auditcore._model.values import encode
 
 _MISSING = dataclasses.MISSING
 _DEEPEST = 50

@@ -19,7 +19,8 @@ from auditcore._log.log import Log, new_id
 from auditcore._log.opening import current_log
 from auditcore._model.errors import InputError, describe, warn
 from auditcore._model.records import Action, FixAction, Verdict
-from auditcore._model.values import canonical_json, encode, fingerprint, is_lossy
+from auditcore._model.sameness import fingerprint, is_lossy
+from auditcore._model.values import canonical_json, encode
 
 
 @runtime_checkable

@@ -4,9 +4,10 @@ from auditcore._gate.facts import Fact
 from auditcore._gate.ruling import Ruling
 from auditcore._gate.runners import Runner
 from auditcore._log.log import Log
+from auditcore._model.display import display
 from auditcore._model.errors import ActionBlocked, ActionInDoubt, Refusal, ReviewRequired, describe, warn
 from auditcore._model.guarded import Review
-from auditcore._model.values import Withheld, display
+from auditcore._model.values import Withheld
 
 _LONGEST_VALUE_SHOWN = 2000
 

@@ -6,10 +6,12 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from auditcore._gate.runners import SYNC, Runner, finish
+from auditcore._model.display import display
 from auditcore._model.errors import ReplayUndecidable, describe
 from auditcore._model.guarded import Evidence
 from auditcore._model.records import Action, DecisionRecord, DependencySnapshot, FixAction, Verdict
-from auditcore._model.values import Withheld, detached, display, encode, find_withheld, fingerprint
+from auditcore._model.sameness import fingerprint
+from auditcore._model.values import Withheld, detached, encode, find_withheld
 
 Policy = Callable[[Any, Action], Any]
 

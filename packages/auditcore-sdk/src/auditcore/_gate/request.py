@@ -13,7 +13,8 @@ from auditcore._gate.tools import Read, Write
 from auditcore._log.events import Event
 from auditcore._model.errors import InputError
 from auditcore._model.records import Action
-from auditcore._model.values import detached, encode, fingerprint, is_lossy
+from auditcore._model.sameness import fingerprint, is_lossy
+from auditcore._model.values import detached, encode
 
 
 @dataclass(frozen=True)

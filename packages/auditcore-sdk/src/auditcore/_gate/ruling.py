@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain, islice
 from typing import Any, Literal
 
 from auditcore._gate.doubts import look_up
@@ -18,7 +19,6 @@ from auditcore._model.errors import describe
 from auditcore._model.guarded import Review
 from auditcore._model.records import FixAction
 
-_OPEN = ("pending", "approved")
 _OPAQUE = "one of its arguments cannot be compared: pass plain data or a model, or name it in injected="
 
 
@@ -204,23 +204,31 @@ class Court:
         return [fact for fact in found.values() if fact] if unread is None else unread
 
     def _review_of(self, action_id: str) -> tuple[Event, Review] | None:
-        """This action's open review, or this very call's rejection; else an equal call's approval."""
-        request, log = self._request, self._log
+        """The review that speaks for this call: its action's own, else that of an equal call.
+
+        A model that asks again in a later turn joins the review that still waits, so that clearing the queue
+        pays once. Two equal calls of one turn were both meant, and each has its own.
+        """
+        request, log, turn = self._request, self._log, self._request.site.turn
         own = (event for event in log.newest(term("action", action_id), page=20) if event.kind == Kind.REVIEW)
-        if (event := next(own, None)) and (found := verified_review(log, event.review or "")):
-            joined = (e.envelope.get("keys", ()) for e in log.find(term("review", found[1].id)))
-            refused = found[1].state in ("rejected", "withdrawn") and any(
-                request.call_key in k for k in joined
-            )
-            if found[1].purpose == "act" and (found[1].state in _OPEN or refused):
-                return found
-        for event in log.newest(term("request", request.request_tag), page=20):
+        for event in chain(islice(own, 1), log.newest(term("request", request.request_tag), page=20)):
             found = verified_review(log, event.review or "")
-            if not found or found[1].state == "executed":
+            if not found or found[1].purpose != "act":
                 continue
-            if found[1].state == "approved" and found[0].content.get("request") == request.request_tag:
+            asked, review = found
+            mine = review.action_id == action_id
+            if not mine and asked.content.get("request") != request.request_tag:
+                continue
+            asked_again = request.site.model_decides and asked.content.get("turn") != turn
+            if review.state == "approved" or (review.state == "pending" and (mine or asked_again)):
+                return found
+            if review.state in ("rejected", "withdrawn") and self._waited_on(review):
                 return found
         return None
+
+    def _waited_on(self, review: Review) -> bool:
+        events = self._log.find(term("review", review.id))
+        return any(self._request.call_key in event.envelope.get("keys", ()) for event in events)
 
 
 def _in_doubt(attempt: Attempt, why: str) -> Ruling:

@@ -10,7 +10,8 @@ from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
 from auditcore._gate.identity import classes, same
 from auditcore._model.errors import InputError
-from auditcore._model.values import encode, is_lossy, rebuild
+from auditcore._model.sameness import is_lossy, rebuild
+from auditcore._model.values import encode
 
 RECEIVERS = ("self", "cls")
 _INJECTED_TYPE = re.compile(

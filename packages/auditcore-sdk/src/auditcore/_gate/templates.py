@@ -12,7 +12,7 @@ from uuid import UUID
 
 from auditcore._log.log import Log
 from auditcore._model.errors import InputError
-from auditcore._model.values import number_text
+from auditcore._model.sameness import number_text
 
 LABELS = "labels"
 

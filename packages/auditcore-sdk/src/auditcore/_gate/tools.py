@@ -16,7 +16,8 @@ from auditcore._gate.replay import Policy
 from auditcore._gate.signatures import Signature
 from auditcore._gate.templates import Template
 from auditcore._model.plan import Declaration, Reviewed
-from auditcore._model.values import encode, fingerprint
+from auditcore._model.sameness import fingerprint
+from auditcore._model.values import encode
 
 ATTRIBUTE = "__auditcore_tool__"
 NOT_FOUND = "which this process does not define as the recording one did, or defines more than once"
@@ -146,7 +147,7 @@ def find_tool(kind: type[_Kind], name: str, origin: str, *, beside: Tool | None 
         return [tool for tool in alike if tool.origin == origin] or alike
 
     def one(tools: list[_Kind]) -> bool:
-        return len({(tool.origin, *map(_identity, _enclosed(tool))) for tool in tools}) == 1
+        return len(set(map(_make, tools))) == 1
 
     if candidates() and not one(candidates()):
         gc.collect()
@@ -169,5 +170,6 @@ def _enclosed(tool: Tool) -> Iterator[Any]:
                 yield value
 
 
-def _identity(value: Any) -> Hashable:
-    return value if isinstance(value, str | int) else id(value)
+def _make(tool: Tool) -> Hashable:
+    """Equal for two copies that would behave alike."""
+    return tool.origin, *(value if isinstance(value, str | int) else id(value) for value in _enclosed(tool))

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from auditcore._model.values import Withheld, number_text, readable
+from auditcore._model.display import readable
+from auditcore._model.sameness import number_text
+from auditcore._model.values import Withheld
 
 _ORDINARY = """
     about above accept account action active address after again agent all also amount and answer any approve

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from auditcore._ingest.documents import embedded
+from auditcore._model.display import display
 from auditcore._model.trace import Step
-from auditcore._model.values import display
 
 _ERROR_TEXT = re.compile(
     r"""\s*(?: (?i:(?:tool\ )?(?:error|exception|failed))\s*(?:[:!]|-\s|$)

@@ -9,8 +9,8 @@ from auditcore._ingest.calls import Call, Result
 from auditcore._ingest.documents import check_steps, place
 from auditcore._ingest.fields import Record, first, record, records, sequence, timestamp, word
 from auditcore._ingest.usage import UNKNOWN, Tokens, read_tokens
+from auditcore._model.display import display
 from auditcore._model.errors import InputError
-from auditcore._model.values import display
 
 _ROLES = {
     **dict.fromkeys(("system", "developer"), "system"),

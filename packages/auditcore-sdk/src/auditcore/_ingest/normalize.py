@@ -8,10 +8,10 @@ from auditcore._ingest.fields import record, word
 from auditcore._ingest.formats import NoSteps, read_document
 from auditcore._ingest.steps import read_steps
 from auditcore._ingest.usage import read_tokens
+from auditcore._model.display import display
 from auditcore._model.errors import InputError
 from auditcore._model.pricing import fill_costs
 from auditcore._model.trace import Step, Trace
-from auditcore._model.values import display
 
 
 def normalize_trace(obj: Any) -> Trace:

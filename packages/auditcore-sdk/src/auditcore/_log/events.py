@@ -198,7 +198,7 @@ def _parse_envelope(row: Row) -> dict[str, Any]:
 def refuse_newer(version: Any, where: str) -> None:
     if version != FORMAT:
         raise InputError(
-            f"{where} has format {version}, and this auditcore knows format {FORMAT}: upgrade it"
+            f"{where} has format {version!r}, and this auditcore knows format {FORMAT}: upgrade it"
         )
 
 

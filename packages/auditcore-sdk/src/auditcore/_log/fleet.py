@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from auditcore._log import store as tables
 from auditcore._log.events import Link
-from auditcore._log.identity import _TRUST_RECHECK_SECONDS
+from auditcore._log.identity import TRUST_RECHECK_SECONDS
 from auditcore._log.keys import create_private, key_id, load_signer, new_key_pem, new_secret, public_pem
 from auditcore._log.log import Log
 from auditcore._log.statements import read_checkpoint
@@ -111,9 +111,9 @@ def retire(log: Log, trust: Path | None, which: str, checkpoint: Path | None = N
 
     # Writers wait until each that shares the file has read it again, so none signs one event too many.
     with log.store.writing(durable=True) as session:
-        end = read_checkpoint(checkpoint, Trust(known)) if checkpoint else tables.log_end(session)
+        end = read_checkpoint(checkpoint, Trust(known)) if checkpoint else tables.ends(session).log
         write(end)
-        time.sleep(_TRUST_RECHECK_SECONDS * 1.1)
+        time.sleep(TRUST_RECHECK_SECONDS * 1.1)
     disowned = sum(event.envelope.get("key") == retiring for event in log.events(after=end.size))
     return Retirement(retiring, end.size, end.head, disowned)
 

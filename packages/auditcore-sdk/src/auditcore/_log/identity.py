@@ -12,7 +12,7 @@ from auditcore._log.redaction import Redactor
 from auditcore._log.trust import Trust, TrustedKey, load_trust
 from auditcore._model.settings import Settings, is_postgres
 
-_TRUST_RECHECK_SECONDS = 1.0
+TRUST_RECHECK_SECONDS = 1.0
 
 
 class Identity:
@@ -46,7 +46,7 @@ class Identity:
     @property
     def trust(self) -> Trust:
         """A trust file is read again when it changes, so that workers learn of new and retired keys."""
-        if self.settings.trust and time.monotonic() - self._trust_checked > _TRUST_RECHECK_SECONDS:
+        if self.settings.trust and time.monotonic() - self._trust_checked > TRUST_RECHECK_SECONDS:
             self.recheck_trust()
         if self._trust is None:
             own = None if self.settings.trust else self._signer

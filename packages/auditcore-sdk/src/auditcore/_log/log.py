@@ -52,17 +52,16 @@ class Log:
         with self.store.writing(durable=durable) as session:
             if secret:
                 self._admit(list(session.execute(_FIRST_ENVELOPE)))
-            if fence and tables.any_since(session, fence.terms, fence.seq):
+            end, run_end, overtaken = tables.ends(session, drafts[0].run, *fence or ())
+            if overtaken:
                 raise Overtaken(f"{self.store.name}: another writer got there first")
-            end = tables.log_end(session)
-            run_ends: dict[str, Link] = {}
+            run_ends = {drafts[0].run: run_end}
             events = []
             for draft in drafts:
                 self._require_role(draft.kind, end.size + 1)
-                run_end = run_ends.get(draft.run) or tables.run_end(session, draft.run)
-                events.append(
-                    event := seal(draft, signer, end, run_end, None if end.size else self.tag("store"))
-                )
+                run_end = run_ends.get(draft.run) or tables.ends(session, draft.run).run
+                event = seal(draft, signer, end, run_end, None if end.size else self.tag("store"))
+                events.append(event)
                 end = Link(event.seq, event.hash)
                 run_ends[draft.run] = Link(event.row.run_seq, end.head)
             tables.insert(session, events)

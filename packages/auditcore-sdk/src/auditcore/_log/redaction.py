@@ -8,8 +8,9 @@ from typing import Any
 
 from auditcore._log.events import dump_content
 from auditcore._log.keys import Secret
+from auditcore._model.sameness import fingerprint
 from auditcore._model.settings import Settings
-from auditcore._model.values import PREVIEW_CHARS, TAG, encode, fingerprint
+from auditcore._model.values import PREVIEW_CHARS, TAG, encode
 
 _FIELD_NAMES = frozenset({"token", "authorization", "cookie", "setcookie"})
 _FIELD_ENDINGS = (

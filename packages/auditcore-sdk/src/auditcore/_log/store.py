@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from auditcore._log import index
 from auditcore._log.events import Event, Link, Row, envelope_hash
@@ -93,26 +93,32 @@ class Store(ABC):
         return [row[0] for row in self.query(sql, [resource])]
 
 
-def log_end(session: Session) -> Link:
-    return _link(session.execute("SELECT seq, envelope FROM events ORDER BY seq DESC LIMIT 1"))
+class Ends(NamedTuple):
+    log: Link
+    run: Link
+    overtaken: bool
 
 
-def run_end(session: Session, run: str) -> Link:
-    sql = "SELECT run_seq, envelope FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1"
-    return _link(session.execute(sql, [run]))
+_ENDS = """SELECT 0, * FROM (SELECT seq, envelope FROM events ORDER BY seq DESC LIMIT 1) AS l UNION ALL
+    SELECT 1, * FROM (SELECT run_seq, envelope FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1) AS r"""
 
 
-def _link(rows: Iterable[Any]) -> Link:
-    for size, envelope in list(rows):
-        return Link(size, envelope_hash(envelope if isinstance(envelope, bytes) else str(envelope).encode()))
-    return Link()
+def ends(session: Session, run: str = "", watched: Sequence[bytes] = (), since: int = 0) -> Ends:
+    """Where the log and a run end, and whether a `watched` term has an event after `since`.
+
+    It is one statement, because every other writer waits for it.
+    """
+    sql, parameters = _ENDS, [run, *([*watched, since] if watched else ())]
+    if watched:
+        marks = ", ".join("?" * len(watched))
+        sql += f" UNION ALL SELECT 2, seq, term FROM terms WHERE term IN ({marks}) AND seq > ?"
+    found = {part: Link(size, _hash(envelope)) for part, size, envelope in session.execute(sql, parameters)}
+    return Ends(found.get(0, Link()), found.get(1, Link()), 2 in found)
 
 
-def any_since(session: Session, terms: Sequence[bytes], seq: int) -> bool:
-    marks = ", ".join("?" * len(terms))
-    return bool(
-        list(session.execute(f"SELECT 1 FROM terms WHERE term IN ({marks}) AND seq > ?", [*terms, seq]))
-    )
+def _hash(envelope: Any) -> str:
+    """Honest events go on after a row that someone has spoilt, and `verify` names it."""
+    return envelope_hash(envelope if isinstance(envelope, bytes) else str(envelope).encode())
 
 
 def insert(session: Session, events: Sequence[Event]) -> None:

@@ -10,11 +10,11 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails, PydanticCustomError
 
+from auditcore._model.display import display
 from auditcore._model.errors import InputError, suggestion
 from auditcore._model.files import read_text
 from auditcore._model.settings import StrPath, settings
 from auditcore._model.syntax import Malformed, Node, build, json_events, too_deep, yaml_events
-from auditcore._model.values import display
 
 Place = Sequence[Any]
 """The keys and list positions that lead to a value, such as ("tasks", 0, "id")."""

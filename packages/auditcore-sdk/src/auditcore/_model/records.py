@@ -41,14 +41,21 @@ class Report:
     """One auditor's finding on one stage: data, model or harness."""
 
     stage: str
-    name: str
-    score: float
+    name: str = ""
+    score: float = 0.0
     flag: str = "ok"
     reason: str = ""
     evidence: dict[str, Any] = field(default_factory=dict)
 
     def digest(self) -> str:
         return digest_of(encode(self))
+
+
+class _NoReport(Report):
+    """What a stage holds until a report is attached: blank and false, and stored as null."""
+
+    def __bool__(self) -> bool:
+        return False
 
 
 @dataclass
@@ -60,7 +67,7 @@ class CompoundReport:
 
     @classmethod
     def of(cls, reports: Iterable[Report | None], *, score: bool = True) -> Self:
-        present = [report for report in reports if report is not None]
+        present = [report for report in reports if report]
         return cls(present, max((report.score for report in present), default=None) if score else None)
 
     def by_stage(self) -> dict[str, Report]:
@@ -75,7 +82,7 @@ class DataSpan:
     inputs: dict[str, Any] = field(default_factory=dict)
     retrieved: list[Any] = field(default_factory=list)
     snapshot: DependencySnapshot = field(default_factory=DependencySnapshot)
-    report: Report | None = None
+    report: Report = field(default_factory=lambda: _NoReport("data"))
 
 
 @dataclass
@@ -83,7 +90,7 @@ class ModelSpan:
     model_id: str = ""
     decision_basis: str = ""
     output: Any = None
-    report: Report | None = None
+    report: Report = field(default_factory=lambda: _NoReport("model"))
 
 
 @dataclass
@@ -93,7 +100,7 @@ class HarnessSpan:
     action_type: str = ""
     arguments: dict[str, Any] = field(default_factory=dict)
     cost: Any = 0.0
-    report: Report | None = None
+    report: Report = field(default_factory=lambda: _NoReport("harness"))
 
 
 @dataclass
@@ -131,7 +138,7 @@ class DecisionRecord:
         conceal, data, model, harness = self._conceal, self.data, self.model, self.harness
 
         def report(found: Report | None) -> Any:
-            return found and {name: conceal(value) for name, value in vars(found).items()}
+            return {name: conceal(value) for name, value in vars(found).items()} if found else None
 
         body: dict[str, Any] = {
             "action_type": conceal(self.action_type),
@@ -187,7 +194,7 @@ def record_from(stored: Mapping[str, Any], *, signed: bool) -> DecisionRecord:
 
     def span(name: str) -> dict[str, Any]:
         report = fields[name].get("report")
-        return {**fields[name], "report": report and Report(**report)}
+        return {**fields[name], "report": Report(**report) if report else _NoReport(name)}
 
     data, compound = span("data"), fields.get("compound")
     return DecisionRecord(

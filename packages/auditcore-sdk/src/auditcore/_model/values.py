@@ -1,13 +1,12 @@
 """Python values as JSON and back, with their types.
 
 What JSON lacks is written `{"$t": tag, "v": payload}`. Decoding never imports or calls anything that the
-stored bytes name: a model comes back as a dict, and `rebuild` gives it the class that an annotation names.
+stored bytes name: a model comes back as a dict, and `sameness.rebuild` gives it an annotation's class.
 """
 
 import base64
 import copy
 import dataclasses
-import hashlib
 import json
 import math
 from collections.abc import Callable, Mapping
@@ -232,10 +231,6 @@ def _deep_copy(value: Any) -> Any:
         return value
 
 
-def is_lossy(tree: Any) -> bool:
-    return b'"$t":"lossy"' in canonical_json(tree)
-
-
 def find_withheld(value: Any) -> Withheld | None:
     """The first stand-in inside a decoded value."""
     pending, entered = [value], set()
@@ -249,106 +244,8 @@ def find_withheld(value: Any) -> Withheld | None:
     return None
 
 
-def rebuild(value: Any, annotation: Any) -> Any:
-    """Give a decoded value the classes that `annotation` names. Anything else is left as it is."""
-    from pydantic import TypeAdapter
-
-    try:
-        rebuilt = TypeAdapter(annotation).validate_python(value, by_name=True, by_alias=False)
-    except Exception:
-        return value
-    # Validation may coerce or transform. What was recorded wins over what the annotation would prefer.
-    kept = _holds(_normal(encode(rebuilt)), _normal(encode(value)))
-    return rebuilt if kept and not isinstance(rebuilt, float) else value
-
-
-def _holds(rebuilt: Any, recorded: Any) -> bool:
-    """Equal, except for the fields that a model has gained since."""
-    if type(rebuilt) is dict and type(recorded) is dict:
-        return all(key in rebuilt and _holds(rebuilt[key], item) for key, item in recorded.items())
-    if type(rebuilt) is list and type(recorded) is list:
-        return len(rebuilt) == len(recorded) and all(map(_holds, rebuilt, recorded))
-    return bool(rebuilt == recorded)
-
-
 def canonical_json(tree: Any) -> bytes:
     return _CANONICAL.encode(tree).encode(errors="backslashreplace")
 
 
 _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False, check_circular=False)
-
-
-def fingerprint(tree: Any) -> bytes:
-    """A digest that encoded values share when they mean the same: 5, 5.0 and Decimal("5.00") do."""
-    return hashlib.sha256(canonical_json(_normal(tree))).digest()
-
-
-def _normal(tree: Any) -> Any:
-    kind = type(tree)
-    if kind is int or kind is float:
-        return {TAG: number_text(Decimal(repr(tree)))}
-    if kind is list:
-        return [_normal(item) for item in tree]
-    if kind is not dict:
-        return tree
-    match tree.get(TAG):
-        case None:
-            return {key: _normal(item) for key, item in tree.items()}
-        case "decimal" | "int":
-            return {TAG: number_text(Decimal(decode(tree)))}
-        case "tuple" | "secret":
-            return _normal(tree["v"])
-        case "map" | "set" | "frozenset" as tag:
-            return {TAG: tag.removeprefix("frozen"), "v": sorted(_normal(tree["v"]), key=canonical_json)}
-        case "lossy":
-            # A repr often holds an address, which differs between two equal calls.
-            return {TAG: "lossy", "v": tree.get("type"), "digest": tree.get("digest")}
-    return tree
-
-
-def number_text(number: Decimal) -> str:
-    """One spelling for each number, with no rounding."""
-    if not number.is_finite():
-        return str(number)
-    if not number:
-        return "0"
-    plain = abs(number.adjusted()) <= 64
-    digits, mark, exponent = format(number, "f" if plain else "e").partition("e")
-    return (digits.rstrip("0").rstrip(".") if "." in digits else digits) + mark + exponent
-
-
-def readable(value: Any) -> Any:
-    """Plain JSON for output that is read and not decoded again: no tags, and text for what JSON lacks."""
-    return _readable(encode(value))
-
-
-def _readable(tree: Any) -> Any:
-    if type(tree) is list:
-        return [_readable(item) for item in tree]
-    if type(tree) is not dict:
-        return tree
-    match tree.get(TAG):
-        case None:
-            return {key: _readable(item) for key, item in tree.items()}
-        case "map":
-            return {str(_readable(key)): _readable(item) for key, item in tree["v"]}
-        case "int":
-            return decode(tree) if len(tree["v"]) < 1000 else tree["v"]
-        case "redacted" | "lossy" | "erased" | "secret" | "timedelta":
-            return str(decode(tree))
-    return _readable(tree["v"])
-
-
-def json_or_text(text: Any) -> Any:
-    """What a string holds, if it is JSON. Anything else is returned as it is."""
-    try:
-        return json.loads(text) if isinstance(text, str) else text
-    except (ValueError, RecursionError):
-        return text
-
-
-def display(value: Any, limit: int | None = None) -> str:
-    """A value as one piece of text: a string as it is, anything else as JSON, cut at `limit` characters."""
-    shown = readable(value)
-    text = shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
-    return text if limit is None or len(text) <= limit else text[: limit - 1] + "…"

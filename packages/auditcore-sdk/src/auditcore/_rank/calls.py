@@ -6,8 +6,9 @@ from functools import cached_property
 
 from auditcore._graph.contents import WITHHELD, Field, fields
 from auditcore._model.effects import READ_VERBS, WRITE_VERBS, Effects, name_words
+from auditcore._model.sameness import fingerprint
 from auditcore._model.trace import Effect, Step, Trace
-from auditcore._model.values import encode, find_withheld, fingerprint
+from auditcore._model.values import encode, find_withheld
 
 _VERBS = READ_VERBS | WRITE_VERBS
 _ID_NAMES = frozenset({"id", "ids", "uuid", "guid", "sku", "skus"})

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from auditcore._model.display import display
 from auditcore._model.trace import Step, Trace
-from auditcore._model.values import display, find_withheld
+from auditcore._model.values import find_withheld
 from auditcore._rank.calls import Call
 from auditcore._rank.results import Finding
 

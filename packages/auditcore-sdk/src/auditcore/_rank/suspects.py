@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, pairwise
 
 from auditcore._graph.layers import StepGraph
+from auditcore._model.display import display
 from auditcore._model.trace import Step, Trace
-from auditcore._model.values import display
 from auditcore._rank.calls import Call
 from auditcore._rank.claims import CRASH, claims_of, is_output_of
 from auditcore._rank.results import Finding, Suspect, label_of, steps_text

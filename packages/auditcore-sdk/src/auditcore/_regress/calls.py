@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from auditcore._model.display import readable
 from auditcore._model.effects import Effects, delegate_of, name_words
 from auditcore._model.trace import Step, Trace
-from auditcore._model.values import readable
 
 # A redacted value's digest is keyed by its log's secret, and each repeat has a log of its own.
 _DIGEST = re.compile(r"(\[redacted \w+) [0-9a-f]+\]")

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from auditcore._model.values import display
+from auditcore._model.display import display
 from auditcore._regress.calls import Call, plain
 from auditcore._regress.columns import Column, Measure
 from auditcore._regress.features import COMBINATION, TaskRuns

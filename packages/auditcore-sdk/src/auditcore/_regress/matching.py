@@ -10,8 +10,9 @@ from fnmatch import fnmatchcase
 from typing import Any
 from uuid import UUID
 
+from auditcore._model.display import display
 from auditcore._model.trace import Step, Trace
-from auditcore._model.values import decode, display, encode
+from auditcore._model.values import decode, encode
 from auditcore._regress.rules import Rules, close, is_number
 from auditcore._regress.schema import ORDER, Check, Expect
 

@@ -6,15 +6,15 @@ import statistics
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib.metadata import version
 from typing import Any
 
 from auditcore._ingest.results import FORMAT, FORMAT_KEY
+from auditcore._model.display import display, readable
 from auditcore._model.effects import delegate_of
 from auditcore._model.files import write_file
 from auditcore._model.settings import StrPath
 from auditcore._model.trace import Grade, Step, Trace
-from auditcore._model.values import display, readable
+from auditcore._model.version import __version__
 from auditcore._regress.matching import output_text, step_count
 
 Record = dict[str, Any]
@@ -111,7 +111,7 @@ def _summary(tasks: dict[str, Record]) -> Record:
 
 
 def results_record(header: Record, tasks: dict[str, Record]) -> Record:
-    stamp = {FORMAT_KEY: FORMAT, "auditcore_version": version("auditcore-sdk")}
+    stamp = {FORMAT_KEY: FORMAT, "auditcore_version": __version__}
     return {**stamp, **header, "summary": _summary(tasks), "tasks": tasks}
 
 

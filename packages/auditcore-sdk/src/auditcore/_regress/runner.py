@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Protocol
 
 from auditcore._ingest import results as stored
+from auditcore._model.display import readable
 from auditcore._model.documents import load_document
 from auditcore._model.errors import InputError
 from auditcore._model.trace import Trace
-from auditcore._model.values import readable
 from auditcore._regress.choices import Split
 from auditcore._regress.cluster import DaskPool
 from auditcore._regress.confirm import plan_confirmation

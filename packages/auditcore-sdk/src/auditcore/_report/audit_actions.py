@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from auditcore._model.display import display
 from auditcore._model.guarded import Development, Evidence, GuardedCall, Review
 from auditcore._model.records import DecisionRecord
-from auditcore._model.values import display
 from auditcore._report.text import moment
 
 OUTCOMES = {

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 from auditcore._lint.rules import RULES
+from auditcore._model.display import display
 from auditcore._model.trace import Trace
-from auditcore._model.values import display
 from auditcore._rank.analysis import Analysis
 from auditcore._rank.results import label_of
 from auditcore._report import plan_text
@@ -158,7 +158,7 @@ def _of_plan(plan: PreReport) -> Iterator[Finding]:
         title = f"{display(found.name, 60)}: {_lower_first(RULES[found.lint].summary)}"
         finding = Finding(_LINT_SEVERITY[found.severity], found.lint, title, found.detail, found.fix)
         finding.node, finding.related = found.node_idx, [idx for idx in found.path if idx is not None]
-        finding.source = plan_text._place(found)
+        finding.source = plan_text.source_place(found)
         finding.has_commands = not any("`" in text for text in (found.name, found.detail, *found.resources))
         yield finding
     if plan.unknowns or plan.unplanned:

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from auditcore._model.values import readable
+from auditcore._model.display import readable
 from auditcore._report.audit_actions import Story
 from auditcore._report.audit_content import Content, Run
 from auditcore._report.audit_findings import Finding
 from auditcore._report.runs import run_document
-from auditcore._report.show import _guard_document
+from auditcore._report.show import guard_document
 
 
 def as_document(content: Content) -> dict[str, Any]:
@@ -45,9 +45,9 @@ def _action(story: Story, ids: dict[int, str]) -> dict[str, Any]:
             name: getattr(story, name)
             for name in ("tool", "arguments", "cost", "verdict", "reason", "outcome")
         },
-        "evidence": [_guard_document(fact) for fact in story.evidence],
+        "evidence": [guard_document(fact) for fact in story.evidence],
         "record_id": story.record and story.record.record_id,
-        "guard": story.call and _guard_document(story.call),
+        "guard": story.call and guard_document(story.call),
     }
 
 

@@ -7,10 +7,11 @@ from typing import Any
 
 from auditcore._gate.facts import concealed_as
 from auditcore._log.opening import current_log
+from auditcore._model.display import display
 from auditcore._model.guarded import Evidence, GuardedCall
 from auditcore._model.records import Action, DecisionRecord, FixAction, Verdict, record_from
 from auditcore._model.trace import Step, Trace
-from auditcore._model.values import decode, display, encode
+from auditcore._model.values import decode, encode
 from auditcore._report.audit_actions import Story
 
 _GRAVITY = (None, "allow", "human_review", "rollback", "block")

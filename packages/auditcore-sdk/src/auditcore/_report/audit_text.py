@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from auditcore._model.display import display
 from auditcore._model.guarded import Evidence
-from auditcore._model.values import display
 from auditcore._rank.analysis import TRIAGE
 from auditcore._report.audit_actions import OUTCOMES, Story, amount
 from auditcore._report.audit_content import Content

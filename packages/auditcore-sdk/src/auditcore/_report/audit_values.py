@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from auditcore._model.values import display, json_or_text, readable
+from auditcore._model.display import display, json_or_text, readable
 
 _CELL = 240
 _PAIRS = 8

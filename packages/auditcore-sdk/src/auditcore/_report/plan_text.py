@@ -28,15 +28,15 @@ def _relative(file: str, here: str) -> str:
 def terminal(report: "PreReport") -> str:
     lines = []
     for finding in report.findings:
-        lines += [": ".join(filter(None, (_place(finding), finding.severity, _title(finding))))]
+        lines += [": ".join(filter(None, (source_place(finding), finding.severity, _title(finding))))]
         lines += [
             f"  {finding.detail}",
             *(f"  {term}: {text}" for term, text in _advice(report, finding)),
             "",
         ]
-    for heading, items in _lists(report):
+    for heading, items in remark_lists(report):
         lines += [f"{heading}:", *(f"  {item}" for item in items), ""]
-    return "\n".join(map(printable, [*lines, *_figures(report), verdict(report)]))
+    return "\n".join(map(printable, [*lines, *coverage_lines(report), verdict(report)]))
 
 
 def document(report: "PreReport", level: int) -> str:
@@ -46,10 +46,10 @@ def document(report: "PreReport", level: int) -> str:
     title = f"Plan lint: {report.plan.name}" if report.plan.name else "Plan lint"
     lines = [heading(0, title), "", f"**{markdown(verdict(report))}**", ""]
     for finding in report.findings:
-        place = [("at", place)] if (place := _place(finding)) else []
+        place = [("at", place)] if (place := source_place(finding)) else []
         lines += [heading(1, f"{finding.severity}: {_title(finding)}"), "", markdown(finding.detail), ""]
         lines += [*(f"- {term}: {markdown(text)}" for term, text in [*place, *_advice(report, finding)]), ""]
-    for name, items in [*_lists(report), ("Coverage", _figures(report))]:
+    for name, items in [*remark_lists(report), ("Coverage", coverage_lines(report))]:
         lines += [heading(1, name), "", *(f"- {markdown(item)}" for item in items), ""]
     return "\n".join(lines)
 
@@ -78,7 +78,7 @@ def _title(finding: LintFinding) -> str:
     return f"{finding.lint} ({known_as})" if known_as else finding.lint
 
 
-def _place(finding: LintFinding) -> str:
+def source_place(finding: LintFinding) -> str:
     if finding.source is None:
         return ""
     return relative(finding.source.file) + (f":{finding.source.line}" if finding.source.line else "")
@@ -89,7 +89,7 @@ def _advice(report: "PreReport", finding: LintFinding) -> list[tuple[str, str]]:
     return [*path, ("fix", finding.fix)]
 
 
-def _lists(report: "PreReport") -> Iterator[tuple[str, list[str]]]:
+def remark_lists(report: "PreReport") -> Iterator[tuple[str, list[str]]]:
     if report.ignored:
         yield "Ignored", [f"{f.lint} at {f.name!r}: {f.ignored}" for f in report.ignored]
     if report.unknowns:
@@ -109,7 +109,7 @@ def _lists(report: "PreReport") -> Iterator[tuple[str, list[str]]]:
         yield "Notes", report.notes
 
 
-def _figures(report: "PreReport") -> list[str]:
+def coverage_lines(report: "PreReport") -> list[str]:
     edges = report.preflight_coverage
     keystone = "none, as no step follows another"
     if report.keystone_idx is not None:

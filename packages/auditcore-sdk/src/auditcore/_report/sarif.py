@@ -1,7 +1,6 @@
 """A plan's findings as SARIF 2.1.0, for code scanning."""
 
 import hashlib
-from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
@@ -9,6 +8,7 @@ from urllib.parse import quote
 from auditcore._lint.findings import LintFinding
 from auditcore._lint.rules import RULES, Rule
 from auditcore._model.plan import PlanNode
+from auditcore._model.version import __version__
 from auditcore._report.plan_text import relative
 from auditcore._report.text import printable
 
@@ -30,7 +30,7 @@ def sarif(report: "PreReport") -> dict[str, Any]:
     ]
     rules = [_rule(name, rule) for name, rule in RULES.items()]
     run = {
-        "tool": {"driver": {"name": "auditcore", "version": version("auditcore-sdk"), "rules": rules}},
+        "tool": {"driver": {"name": "auditcore", "version": __version__, "rules": rules}},
         "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": gaps}],
         "results": [_result(report, finding) for finding in (*report.findings, *report.ignored)],
         "properties": {"status": report.status},

@@ -7,10 +7,10 @@ from typing import Any
 
 from auditcore._graph.layers import StepGraph
 from auditcore._graph.matching import add_matched_edges
+from auditcore._model.display import display
 from auditcore._model.errors import InputError
 from auditcore._model.guarded import GuardedCall
 from auditcore._model.trace import DependencyEdge, Step, Trace
-from auditcore._model.values import display
 from auditcore._report import runs
 from auditcore._report.text import inline, moment, printable
 
@@ -68,7 +68,7 @@ def _step_document(step: Step) -> dict[str, Any]:
         "ended_at": runs.time_or_none(step.ended_at),
         "depends_on": [_edge_document(edge) for edge in step.deps],
         "marks": [mark for mark in _MARKS if step.node_attrs.get(mark)],
-        "guard": step.guard and _guard_document(step.guard),
+        "guard": step.guard and guard_document(step.guard),
     }
 
 
@@ -77,7 +77,7 @@ def _edge_document(edge: DependencyEdge) -> dict[str, Any]:
     return {"idx": details.pop("src_idx"), **details}
 
 
-def _guard_document(part: Any) -> dict[str, Any]:
+def guard_document(part: Any) -> dict[str, Any]:
     """The gate's story, with its times written as the others are."""
     document = {}
     for field in fields(part):
@@ -85,9 +85,9 @@ def _guard_document(part: Any) -> dict[str, Any]:
         if field.name == "at" or field.name.endswith("_at"):
             value = runs.time_or_none(value)
         elif field.name in ("evidence", "developments"):
-            value = [_guard_document(item) for item in value]
+            value = [guard_document(item) for item in value]
         elif field.name == "review" and value:
-            value = _guard_document(value)
+            value = guard_document(value)
         document[field.name] = value
     return document
 
@@ -146,10 +146,11 @@ def _headline(step: Step) -> str:
         what = f"{inline(step.name or '?')}({_arguments(step.args)})"
     elif step.name:
         what = f"{step.kind} {inline(step.name)}" + (f"({_arguments(step.args)})" if step.args else "")
+    elif step.kind == "decision" and not step.result:
+        asked = ", ".join(str(call["name"]) for call in step.node_attrs.get("calls", ()))
+        what = f"(asks for {_brief(asked)})" if asked else "(model turn)"
     else:
-        what = (
-            "(model turn)" if step.result is None and step.kind == "decision" else _brief(step.result or "")
-        )
+        what = _brief(step.result or "")
     marks = [step.status.replace("_", " ").upper()] if step.status != "ok" else []
     marks += [text for mark, text in _MARKS.items() if step.node_attrs.get(mark)]
     marks += filter(None, [runs.tokens(step.tokens_in, step.tokens_out)])

@@ -5,7 +5,7 @@ import re
 from datetime import datetime
 from typing import Any
 
-from auditcore._model.values import display, readable
+from auditcore._model.display import display, readable
 
 # Control characters, line separators, surrogates, and the marks that reorder text around them.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -7,8 +7,8 @@ from auditcore._ingest.fields import Record, collect, dig, record, timestamp, wo
 from auditcore._ingest.spans.activity import Activity, read_prompt, read_reply, read_result
 from auditcore._ingest.spans.tree import read_runs
 from auditcore._ingest.usage import read_tokens
+from auditcore._model.display import display
 from auditcore._model.trace import Trace
-from auditcore._model.values import display
 
 
 def read(document: Any) -> list[Trace] | None:

@@ -9,8 +9,9 @@ from auditcore._ingest.calls import Call, Pending, Result, arguments
 from auditcore._ingest.documents import embedded
 from auditcore._ingest.messages import Message
 from auditcore._ingest.spans.activity import Activity
+from auditcore._model.display import display, readable
 from auditcore._model.trace import Step, Trace
-from auditcore._model.values import canonical_json, display, readable
+from auditcore._model.values import canonical_json
 
 _Request = tuple[int | None, str, str | None, bytes]
 # Collectors cut long attributes, and what is left of a reply can then only be shown as text.

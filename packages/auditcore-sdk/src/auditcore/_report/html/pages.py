@@ -11,8 +11,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from auditcore._model.bulk import collector_paused
+from auditcore._model.display import display
 from auditcore._model.effects import Effects
-from auditcore._model.values import display
 from auditcore._rank.analysis import TRIAGE
 from auditcore._regress.calls import plain
 from auditcore._regress.choices import FailOn

@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
+from auditcore._model.display import display
 from auditcore._model.effects import Effects
 from auditcore._model.plan import PlanNode, Read
 from auditcore._model.trace import Step
-from auditcore._model.values import display
 from auditcore._rank.results import label_of
 from auditcore._report import plan_text
 from auditcore._report.audit_actions import OUTCOMES

@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from auditcore._model.values import display, json_or_text, readable
+from auditcore._model.display import display, json_or_text, readable
 
 _BLOCK = 4000
 
