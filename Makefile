@@ -4,6 +4,9 @@ MAIN := $(UV) run --quiet
 CREWAI := UV_PROJECT_ENVIRONMENT=.venv-crewai $(UV) run --quiet --no-group main --group crewai
 NEEDS_CREWAI := tests/crewai_adapter tests/conformance tests/release/test_surface.py
 
+# The tests start many processes, which would each compile the frameworks again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint format bench kills fuzz picture dist check-dist
 
 demo: | $(UV)
