@@ -67,7 +67,7 @@ async def main():
     result = await Runner.run(agent, state)
 
     played = playback(agent, review.run)
-    print("The model was told:", played.trace.tool_calls[-1].error)
+    print("The gate:", played.trace.tool_calls[-1].error)
     print("It answered:", result.final_output)
     print("Playback matches:", played.matches)
 

@@ -15,7 +15,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command, interrupt
 
 import auditcore
-from auditcore_langgraph import instrument
+from auditcore_langgraph import instrument, playback
 from auditcore_langgraph._frames import lingering
 from support.bank import Bank, payment, read_budget
 from support.graphs import THREAD, agent, all_runs, build, calls, edges, only_run, user
@@ -314,3 +314,35 @@ def test_without_a_checkpointer_a_review_is_queued(invoke):
     state = invoke(agent(script, [free_bank().pay]), user("Pay"))
 
     assert (questions(state), len(auditcore.reviews()), only_run().status) == ([], 1, "ok")
+
+
+def test_a_resume_without_the_context_keeps_the_labels_and_pays(invoke):
+    tenants = []
+
+    @auditcore.writes("invoice:{labels.tenant}:{invoice}", review=True)
+    def pay(invoice: str) -> str:
+        """Pay an invoice."""
+        tenants.append(auditcore.current_action().labels["tenant"])
+        return "paid"
+
+    script = Script(asks(call("pay", invoice="INV-1")), says("Done."))
+    options = {"labels": lambda config, context: {"tenant": context["tenant"]}}
+    app = agent(script, [pay], options=options, checkpointer=InMemorySaver())
+    state = invoke(app, user("Pay"), THREAD, context={"tenant": "north"})
+
+    invoke(app, answer(state), THREAD)
+
+    assert (tenants, only_run().status) == (["north"], "ok")
+
+
+def test_a_paused_write_that_is_executed_from_the_queue_and_then_resumed_is_one_run(invoke):
+    bank, script, app, state = paused_agent(invoke)
+    auditcore.approve(review := questions(state)[0]["review"])
+    auditcore.execute(review)
+    assert only_run().status == "paused"
+
+    invoke(app, None, THREAD)
+
+    assert (len(bank.payments), only_run().status, script.finished) == (1, "ok", True)
+    assert calls(only_run())[1:] == [("pay", "held"), ("pay", "ok"), ("pay", "duplicate")]
+    assert playback(app, only_run()).departure is None

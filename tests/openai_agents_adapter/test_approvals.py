@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
@@ -337,3 +338,26 @@ def test_a_state_from_a_newer_adapter_is_refused_by_name():
         run(app, restored(app, json.dumps(saved)))
     with pytest.raises(auditcore.InputError, match="to_state"):
         apply_reviews(result)
+
+
+def test_a_state_whose_context_comes_back_as_a_dict_keeps_its_labels_and_pays():
+    tenants = []
+
+    @dataclass
+    class Customer:
+        tenant: str
+
+    @auditcore.writes("invoice:{labels.tenant}:{invoice}", review=True)
+    def pay(invoice: str) -> str:
+        """Pay an invoice."""
+        tenants.append(auditcore.current_action().labels["tenant"])
+        return "paid"
+
+    script = Script(asks(call("pay", invoice="INV-1")), says("Done."))
+    app = instrument(agent(script, [pay]), labels=lambda customer: {"tenant": customer.tenant})
+    state = restored(app, run(app, context=Customer("north")))
+    state.approve(*state.get_interruptions())
+
+    run(app, state)
+
+    assert (tenants, only_run().status) == (["north"], "ok")

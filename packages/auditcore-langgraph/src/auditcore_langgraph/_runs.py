@@ -62,7 +62,8 @@ class RunFrame(Frame):
         with self.scope.observing():
             if not parent:
                 self._record_user(call)
-            if failure:
+            # Whoever resumes a run seldom has its context. It keeps the labels that it had.
+            if failure and not (self.scope.labels and self.scope.earlier and not parent):
                 raise failure
 
     def _record_user(self, call: Call) -> None:

@@ -40,6 +40,8 @@ class Options:
             except Exception as error:
                 failures.append(error)
         run = open_run(self.name or agent.name, framework="openai-agents", **fields)
+        if fields.get("resume") and run.labels:  # It has kept them. A saved context comes back as a dict.
+            return run
         for failure in failures:
             with run.observing():
                 raise failure
