@@ -2,6 +2,8 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 MAIN := $(UV) run --quiet
 CREWAI := UV_PROJECT_ENVIRONMENT=.venv-crewai $(UV) run --quiet --no-group main --group crewai
+BENCHMARKS := log gate startup langgraph_overhead openai_agents_overhead postgres_writers \
+	lint analyze_run import_scaling diff_scale report_scale
 NEEDS_CREWAI := tests/crewai_adapter tests/conformance tests/release/test_surface.py
 
 # The tests start many processes, which would each compile the frameworks again.
@@ -19,7 +21,7 @@ test: | $(UV)
 lint: | $(UV)
 	$(MAIN) ruff check .
 	$(MAIN) ruff format --check .
-	$(MAIN) lint-imports
+	$(MAIN) lint-imports --no-logo
 	$(MAIN) mypy packages/auditcore-sdk/src packages/auditcore-langgraph/src packages/auditcore-openai-agents/src action
 	$(CREWAI) mypy --cache-dir .mypy_cache/crewai packages/auditcore-crewai/src
 
@@ -28,7 +30,7 @@ format: | $(UV)
 	$(MAIN) ruff format .
 
 bench: | $(UV)
-	for name in log gate startup langgraph_overhead openai_agents_overhead; do \
+	for name in $(BENCHMARKS); do \
 		PYTHONPATH=tests $(MAIN) --group bench python tests/benchmarks/$$name.py || exit; \
 	done
 	PYTHONPATH=tests $(CREWAI) --group bench python tests/benchmarks/crewai_overhead.py

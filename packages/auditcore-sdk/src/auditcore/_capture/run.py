@@ -10,6 +10,7 @@ from auditcore._log.events import Draft, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Log, new_id
 from auditcore._log.opening import current_log
+from auditcore._log.redaction import REDACTED_MARK
 from auditcore._log.traces import read_trace
 from auditcore._model.errors import AuditError, describe
 from auditcore._model.trace import Trace
@@ -82,6 +83,8 @@ def open_run(
     run._pause, run._agent = pause or run._pause, name
     with run.observing():
         run.conversation = run.conversation if conversation is None else str(conversation)
+        if resume and not outer and (earlier := run.earlier):
+            run.labels = {k: v for k, v in earlier.labels.items() if REDACTED_MARK not in v}
         run.labels = {**run.labels, **{str(k): str(v) for k, v in (labels or {}).items() if v is not None}}
 
     def draft(log: Log) -> Draft:

@@ -8,7 +8,7 @@ from auditcore._log.events import Event, Kind
 
 def term(*parts: str) -> bytes:
     """An index entry's name. Hashing bounds its size; erasure deletes those that come from content."""
-    text = "".join(f"{len(part)}:{part}" for part in parts)
+    text = "".join([f"{len(part)}:{part}" for part in parts])
     return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
 
 

@@ -36,12 +36,14 @@ class Secret:
     """Makes digests that all of a store's writers agree on, and that nobody else can guess values from."""
 
     def __init__(self, material: bytes) -> None:
-        self._material = material
+        self._keyed = hmac.new(material, digestmod="sha256")
 
     def tag(self, *parts: str | bytes) -> str:
-        pieces = (part if isinstance(part, bytes) else part.encode(errors="surrogatepass") for part in parts)
-        message = b"".join(b"%d:%b" % (len(piece), piece) for piece in pieces)
-        return hmac.digest(self._material, message, "sha256")[:16].hex()
+        mac = self._keyed.copy()
+        for part in parts:
+            piece = part if isinstance(part, bytes) else part.encode(errors="surrogatepass")
+            mac.update(b"%d:%b" % (len(piece), piece))
+        return mac.hexdigest()[:32]
 
 
 def key_path(settings: Settings) -> Path:

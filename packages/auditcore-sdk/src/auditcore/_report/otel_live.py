@@ -13,7 +13,7 @@ from opentelemetry import trace as api
 
 from auditcore._capture.run import on_run_ended
 from auditcore._log import opening
-from auditcore._log.events import Kind
+from auditcore._log.events import Event, Kind
 from auditcore._log.log import Log
 from auditcore._log.traces import read_trace
 from auditcore._model.errors import describe, warn
@@ -23,7 +23,7 @@ from auditcore._report.otel_spans import Destination, Stretch
 
 _MOST_WAITING = 1000
 _RUNS_AT_ONCE = 50
-_LATEST_END = "SELECT seq FROM events WHERE run = ? AND kind = ? ORDER BY seq DESC LIMIT 1"
+_LATEST_END = "SELECT seq FROM events WHERE run = ? AND kind IN (?, ?) ORDER BY seq DESC LIMIT 1"
 
 
 class _Ended(NamedTuple):
@@ -53,7 +53,7 @@ class LiveExport(OtelExport):
             return  # A test or a playback, in a log of its own.
         if self._process != os.getpid():
             self._begin()
-        seq = log.store.query(_LATEST_END, [run, Kind.RUN_ENDED.value])[0][0]
+        seq = log.store.query(_LATEST_END, [run, Kind.RUN_ENDED.value, Kind.STEP.value])[0][0]
         with self._changed:
             if len(self._waiting) >= _MOST_WAITING:
                 self._drop(1, f"{_MOST_WAITING:,} runs are waiting to be sent")
@@ -121,6 +121,13 @@ class LiveExport(OtelExport):
         self.close(0 if self._failing else CLOSE_SECONDS)
 
 
+def _is_an_end(event: Event) -> bool:
+    """A call that was run from the review queue is a stretch of its own."""
+    return event.kind == Kind.RUN_ENDED or (
+        event.kind == Kind.STEP and "from_queue" in event.content.get("attrs", ())
+    )
+
+
 def _stretch(ended: _Ended) -> tuple[Trace, Stretch]:
     """The steps first heard of since the run's previous end. The log says which, so any process can tell."""
     first_heard: dict[str, int] = {}
@@ -131,7 +138,7 @@ def _stretch(ended: _Ended) -> tuple[Trace, Stretch]:
         first_heard.setdefault(event.step or f"events.{event.seq}", event.seq)
         if event.kind == Kind.RUN_STARTED:
             started_at = started_at or event.at
-        elif event.kind == Kind.RUN_ENDED and event.seq < ended.seq:
+        elif _is_an_end(event) and event.seq < ended.seq:
             number, after, started_at = number + 1, event.seq, None
         last = event
     assert last
