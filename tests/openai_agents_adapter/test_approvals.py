@@ -2,7 +2,7 @@ import json
 import os
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from pathlib import Path
 
@@ -361,3 +361,19 @@ def test_a_state_whose_context_comes_back_as_a_dict_keeps_its_labels_and_pays():
     run(app, state)
 
     assert (tenants, only_run().status) == (["north"], "ok")
+
+
+def test_a_state_saved_in_the_first_format_resumes():
+    bank = Bank(review=True)
+    turns = asks(replace(read_budget(), id="call_1")), asks(replace(payment(), id="call_2")), says("Done.")
+    app = instrument(agent(Script(*turns), bank.functions))
+    saved = run(app).to_state().to_json()
+    first_format = (Path(__file__).parents[1] / "formats/v1/run-state-field.json").read_text()
+    filled = first_format.replace("RUN", only_run().id).replace("REVIEW", only_review().id)
+    saved["trace"]["auditcore"] = json.loads(filled)
+
+    state = restored(app, json.dumps(saved))
+    state.approve(*state.get_interruptions())
+    run(app, state)
+
+    assert (only_run().status, only_review().state, len(bank.payments)) == ("ok", "executed", 1)
