@@ -81,7 +81,11 @@ class SqliteStore(Store):
     def _connected(self) -> sqlite3.Connection:
         if self._connection is None:
             connection = sqlite3.connect(
-                self._address(), self._timeout, uri=True, isolation_level=None, check_same_thread=False
+                self._address(),
+                timeout=self._timeout,
+                uri=True,
+                isolation_level=None,
+                check_same_thread=False,
             )
             try:
                 self._prepare(connection)
