@@ -36,6 +36,10 @@ class Journal:
         self._mutex = threading.RLock()
         self._waiting: list[Draft] = []
 
+    def _follow_fork(self) -> None:
+        if self._process != os.getpid():
+            self._begin_segment()
+
     @property
     def log(self) -> Log:
         if self._log is None:
@@ -43,8 +47,7 @@ class Journal:
         return self._log
 
     def next_step(self) -> tuple[str, int]:
-        if self._process != os.getpid():
-            self._begin_segment()
+        self._follow_fork()
         number = next(self._numbers)
         return f"{self._segment}.{number}", number
 
@@ -55,8 +58,7 @@ class Journal:
         except Exception as error:
             self.lose(error)
             return
-        if self._process != os.getpid():
-            self._begin_segment()
+        self._follow_fork()
         with self._mutex:
             if len(self._waiting) >= _MOST_KEPT_WHILE_DOWN:
                 self.lost = True
@@ -80,8 +82,7 @@ class Journal:
         self, drafts: list[Draft], *, durable: bool = False, fence: Fence | None = None
     ) -> list[Event]:
         """Store the gate's own events after what is waiting, in one transaction, or raise."""
-        if self._process != os.getpid():
-            self._begin_segment()
+        self._follow_fork()
         with self._mutex:
             held, batch = len(self._waiting), [*self._waiting, *drafts]
             events = self.log.append(batch, durable=durable, fence=fence) if batch else []

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from auditcore._model.sameness import fingerprint
-from auditcore._model.values import encode
+from auditcore._model.values import encode, is_pydantic_model
 
 _MISSING = dataclasses.MISSING
 _DEEPEST = 50
@@ -44,7 +44,7 @@ def classes(value: Any, depth: int = _DEEPEST) -> Iterator[str]:
 
 def _fields(value: Any) -> Mapping[str, Any] | None:
     kind = type(value)
-    if hasattr(kind, "__pydantic_fields__") and hasattr(kind, "model_dump"):
+    if is_pydantic_model(kind):
         return dict(iter(value))
     if dataclasses.is_dataclass(kind):
         return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(kind)}

@@ -150,10 +150,15 @@ def _other(value: Any, depth: int, parents: set[int]) -> Any:
     return _lossy(repr(value)[:PREVIEW_CHARS], type(value).__qualname__)
 
 
+def is_pydantic_model(kind: type) -> bool:
+    """Told without importing pydantic, which recording does not otherwise need."""
+    return hasattr(kind, "__pydantic_fields__") and hasattr(kind, "model_dump")
+
+
 def _simplify(value: Any) -> Any:
     """The built-in value that holds the same data, or `value` itself when there is none."""
     kind = type(value)
-    if hasattr(kind, "__pydantic_fields__") and hasattr(kind, "model_dump"):
+    if is_pydantic_model(kind):
         return value.root if getattr(kind, "__pydantic_root_model__", False) else dict(iter(value))
     if dataclasses.is_dataclass(kind):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from auditcore._log.redaction import REDACTED_MARK
 from auditcore._model.display import readable
 from auditcore._model.effects import Effects, delegate_of, name_words
 from auditcore._model.trace import Step, Trace
@@ -66,7 +67,7 @@ def _leaves(value: Any, path: str) -> Iterator[tuple[str, Leaf]]:
         for item in value:
             yield from _leaves(item, path)
     elif kind is str:
-        yield path or "value", _DIGEST.sub(r"\1]", value) if "[redacted " in value else value
+        yield path or "value", _DIGEST.sub(r"\1]", value) if REDACTED_MARK in value else value
     else:
         yield path or "value", value if kind in (int, float) else Mark(json.dumps(value))
 
