@@ -11,7 +11,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from auditcore._regress.choices import FailOn
-from auditcore._regress.diff import diff_traces
+from auditcore._regress.diff.compare import diff_traces
 from support.behaviours import confirmed, noisy_suite, run_of, side
 from support.trials import PLANTS, deal, planted, targets, trials_by_task
 

@@ -5,7 +5,7 @@ import sys
 
 from measuring import scratch
 
-from auditcore._log.keys import local_signer
+from auditcore._log.signing.keys import local_signer
 from support.postgres import PostgresServer
 from support.storm import storm
 

@@ -9,7 +9,7 @@ from auditable.graph.loader import load_log
 from measuring import interleaved, row, scratch
 
 import auditcore
-from auditcore._log.verify import verify
+from auditcore._log.integrity.verify import verify
 
 STATE = {
     "budget": 10_000.0,

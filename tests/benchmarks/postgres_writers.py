@@ -20,10 +20,10 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import auditcore
 from auditcore._log.events import Draft, Kind, Link, seal
-from auditcore._log.keys import local_signer
 from auditcore._log.log import new_id
 from auditcore._log.opening import current_log
-from auditcore._log.postgres_link import Link as Connection
+from auditcore._log.signing.keys import local_signer
+from auditcore._log.stores.postgres.connections import Link as Connection
 from support.postgres import PostgresServer
 
 WRITERS = (1, 2, 4, 8)

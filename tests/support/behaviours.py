@@ -58,8 +58,8 @@ def side(tasks, seed, repeats=3, change=None, changed_repeats=None, own_tool=Fal
 def confirmed(tasks, seed, change=None):
     """The diff after the fresh repeats that `run --confirm` would add."""
     from auditcore._regress.choices import CONFIRM_BUDGET
-    from auditcore._regress.confirm import plan_confirmation
-    from auditcore._regress.diff import diff_traces
+    from auditcore._regress.diff.compare import diff_traces
+    from auditcore._regress.run.confirm import plan_confirmation
 
     baseline, current = side(tasks, f"base {seed}"), side(tasks, f"current {seed}", change=change)
     plan, _ = plan_confirmation(diff_traces(baseline, current), CONFIRM_BUDGET)

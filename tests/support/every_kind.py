@@ -8,7 +8,7 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import auditcore
-from auditcore._log import upkeep
+from auditcore._log.integrity import repair as upkeep
 from auditcore._log.opening import current_log
 from support.refunds import action_of, get_order, refund, send_voucher, serve
 from support.shop import Shop, chat

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from auditcore._log.keys import create_private, new_key_pem, new_secret
+from auditcore._log.signing.keys import create_private, new_key_pem, new_secret
 
 _USER = {"user": "nobody", "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import auditcore
 from auditcore._log.events import Kind
 from auditcore._log.index import OPEN_ACTION, term
+from auditcore._log.integrity.verify import verify
 from auditcore._log.opening import current_log
-from auditcore._log.verify import verify
 from support.processes import start
 
 # Each worker is a small supervisor that forks a fresh payer on request, which spares the imports.

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import auditcore
-from auditcore._log import bundle_gather
+from auditcore._log.bundles import gather as bundle_gather
 from support import bundles, refunds
 from support.bundles import envelope, files_of, lines_of, rows_of
 from support.processes import python

@@ -27,7 +27,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.sdk.trace.sampling import ALWAYS_OFF
 
 from auditcore._capture.isolation import isolated
-from auditcore._report import otel_live
+from auditcore._otel import live as otel_live
 
 
 class Receiver(ThreadingHTTPServer):

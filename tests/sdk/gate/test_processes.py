@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from auditcore._log.verify import verify
+from auditcore._log.integrity.verify import verify
 from support.processes import together
 from support.storm import storm
 

@@ -17,7 +17,7 @@ from hypothesis.stateful import (
 import auditcore
 from auditcore import adapter
 from auditcore._gate.passage import Passage
-from auditcore._log.verify import verify
+from auditcore._log.integrity.verify import verify
 from support.shop import Chat
 
 REVIEW_ABOVE = 50

@@ -182,7 +182,7 @@ def test_unusable_targets(cli, monkeypatch, target, message):
 
 @pytest.mark.parametrize("form", [lambda flow: flow, lambda flow: flow()], ids=["class", "instance"])
 def test_a_missing_adapter_is_named(monkeypatch, form):
-    monkeypatch.setattr("auditcore._model.frameworks.entry_points", lambda group: EntryPoints())
+    monkeypatch.setattr("auditcore._inputs.frameworks.entry_points", lambda group: EntryPoints())
     flow = type("Payments", (type("Flow", (), {"__module__": "crewai.flow"}),), {})
     with pytest.raises(InputError, match=r"pip install ./packages/auditcore-sdk ./packages/auditcore-crewai"):
         analyze_plan(form(flow))

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import auditcore
-from auditcore._log.verify import verify
+from auditcore._log.integrity.verify import verify
 from support.processes import python, start, together
 from support.shop import Shop
 

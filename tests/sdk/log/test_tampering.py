@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import auditcore
-from auditcore._log.keys import new_key_pem
-from auditcore._log.verify import verify
+from auditcore._log.integrity.verify import verify
+from auditcore._log.signing.keys import new_key_pem
 
 STORE = ".auditcore/log.db"
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 import auditcore
-from auditcore._log import tombstones
 from auditcore._log.index import term
 from auditcore._log.opening import current_log
+from auditcore._log.retention import tombstones
 from auditcore.adapter import ToolRequest, open_run
 from support.refunds import action_of, get_order, paid, process, refund, send_voucher, serve, stored_text
 
@@ -150,7 +150,7 @@ def test_an_erasure_that_is_killed_can_be_run_again(store, cli, when):
     calls = 3 if when == "inside a transaction" else 4
     stop = f"""
 from auditcore._cli.app import main
-from auditcore._log import tombstones
+from auditcore._log.retention import tombstones
 real, calls = tombstones._delete, []
 def pause(*_):
     print(flush=True)

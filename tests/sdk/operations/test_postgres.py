@@ -13,9 +13,10 @@ import pytest
 
 import auditcore
 from auditcore import InputError, StoreError
-from auditcore._log import postgres, postgres_link
 from auditcore._log.opening import current_log
-from auditcore._log.postgres import POOL_SIZE, PostgresStore
+from auditcore._log.stores.postgres import connections as postgres_link
+from auditcore._log.stores.postgres import store as postgres
+from auditcore._log.stores.postgres.store import POOL_SIZE, PostgresStore
 from support.postgres import PgBouncer, free_port, program
 from support.refunds import get_order, paid, process, refund, send_voucher, serve, stored_text
 
@@ -48,7 +49,7 @@ def test_eight_processes_start_cold_and_pay_each_order_once(url, postgres_store,
     database = url.rpartition("/")[2]
     postgres_server.sql(f"ALTER DATABASE {database} SET default_transaction_isolation = 'serializable'")
     code = """
-import auditcore._log.postgres
+import auditcore._log.stores.postgres.store
 os.register_at_fork(after_in_child=lambda: os.close(go))
 wait, go = os.pipe()
 children = []

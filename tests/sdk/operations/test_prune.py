@@ -3,7 +3,7 @@ from contextlib import contextmanager
 from unittest import mock
 
 import auditcore
-from auditcore._log import erasure
+from auditcore._log.retention import erasure
 from support.refunds import action_of, get_order, paid, serve, stored_text
 
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from auditcore import DependencyEdge, InputError, Step, Trace
 from auditcore._regress.choices import FailOn
-from auditcore._regress.diff import diff_traces
-from auditcore._report.diff_json import diff_document
+from auditcore._regress.diff.compare import diff_traces
+from auditcore._report.diff.as_json import diff_document
 from auditcore._report.text import json_text
 from support.behaviours import run_of
 

@@ -7,7 +7,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import auditcore
-from auditcore._regress.results import repeat_record, results_record, task_record, write_results
+from auditcore._regress.run.results import repeat_record, results_record, task_record, write_results
 from support.behaviours import run_of
 
 FORMATS = Path(__file__).parents[2] / "formats" / "v1"
@@ -295,8 +295,8 @@ def test_a_draft_expects_only_what_was_steady(cli):
 
 
 def test_real_trials_pass_the_suite_drafted_from_them(cli, shared):
-    from auditcore._regress.matching import failures
-    from auditcore._regress.suite import load_suite
+    from auditcore._regress.suite.expectations import failures
+    from auditcore._regress.suite.loading import load_suite
 
     source = shared / "traces" / "tau-bench" / "gpt-4o-airline.json"
     assert cli("suite", "--from", source, "--out", "draft.yaml").code == 0

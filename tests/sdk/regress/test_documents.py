@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 
 import auditcore
-from auditcore._model.documents import load_document
-from auditcore._model.frameworks import adapter_for
+from auditcore._inputs.documents import load_document
+from auditcore._inputs.frameworks import adapter_for
 
 
 def load(text, name="file.yaml"):
@@ -86,7 +86,7 @@ def test_limits_are_adjustable():
 def test_a_framework_without_its_adapter_says_how_to_install_it(monkeypatch):
     from importlib.metadata import EntryPoints
 
-    monkeypatch.setattr("auditcore._model.frameworks.entry_points", lambda group: EntryPoints())
+    monkeypatch.setattr("auditcore._inputs.frameworks.entry_points", lambda group: EntryPoints())
     mine = type("Mine", (type("Crew", (), {"__module__": "crewai.crew"}),), {})
     assert adapter_for(object()) is None
     for app in (mine, mine()):

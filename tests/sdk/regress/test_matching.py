@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from auditcore import Step, Trace, normalize_trace
-from auditcore._regress.matching import failures
-from auditcore._regress.rules import Rules
-from auditcore._regress.schema import Expect
-from auditcore._regress.suite import load_suite
+from auditcore._regress.suite.expectations import failures
+from auditcore._regress.suite.loading import load_suite
+from auditcore._regress.suite.schema import Expect
+from auditcore._regress.suite.tolerances import Rules
 from support.behaviours import run_of
 
 

@@ -5,8 +5,8 @@ import random
 import pytest
 
 from auditcore._regress.choices import FailOn
-from auditcore._regress.confirm import plan_confirmation
-from auditcore._regress.diff import diff_traces
+from auditcore._regress.diff.compare import diff_traces
+from auditcore._regress.run.confirm import plan_confirmation
 from support.behaviours import confirmed, noisy_suite, run_of, side
 from support.trials import deal, planted, trials_by_task
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import auditcore
-from auditcore._report.diff_assertions import AgentRun
+from auditcore._report.diff.assertions import AgentRun
 
 USERS_TEST = """
 import os, sys

@@ -8,8 +8,8 @@ import pytest
 from ruamel.yaml import YAML
 
 import auditcore
-from auditcore._regress.reveals import charge
-from auditcore._regress.suite import load_suite
+from auditcore._regress.suite.loading import load_suite
+from auditcore._regress.suite.reveals import charge
 
 ROOT = Path(__file__).parents[3]
 STATE = Path(".tracediff-state.json")

@@ -10,7 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import auditcore
-from auditcore._log.keys import new_key_pem
+from auditcore._log.signing.keys import new_key_pem
 from support.reports import HOSTILE, decide, hostile_plan, hostile_store, long_chat, pay
 from support.shop import Shop
 

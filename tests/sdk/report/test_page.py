@@ -9,7 +9,7 @@ import pytest
 
 import auditcore
 from auditcore import AuditReport
-from auditcore._regress.diff import diff_traces
+from auditcore._regress.diff.compare import diff_traces
 from auditcore._report.html import diff_page, pages, plan_page
 from support.behaviours import run_of
 from support.reports import HOSTILE, forked_run, hostile_plan, hostile_store, long_chat, pay, report_on

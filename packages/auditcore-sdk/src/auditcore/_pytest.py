@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from auditcore._report.diff_assertions import AgentRun
+    from auditcore._report.diff.assertions import AgentRun
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -17,6 +17,6 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 @pytest.fixture
 def agent_run(request: pytest.FixtureRequest) -> "AgentRun":
     """Capture an agent's run, then assert on it with `expect` or compare it with `matches`."""
-    from auditcore._report.diff_assertions import AgentRun
+    from auditcore._report.diff.assertions import AgentRun
 
     return AgentRun(request.node.name, request.path.parent, request.config.getoption("auditcore_update"))

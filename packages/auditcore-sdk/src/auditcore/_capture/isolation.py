@@ -8,8 +8,8 @@ from auditcore._capture import scopes
 from auditcore._log import opening
 from auditcore._log.identity import Identity
 from auditcore._log.log import Log
-from auditcore._log.sqlite import SqliteStore
-from auditcore._log.traces import read_traces
+from auditcore._log.reading.traces import read_traces
+from auditcore._log.stores.sqlite import SqliteStore
 from auditcore._model.settings import settings
 from auditcore._model.trace import Trace
 

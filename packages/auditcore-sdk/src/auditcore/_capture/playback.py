@@ -10,8 +10,8 @@ from typing import Any
 
 from auditcore._capture.isolation import isolated
 from auditcore._log.opening import open_log
+from auditcore._log.reading.traces import find_run, read_trace
 from auditcore._log.redaction import REDACTED_MARK
-from auditcore._log.traces import find_run, read_trace
 from auditcore._model.display import display
 from auditcore._model.errors import AuditError, InputError, describe
 from auditcore._model.sameness import fingerprint

@@ -10,8 +10,8 @@ from auditcore._log.events import Draft, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Log, new_id
 from auditcore._log.opening import current_log
+from auditcore._log.reading.traces import read_trace
 from auditcore._log.redaction import REDACTED_MARK
-from auditcore._log.traces import read_trace
 from auditcore._model.errors import AuditError, describe
 from auditcore._model.trace import Trace
 

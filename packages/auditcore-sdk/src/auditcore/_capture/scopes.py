@@ -12,7 +12,7 @@ from auditcore._capture.journal import Journal
 from auditcore._capture.turns import ToolRequest, Turn, Turns
 from auditcore._log.events import Draft, Kind
 from auditcore._log.log import Log
-from auditcore._log.traces import read_trace
+from auditcore._log.reading.traces import read_trace
 from auditcore._model.errors import InputError, Refusal, describe
 from auditcore._model.guarded import Review
 from auditcore._model.trace import Effect, Step, Trace

@@ -50,7 +50,7 @@ def export(
         _bundle(source, out, run, where, output)
         return
     from auditcore._ingest.sources import load_traces
-    from auditcore._report.otel import export_otel
+    from auditcore._otel.export import export_otel
     from auditcore._report.runs import plural
 
     done = export_otel(load_traces(source, run=run, where=where), endpoint=otlp, content=content)

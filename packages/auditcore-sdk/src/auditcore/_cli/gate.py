@@ -25,8 +25,8 @@ Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why.")]
 @contextmanager
 def _users_code(app: str | None) -> Iterator[None]:
     """Import the app, whose `configure` may name the store. What it prints must not mix with results."""
+    from auditcore._inputs.importing import import_object
     from auditcore._log.opening import existing_log
-    from auditcore._model.importing import import_object
     from auditcore._report.text import printable
 
     try:

@@ -46,8 +46,8 @@ def lint(
     import sys
     from contextlib import redirect_stdout
 
+    from auditcore._inputs.files import write_file
     from auditcore._lint.lowering import load_target
-    from auditcore._model.files import write_file
     from auditcore._report.plan import analyze_plan
     from auditcore._report.text import json_text
 

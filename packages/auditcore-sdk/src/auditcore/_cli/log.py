@@ -18,7 +18,7 @@ def key(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Print the public key (PEM) that this machine signs with."""
-    from auditcore._log.keys import local_signer, public_pem
+    from auditcore._log.signing.keys import local_signer, public_pem
     from auditcore._report.text import json_text
 
     signer = local_signer(create=create)
@@ -29,7 +29,7 @@ def key(
 @commands.command()
 def checkpoint(source: Store = None, output: OutputFormat = Format.JSON) -> None:
     """Print a signed checkpoint. Kept elsewhere, it exposes a cut tail."""
-    from auditcore._log import upkeep
+    from auditcore._log.integrity import repair as upkeep
     from auditcore._report.log import verification_text
     from auditcore._report.text import json_text
 
@@ -55,7 +55,7 @@ def verify(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Check every signature and digest. Exits 1 and names the first bad event."""
-    from auditcore._log.bundle_check import verify_source
+    from auditcore._log.bundles.check import verify_source
     from auditcore._report.log import verification_json, verification_text
 
     result = verify_source(source, keys=key or (), checkpoint=checkpoint)
@@ -66,6 +66,6 @@ def verify(
 @commands.command()
 def repair(source: Store = None) -> None:
     """Mend a log's torn last line, or a store's indexes. The repair is itself recorded."""
-    from auditcore._log import upkeep
+    from auditcore._log.integrity import repair as upkeep
 
     print(upkeep.repair(source))

@@ -9,7 +9,7 @@ from auditcore._cli.options import Format, OutputFormat
 
 if TYPE_CHECKING:
     from auditcore._log.log import Log
-    from auditcore._log.tombstones import Erasure, Order
+    from auditcore._log.retention.tombstones import Erasure, Order
 
 commands = typer.Typer()
 fleet_commands = typer.Typer(help="Set up, add and retire the keys of a fleet.", no_args_is_help=True)
@@ -53,7 +53,7 @@ def status(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Exit 1 on old reviews, actions in doubt, failed undos and incomplete runs."""
-    from auditcore._log.health import health
+    from auditcore._log.reading.health import health
     from auditcore._model.times import parse_time
     from auditcore._report.operations import health_document, health_text
 
@@ -69,7 +69,7 @@ def status(
 
 def _order(by: str | None, reason: str | None, apply: bool, actions_before: str | None) -> "Order":
     from auditcore._gate.doubts import person
-    from auditcore._log.tombstones import Order
+    from auditcore._log.retention.tombstones import Order
     from auditcore._model.times import parse_time
 
     return Order(person(by), reason, apply, None if actions_before is None else parse_time(actions_before))
@@ -96,7 +96,7 @@ def erase(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Delete the content of one subject's runs, under signed tombstones."""
-    from auditcore._log import erasure
+    from auditcore._log.retention import erasure
 
     order = _order(by, reason, apply, actions_before)
     _show_erasure(
@@ -115,7 +115,7 @@ def prune(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Delete the content of old runs, under signed tombstones."""
-    from auditcore._log import erasure
+    from auditcore._log.retention import erasure
     from auditcore._model.times import parse_time
 
     order = _order(by, reason, apply, actions_before)

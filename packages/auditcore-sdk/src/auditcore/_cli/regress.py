@@ -36,10 +36,10 @@ def suite(
 ) -> None:
     """Check a suite and show its version and split, or draft one."""
     from auditcore._regress.drafting import as_yaml, draft_suite, write_draft
-    from auditcore._regress.reveals import reveals
-    from auditcore._regress.schema import json_schema
-    from auditcore._regress.suite import load_suite
-    from auditcore._report.suites import suite_document, suite_text
+    from auditcore._regress.suite.loading import load_suite
+    from auditcore._regress.suite.reveals import reveals
+    from auditcore._regress.suite.schema import json_schema
+    from auditcore._report.diff.suites import suite_document, suite_text
     from auditcore._report.text import json_text
 
     if (file is not None) + (source is not None) + schema != 1 or (out and source is None):
@@ -83,9 +83,9 @@ def run(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Run an agent on a suite. It exits 0 even when tasks fail: `diff` is the check."""
-    from auditcore._regress.runner import Options, SuiteRun
-    from auditcore._regress.suite import load_suite
-    from auditcore._report.suites import ProgressBar, results_text
+    from auditcore._regress.run.runner import Options, SuiteRun
+    from auditcore._regress.suite.loading import load_suite
+    from auditcore._report.diff.suites import ProgressBar, results_text
     from auditcore._report.text import json_text
 
     options = Options(
@@ -131,12 +131,12 @@ def diff(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Tell whether behaviour changed between two sets of runs, or only varied."""
-    from auditcore._model.files import write_file
-    from auditcore._regress.diff import diff_sources
-    from auditcore._report.diff import diff_text
-    from auditcore._report.diff_json import diff_document
-    from auditcore._report.diff_junit import diff_junit
-    from auditcore._report.diff_markdown import diff_markdown
+    from auditcore._inputs.files import write_file
+    from auditcore._regress.diff.compare import diff_sources
+    from auditcore._report.diff.as_json import diff_document
+    from auditcore._report.diff.junit import diff_junit
+    from auditcore._report.diff.markdown import diff_markdown
+    from auditcore._report.diff.terminal import diff_text
     from auditcore._report.text import json_text
 
     found = diff_sources(baseline, current, cost_tolerance=cost_tolerance)

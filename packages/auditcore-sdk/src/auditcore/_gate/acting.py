@@ -14,8 +14,8 @@ from typing import Any
 from auditcore._gate.facts import Fact
 from auditcore._gate.originals import Originals
 from auditcore._gate.tools import NOT_FOUND, Write, find_tool
-from auditcore._log.actions import Attempt
 from auditcore._log.events import Event
+from auditcore._log.reading.actions import Attempt
 from auditcore._log.redaction import REDACTED_MARK
 from auditcore._model.errors import AuditError, InputError
 from auditcore._model.records import Action

@@ -13,10 +13,10 @@ from auditcore._gate.request import Request, described
 from auditcore._gate.ruling import Ruling
 from auditcore._gate.signatures import RECEIVERS, Bound
 from auditcore._gate.tools import Write
-from auditcore._log.actions import Attempt, review_from
 from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Fence, Log
+from auditcore._log.reading.actions import Attempt, review_from
 from auditcore._model.guarded import Review
 
 

@@ -9,11 +9,11 @@ from typing import Any, Literal
 from auditcore._gate import acting
 from auditcore._gate.holding import holding
 from auditcore._gate.runners import SYNC, Runner, finish
-from auditcore._log.actions import Attempt, latest_attempt, verified_review
 from auditcore._log.events import Draft, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Fence, Log
 from auditcore._log.opening import existing_log
+from auditcore._log.reading.actions import Attempt, latest_attempt, verified_review
 from auditcore._model.display import display
 from auditcore._model.errors import ActionInDoubt, InputError, describe, suggestion
 from auditcore._model.values import detached

@@ -12,10 +12,10 @@ from auditcore._gate.facts import Fact
 from auditcore._gate.holding import Hold, holding
 from auditcore._gate.runners import ASYNC, SYNC, Runner, finish
 from auditcore._gate.signatures import takes
-from auditcore._log.actions import Attempt, review_from
 from auditcore._log.events import Draft, Kind
 from auditcore._log.log import Log
 from auditcore._log.opening import existing_log
+from auditcore._log.reading.actions import Attempt, review_from
 from auditcore._model.errors import ActionInDoubt, InputError, ReviewRequired, describe
 from auditcore._model.values import detached, find_withheld
 

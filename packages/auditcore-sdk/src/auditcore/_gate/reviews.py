@@ -9,11 +9,11 @@ from auditcore._gate import acting
 from auditcore._gate.doubts import person
 from auditcore._gate.facts import read_afresh
 from auditcore._gate.runners import SYNC, finish
-from auditcore._log.actions import evidence_in, verified_review
 from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.index import OPEN_REVIEW, term
 from auditcore._log.log import Fence, Log, Overtaken
 from auditcore._log.opening import current_log, existing_log
+from auditcore._log.reading.actions import evidence_in, verified_review
 from auditcore._model.errors import InputError, warn
 from auditcore._model.guarded import Review
 

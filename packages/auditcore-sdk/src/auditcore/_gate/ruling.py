@@ -12,9 +12,9 @@ from auditcore._gate.judging import judge
 from auditcore._gate.request import Request
 from auditcore._gate.runners import Runner
 from auditcore._gate.tools import Read, defined
-from auditcore._log.actions import Attempt, latest_attempt, verified_review
 from auditcore._log.events import Event, Kind
 from auditcore._log.index import term
+from auditcore._log.reading.actions import Attempt, latest_attempt, verified_review
 from auditcore._model.errors import describe
 from auditcore._model.guarded import Review
 from auditcore._model.records import FixAction

@@ -13,10 +13,10 @@ from auditcore._gate.holding import Hold, holding
 from auditcore._gate.judging import on_live_state
 from auditcore._gate.recovery import reverse
 from auditcore._gate.runners import ASYNC, SYNC, Runner, finish
-from auditcore._log.actions import Attempt, evidence_in, latest_attempt
 from auditcore._log.events import Kind
 from auditcore._log.index import term
 from auditcore._log.opening import existing_log
+from auditcore._log.reading.actions import Attempt, evidence_in, latest_attempt
 from auditcore._model.errors import AuditError, ReviewRequired, describe
 from auditcore._model.guarded import Evidence
 from auditcore._model.times import parse_time

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from auditcore._ingest.documents import check_steps
-from auditcore._model.documents import Document
+from auditcore._inputs.documents import Document
 from auditcore._model.errors import InputError
 from auditcore._model.trace import DependencyEdge, Effect, Grade, Step, Trace, Usage
 

@@ -9,11 +9,11 @@ from typing import Any
 
 from auditcore._ingest.documents import check_depth, parse
 from auditcore._ingest.formats import NoSteps, read_document
-from auditcore._log.bundle import bundle_traces, is_bundle
+from auditcore._inputs.files import read_text
+from auditcore._log.bundles.archive import bundle_traces, is_bundle
 from auditcore._log.opening import is_log
-from auditcore._log.search import search
+from auditcore._log.reading.search import search
 from auditcore._model.errors import InputError, warn
-from auditcore._model.files import read_text
 from auditcore._model.filters import RunFilter
 from auditcore._model.settings import StrPath
 from auditcore._model.times import When, parse_time

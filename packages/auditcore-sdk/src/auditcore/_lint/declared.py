@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
+from auditcore._inputs.documents import Document, Schema, load_document
 from auditcore._lint.options import LintName, OneOrMore, Reason
-from auditcore._model.documents import Document, Schema, load_document
 from auditcore._model.plan import DECLARED, NodeKind, Plan, PlanNode, Read, Rerun, Source, Unknown
 from auditcore._model.settings import settings
 from auditcore._model.trace import DependencyEdge, Step

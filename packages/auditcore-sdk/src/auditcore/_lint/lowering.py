@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from auditcore._inputs.frameworks import adapter_for
+from auditcore._inputs.importing import import_object
 from auditcore._lint.declared import read_plan
 from auditcore._model.errors import AuditError, InputError, describe
-from auditcore._model.frameworks import adapter_for
-from auditcore._model.importing import import_object
 from auditcore._model.plan import Plan
 
 _SUFFIXES = (".json", ".yaml", ".yml")

@@ -6,10 +6,10 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
+from auditcore._inputs.documents import Document, Schema
 from auditcore._lint.findings import Severity
 from auditcore._lint.resources import shape
 from auditcore._lint.rules import RULES
-from auditcore._model.documents import Document, Schema
 from auditcore._model.errors import suggestion
 from auditcore._model.plan import PlanNode
 from auditcore._model.settings import settings

@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from auditcore._log.keys import Signer
-from auditcore._log.trust import Trust
+from auditcore._log.signing.keys import Signer
+from auditcore._log.signing.trust import Trust
 from auditcore._model.errors import InputError, VerificationError
 from auditcore._model.values import canonical_json
 

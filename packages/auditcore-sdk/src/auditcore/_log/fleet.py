@@ -8,16 +8,23 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
-from auditcore._log import store as tables
+from auditcore._inputs.files import read_text, write_file
 from auditcore._log.events import Link
 from auditcore._log.identity import TRUST_RECHECK_SECONDS
-from auditcore._log.keys import create_private, key_id, load_signer, new_key_pem, new_secret, public_pem
+from auditcore._log.integrity.statements import read_checkpoint
+from auditcore._log.integrity.verify import verify
 from auditcore._log.log import Log
-from auditcore._log.statements import read_checkpoint
-from auditcore._log.trust import ROLES, Trust, TrustedKey, read_trust_file
-from auditcore._log.verify import verify
+from auditcore._log.signing.keys import (
+    create_private,
+    key_id,
+    load_signer,
+    new_key_pem,
+    new_secret,
+    public_pem,
+)
+from auditcore._log.signing.trust import ROLES, Trust, TrustedKey, read_trust_file
+from auditcore._log.stores import base as tables
 from auditcore._model.errors import InputError, VerificationError, suggestion
-from auditcore._model.files import read_text, write_file
 from auditcore._model.settings import is_postgres, settings
 
 FIRST_KEYS: Mapping[str, Sequence[str]] = {
@@ -124,7 +131,7 @@ def grant(log: Log, role: str) -> None:
         raise InputError(
             f"{log.store.name}: only a PostgreSQL store has roles; set AUDITCORE_STORE to its URL"
         )
-    from auditcore._log.postgres import PostgresStore
+    from auditcore._log.stores.postgres.store import PostgresStore
 
     assert isinstance(log.store, PostgresStore)
     log.store.grant_worker(role)

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from auditcore._log.keys import Secret, Signer, load_secret, load_signer
 from auditcore._log.redaction import Redactor
-from auditcore._log.trust import Trust, TrustedKey, load_trust
+from auditcore._log.signing.keys import Secret, Signer, load_secret, load_signer
+from auditcore._log.signing.trust import Trust, TrustedKey, load_trust
 from auditcore._model.settings import Settings, is_postgres
 
 TRUST_RECHECK_SECONDS = 1.0

@@ -4,10 +4,10 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from auditcore._log import store as tables
 from auditcore._log.events import Draft, Event, Link, role_for, seal
 from auditcore._log.identity import Identity
-from auditcore._log.store import Session, Store
+from auditcore._log.stores import base as tables
+from auditcore._log.stores.base import Session, Store
 from auditcore._model.errors import StoreError, VerificationError
 
 _FIRST_ENVELOPE = "SELECT envelope FROM events ORDER BY seq LIMIT 1"

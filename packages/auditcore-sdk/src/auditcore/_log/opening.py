@@ -5,15 +5,15 @@ import threading
 from contextvars import ContextVar
 from pathlib import Path
 
-from auditcore._log import store as tables
+from auditcore._inputs.files import require_within_limit
 from auditcore._log.events import Event, Kind, Row, dump_content
 from auditcore._log.identity import Identity
 from auditcore._log.lines import TornTail, is_line_log, read_lines
 from auditcore._log.log import Log
-from auditcore._log.sqlite import MAGIC, SqliteStore
-from auditcore._log.store import Store
+from auditcore._log.stores import base as tables
+from auditcore._log.stores.base import Store
+from auditcore._log.stores.sqlite import MAGIC, SqliteStore
 from auditcore._model.errors import InputError, VerificationError, missing_extra, warn
-from auditcore._model.files import require_within_limit
 from auditcore._model.records import record_from
 from auditcore._model.settings import Settings, StrPath, is_postgres, settings
 
@@ -52,7 +52,7 @@ def _store(location: str, chosen: Settings, *, create: bool) -> Store:
     if not is_postgres(location):
         return SqliteStore(Path(location), create=create, timeout=chosen.lock_timeout)
     try:
-        from auditcore._log.postgres import PostgresStore
+        from auditcore._log.stores.postgres.store import PostgresStore
     except ImportError as error:
         raise missing_extra("A PostgreSQL store", "postgres") from error
     return PostgresStore(location, create=create, timeout=chosen.lock_timeout)

@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from auditcore._log.events import dump_content
-from auditcore._log.keys import Secret
+from auditcore._log.signing.keys import Secret
 from auditcore._model.sameness import fingerprint
 from auditcore._model.settings import Settings
 from auditcore._model.values import PREVIEW_CHARS, TAG, encode

@@ -10,17 +10,17 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from auditcore._ingest.sources import load_traces
+from auditcore._inputs.files import write_file
 from auditcore._model.display import readable
 from auditcore._model.effects import Effects
 from auditcore._model.errors import InputError, warn
-from auditcore._model.files import write_file
 from auditcore._model.sameness import fingerprint
 from auditcore._model.trace import Trace
 from auditcore._model.values import encode
-from auditcore._regress.diff import task_of
-from auditcore._regress.matching import contains
-from auditcore._regress.rules import Rules
-from auditcore._regress.volatile import looks_generated
+from auditcore._regress.diff.compare import task_of
+from auditcore._regress.diff.volatile import looks_generated
+from auditcore._regress.suite.expectations import contains
+from auditcore._regress.suite.tolerances import Rules
 
 _UNSTEADY: Any = object()
 

@@ -4,10 +4,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn, Self
 
 from auditcore._ingest.sources import load_traces
-from auditcore._log.verify import Verification
+from auditcore._inputs.files import write_file
+from auditcore._log.integrity.verify import Verification
 from auditcore._model.bulk import collector_paused
 from auditcore._model.errors import InputError
-from auditcore._model.files import write_file
 from auditcore._model.filters import RunFilter
 from auditcore._model.records import DecisionRecord, Verdict
 from auditcore._model.settings import StrPath

@@ -6,8 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from auditcore._log.bundle_check import BundleVerification, verify_source
-from auditcore._log.verify import Verification
+from auditcore._log.bundles.check import BundleVerification, verify_source
+from auditcore._log.integrity.verify import Verification
 from auditcore._model.errors import InputError
 from auditcore._model.settings import StrPath
 from auditcore._model.trace import Trace

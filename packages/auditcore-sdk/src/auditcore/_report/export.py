@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from auditcore._log.bundle import is_bundle, readable_log
-from auditcore._log.bundle_gather import SOURCE_NAME, gather
+from auditcore._inputs.files import write_file
+from auditcore._log.bundles.archive import is_bundle, readable_log
+from auditcore._log.bundles.gather import SOURCE_NAME, gather
 from auditcore._log.opening import is_log
-from auditcore._log.traces import read_trace
+from auditcore._log.reading.traces import read_trace
 from auditcore._model.errors import InputError, warn
-from auditcore._model.files import write_file
 from auditcore._model.filters import RunFilter
 from auditcore._model.settings import StrPath
 from auditcore._report.audit import report_on

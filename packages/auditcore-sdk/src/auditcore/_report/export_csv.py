@@ -8,9 +8,9 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
-from auditcore._log.actions import guarded_call
 from auditcore._log.events import Event, Kind
 from auditcore._log.log import Log
+from auditcore._log.reading.actions import guarded_call
 from auditcore._model.trace import Trace
 from auditcore._report.text import inline
 

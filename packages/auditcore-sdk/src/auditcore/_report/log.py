@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from auditcore._log.bundle_check import BundleVerification
-from auditcore._log.verify import Verification
+from auditcore._log.bundles.check import BundleVerification
+from auditcore._log.integrity.verify import Verification
 from auditcore._report.runs import plural
 from auditcore._report.text import json_text, moment, printable
 

@@ -5,8 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from auditcore._log.fleet import Fleet, FleetKey, Retirement
-from auditcore._log.health import Health
-from auditcore._log.tombstones import Erasure
+from auditcore._log.reading.health import Health
+from auditcore._log.retention.tombstones import Erasure
 from auditcore._report.runs import plural
 from auditcore._report.text import inline, moment
 

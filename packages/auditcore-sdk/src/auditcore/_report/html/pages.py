@@ -14,16 +14,16 @@ from auditcore._model.bulk import collector_paused
 from auditcore._model.display import display
 from auditcore._model.effects import Effects
 from auditcore._rank.analysis import TRIAGE
-from auditcore._regress.calls import plain
 from auditcore._regress.choices import FailOn
-from auditcore._regress.findings import Diff
-from auditcore._report import diff as diff_words
+from auditcore._regress.diff.calls import plain
+from auditcore._regress.diff.findings import Diff
 from auditcore._report import plan_text, runs
 from auditcore._report.audit_actions import OUTCOMES, amount
 from auditcore._report.audit_content import Content, Run
 from auditcore._report.audit_findings import Finding
 from auditcore._report.audit_log import LogCheck
 from auditcore._report.audit_values import Pair, differences, outdated
+from auditcore._report.diff import terminal as diff_words
 from auditcore._report.html import drawing, values
 from auditcore._report.html.graphs import MOST_ROWS, Graph
 from auditcore._report.html.sides import Comparison

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from auditcore._model.effects import Effects
 from auditcore._model.trace import Trace
-from auditcore._regress.calls import Call, Leaf, calls_of, plain
-from auditcore._regress.findings import Change, Diff, Finding, TaskDiff
+from auditcore._regress.diff.calls import Call, Leaf, calls_of, plain
+from auditcore._regress.diff.findings import Change, Diff, Finding, TaskDiff
 
 _MOST_CALLS = 500
 _MOST_ROWS = 60

@@ -1,0 +1,1 @@
+"""What users hand us: their files and their code."""

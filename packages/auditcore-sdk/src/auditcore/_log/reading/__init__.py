@@ -1,0 +1,1 @@
+"""Runs, actions and reviews, folded from events."""

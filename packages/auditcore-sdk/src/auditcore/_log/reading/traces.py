@@ -1,0 +1,225 @@
+"""A run's events as a Trace."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from auditcore._log.events import Event, Kind, refuse_newer
+from auditcore._log.index import FIRST_OF_RUN
+from auditcore._log.log import Log
+from auditcore._log.reading.actions import guarded_call
+from auditcore._model.errors import InputError, VerificationError
+from auditcore._model.guarded import GuardedCall
+from auditcore._model.pricing import fill_costs
+from auditcore._model.records import record_from
+from auditcore._model.settings import settings
+from auditcore._model.trace import DependencyEdge, Grade, Step, Trace
+from auditcore._model.values import ERASED, decode
+
+_COPIED = ("name", "agent", "status", "error", "call_id", "model", "effect", "reads", "writes")
+_MEASURED = ("tokens_in", "tokens_out", "tokens_cached", "cost_usd", "started_at", "ended_at")
+_STATUS_OF_STATE = {
+    "no_effect": "error",
+    "in_doubt": "in_doubt",
+    "undo_in_doubt": "in_doubt",
+    "undone": "undone",
+}
+
+
+def read_traces(log: Log) -> Iterator[Trace]:
+    """Every run, oldest first."""
+    for run in reversed([row.run for row in log.store.tagged(FIRST_OF_RUN)]):
+        yield read_trace(log, run)
+
+
+def find_run(log: Log, prefix: str) -> str:
+    """The one run whose id is, or starts with, `prefix`."""
+    sql = "SELECT DISTINCT run FROM events WHERE run >= ? AND run < ? ORDER BY run LIMIT 2"
+    wanted = prefix.strip().lower()
+    found = [row[0] for row in log.store.query(sql, [wanted, wanted + "z"])] if wanted.isalnum() else []
+    if len(found) != 1:
+        raise InputError(
+            f"{log.store.name}: {'several runs start with' if found else 'there is no run'} {prefix!r}"
+        )
+    return str(found[0])
+
+
+def read_trace(log: Log, run: str) -> Trace:
+    """One run, by its full id. Nothing is verified here: `verify` does that."""
+    builder = _Builder(log, run)
+    seq = 0
+    try:
+        for event in log.events(run=run):
+            seq = event.seq
+            builder.take(event)
+        return fill_costs(builder.finish())
+    except (VerificationError, AttributeError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{log.store.name}: run {run} cannot be read at event {seq} ({error}); run `auditcore verify`"
+        ) from error
+
+
+class _Builder:
+    def __init__(self, log: Log, run: str) -> None:
+        self._log = log
+        self._trace = Trace(id=run, format="auditcore", attrs={"signed": True, "erased": 0})
+        self._steps: dict[str, tuple[Step, dict[str, Any]]] = {}
+        """By step id: the step, and the content that names other steps by id."""
+        self._calls: dict[str, Event] = {}
+        self._segments: dict[str, int] = {}
+        self._open = self._lost = 0
+        self._limit = settings().max_steps
+
+    def take(self, event: Event) -> None:
+        trace = self._trace
+        if event.row.signature:
+            refuse_newer(event.envelope.get("v"), f"{self._log.store.name}: event {event.seq}")
+        elif trace.attrs["signed"]:
+            trace.attrs["signed"], trace.format = False, "auditable"
+            trace.notes.append(
+                "Unsigned: auditable's hash chain has no key, so anyone could have written it."
+            )
+        trace.started_at = trace.started_at or event.at
+        trace.attrs["erased"] += event.erased
+        step_id = event.step or f"events.{event.seq}"
+        self._segments.setdefault(step_id.partition(".")[0], len(self._segments))
+        match event.kind:
+            case Kind.RUN_STARTED:
+                self._start(event.content)
+            case Kind.RUN_ENDED:
+                self._end(event)
+            case Kind.CONTEXT:
+                self._context(event.content)
+            case Kind.STEP:
+                self._steps[step_id] = _step(event), event.content
+            case Kind.RECORD:
+                self._steps[step_id] = _record_step(event), {}
+            case Kind.INTENT | Kind.VERDICT | Kind.REVIEW if event.step:
+                self._calls[event.step] = event
+                self._context(event.content)
+        if len(self._steps) > self._limit:
+            raise InputError(f"run {trace.id} has more than {self._limit:,} steps (the max_steps setting)")
+
+    def _start(self, content: dict[str, Any]) -> None:
+        trace = self._trace
+        self._open += 1
+        trace.name = trace.name or content.get("name")
+        self._context(content)
+        trace.task = trace.task or content.get("task")
+        if trace.input is None:
+            trace.input = decode(content.get("input"))
+        for name in ("framework", "continues"):
+            trace.attrs.setdefault(name, content.get(name))
+
+    def _context(self, content: dict[str, Any]) -> None:
+        trace = self._trace
+        trace.conversation = trace.conversation or content.get("conversation")
+        trace.labels.update(content.get("labels", {}))
+        if (system := content.get("system")) and system not in (trace.system or ""):
+            trace.system = f"{trace.system}\n\n{system}" if trace.system else system
+
+    def _end(self, event: Event) -> None:
+        trace, content = self._trace, event.content
+        self._open -= 1
+        self._lost += content.get("status") == "incomplete"
+        trace.ended_at, trace.status, trace.error = (
+            event.at,
+            content.get("status", "ok"),
+            content.get("error"),
+        )
+        if event.erased or content.get("output") is not None:
+            trace.final_output = ERASED if event.erased else decode(content["output"])
+
+    def finish(self) -> Trace:
+        trace = self._trace
+        for step_id, event in self._calls.items():
+            call = guarded_call(self._log, event)
+            # The process died inside the call, or the step was pruned and the action kept.
+            if step_id not in self._steps or not self._steps[step_id][1]:
+                self._steps[step_id] = _step_for(call), {"deps": event.content.get("deps", ())}
+            _attach(self._steps[step_id][0], call)
+        order = sorted(self._steps, key=self._position)
+        places = {step_id: idx for idx, step_id in enumerate(order)}
+        trace.steps = [_linked(*self._steps[step_id], places[step_id], places) for step_id in order]
+        trace.attrs["step_ids"] = order
+        if self._open > 0 or self._lost:
+            trace.status = "incomplete"
+            trace.notes.append(
+                "Some steps could not be recorded." if self._lost else "The run has not ended."
+            )
+        if trace.attrs["erased"]:
+            trace.notes.append(f"The content of {trace.attrs['erased']} events was erased.")
+        return trace
+
+    def _position(self, step_id: str) -> tuple[int, int]:
+        segment, _, number = step_id.partition(".")
+        return self._segments[segment], int(number)
+
+
+def _step(event: Event) -> Step:
+    content = event.content
+    if event.erased:
+        return Step("node", str(ERASED), ERASED, ERASED, node_attrs={"erased": True})
+    attrs = decode(content.get("attrs", {}))
+    if "calls" in content:
+        attrs["calls"] = decode(content["calls"])
+    known = {name: content[name] for name in (*_COPIED, *_MEASURED) if name in content}
+    arguments, result = decode(content.get("args", {})), decode(content.get("result"))
+    return Step(content["kind"], args=arguments, result=result, node_attrs=attrs, **known)
+
+
+def _record_step(event: Event) -> Step:
+    if event.erased:
+        return _step(event)
+    record = record_from(event.content, signed=True)
+    return Step(
+        "decision",
+        str(record.action_type),
+        record.harness.arguments,
+        record.model.output,
+        status="error" if record.error else "ok",
+        error=record.error and str(record.error),
+        model=str(record.model.model_id) or None,
+        started_at=record.decided_at,
+        node_attrs={"record_id": record.record_id, "record": decode(event.content)},
+    )
+
+
+def _step_for(call: GuardedCall) -> Step:
+    written = [call.resource] if call.resource else []
+    return Step(
+        "tool_call",
+        call.tool,
+        call.arguments,
+        call.result,
+        effect="write",
+        writes=written,
+        started_at=call.at,
+    )
+
+
+def _attach(step: Step, call: GuardedCall) -> None:
+    """The gate's events know better than the step did: an action may since have been settled or undone."""
+    step.guard = call
+    if call.erased:
+        step.kind, step.effect = "tool_call", "write"
+    if call.state is None and call.shadow:
+        return
+    if call.state is None:
+        step.status = "blocked" if call.decision == "allowed" else call.decision
+        return
+    step.status = _STATUS_OF_STATE.get(call.state, "ok")
+    if step.result is None:
+        step.result = call.result
+
+
+def _linked(step: Step, content: dict[str, Any], idx: int, places: dict[str, int]) -> Step:
+    step.idx = idx
+    step.parent, step.turn = places.get(content.get("parent", "")), places.get(content.get("turn", ""))
+    step.deps = [
+        DependencyEdge(places[source], Grade(grade), resource)
+        for source, grade, resource in content.get("deps", ())
+        if source in places
+    ]
+    if "after" in content:
+        step.exec_preds = [places[source] for source in content["after"] if source in places]
+    return step

@@ -1,0 +1,1 @@
+"""Erasing content under a signed tombstone."""

@@ -1,0 +1,1 @@
+"""Keys, the shared secret, and whose signatures are believed."""

@@ -1,0 +1,1 @@
+"""Where events are kept, and the locks that go with each place."""

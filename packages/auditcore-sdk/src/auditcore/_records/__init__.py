@@ -1,0 +1,1 @@
+"""Decision records: `audit`, `replay`, `ActionGate`, auditors and sinks."""

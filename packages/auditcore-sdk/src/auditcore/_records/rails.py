@@ -1,0 +1,246 @@
+"""`ActionGate`: carrying out `replay`'s verdicts on a system that can commit and compensate."""
+
+import threading
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Protocol, runtime_checkable
+
+from auditcore._capture.calls import CallSite, call_site
+from auditcore._gate.doubts import recorded, sequel
+from auditcore._gate.facts import concealed_as
+from auditcore._gate.holding import holding
+from auditcore._gate.recovery import carry_out_undo
+from auditcore._gate.runners import SYNC, finish
+from auditcore._log.events import Draft, Event, Kind
+from auditcore._log.index import term
+from auditcore._log.log import Log, new_id
+from auditcore._log.opening import current_log
+from auditcore._log.reading.actions import Attempt, latest_attempt
+from auditcore._model.errors import InputError, describe, warn
+from auditcore._model.records import Action, FixAction, Verdict
+from auditcore._model.sameness import fingerprint, is_lossy
+from auditcore._model.values import canonical_json, encode
+
+
+@runtime_checkable
+class Rail(Protocol):
+    def commit(self, action: Action) -> Any:
+        """Do it, and return a receipt."""
+
+    def compensate(self, receipt: Any) -> Any:
+        """Reverse what the receipt is for."""
+
+
+class ReferenceLedger:
+    """A rail in memory, for examples and tests."""
+
+    def __init__(self, balance: Any = 0.0) -> None:
+        self.balance = balance
+        self._issued = 0
+        self._open: dict[str, Any] = {}
+        self._mutex = threading.Lock()
+
+    def commit(self, action: Action) -> str:
+        with self._mutex:
+            self.balance -= action.cost or 0
+            self._issued += 1
+            self._open[receipt := f"rcpt-{self._issued}"] = action.cost or 0
+        return receipt
+
+    def compensate(self, receipt: str) -> None:
+        with self._mutex:
+            if receipt not in self._open:
+                raise InputError(f"the ledger has no open payment with the receipt {receipt!r}")
+            self.balance += self._open.pop(receipt)
+
+
+@dataclass
+class GateOutcome:
+    fix: FixAction
+    executed: str
+    detail: str = ""
+
+
+class ActionGate:
+    """Commits and compensations are recorded in the configured store, which is how each happens once."""
+
+    def __init__(self, rail: Rail) -> None:
+        self.rail = rail
+        self._by_receipt: dict[str, str] = {}
+
+    def commit(self, action: Action) -> Any:
+        with _site(action) as site:
+            log = site.journal.log
+            attempt = self._announce(site, action, new_id(), "committed through ActionGate")
+            try:
+                receipt = finish(SYNC.call(partial(self.rail.commit, action)))
+            except BaseException as error:
+                _append_or_warn(log, sequel(attempt, Kind.IN_DOUBT, {"detail": log.scrub(describe(error))}))
+                raise
+            site.report(receipt)
+            self._by_receipt[_receipt_tag(log, receipt)] = attempt.id
+            _append_or_warn(log, _committed(log, attempt, action, receipt))
+            return receipt
+
+    def enforce_pre_commit(self, verdict: Verdict, action: Action) -> GateOutcome:
+        """Say whether `action` may be committed. It executes nothing."""
+        fix = FixAction(verdict.action)
+        if fix is FixAction.ALLOW:
+            return GateOutcome(fix, "allowed", verdict.reason)
+        decision = "held" if fix is FixAction.HUMAN_REVIEW else "blocked"
+        with _site(action) as site:
+            site.report(error=verdict.reason, status=decision)
+
+            def draft(log: Log) -> Draft:
+                content = self._content(log, action, decision, verdict.reason)
+                content.update(verdict=fix, evidence=_evidence(log, verdict))
+                return Draft(Kind.VERDICT, site.run, content, site.step)
+
+            site.journal.add(draft, soon=True)
+        return GateOutcome(fix if decision == "held" else FixAction.BLOCK, decision, verdict.reason)
+
+    def enforce_post_commit(self, verdict: Verdict, *, receipt: Any = None) -> GateOutcome:
+        """Compensate a committed action if the verdict says so: once, and only with its own receipt."""
+        fix = FixAction(verdict.action)
+        if fix in (FixAction.ALLOW, FixAction.HUMAN_REVIEW):
+            return GateOutcome(fix, "committed" if fix is FixAction.ALLOW else "held", verdict.reason)
+        if receipt is None:
+            return GateOutcome(
+                fix, "compensation_unavailable", f"There is no receipt to reverse. {verdict.reason}"
+            )
+        return finish(self._compensate(current_log(), fix, verdict, receipt))
+
+    async def _compensate(self, log: Log, fix: FixAction, verdict: Verdict, receipt: Any) -> GateOutcome:
+        async with holding(SYNC, log, [_receipt_tag(log, receipt)]) as hold:
+            attempt = self._committed_as(log, verdict, receipt)
+            if attempt is None:
+                return GateOutcome(
+                    fix, "refused", "The receipt is not known to be that of the verdict's action."
+                )
+            if attempt.state == "undone":
+                return GateOutcome(fix, "already_compensated", "It was reversed earlier.")
+            if not attempt.in_effect:
+                return GateOutcome(
+                    fix, "refused", f"Action {attempt.id} is {attempt.state}: see `auditcore resolve`."
+                )
+            started: dict[str, Any] = {
+                "by": "ActionGate",
+                "detail": log.scrub(verdict.reason),
+                "verdict": fix.value,
+            }
+            started |= {"record_id": verdict.record_id, "evidence": _evidence(log, verdict)}
+
+            def keys() -> list[str]:
+                """A rail may mark the receipt as it reverses it. The marked one is the same receipt."""
+                self._by_receipt[marked := _receipt_tag(log, receipt)] = attempt.id
+                return [marked, *(e.envelope["keys"][1] for e in attempt.later[:1] if "keys" in e.envelope)]
+
+            compensate = partial(self.rail.compensate, receipt)
+            await carry_out_undo(SYNC, log, hold, attempt, started, compensate, keys)
+        return GateOutcome(fix, "rolled_back" if fix is FixAction.ROLLBACK else "reversed", verdict.reason)
+
+    def _committed_as(self, log: Log, verdict: Verdict, receipt: Any) -> Attempt | None:
+        """The action that the receipt is for, or None if that is not the one that the verdict judged.
+
+        Receipts need not be unique across rails, so this gate's own come first, then the newest in the log.
+        """
+        receipt_tag, subject = _receipt_tag(log, receipt), verdict._subject
+        subject_tag = subject and _action_tag(log, subject)
+        if attempt := latest_attempt(log, self._by_receipt.get(receipt_tag, "")):
+            keys = [key for event in attempt.later for key in event.envelope.get("keys", ())]
+            return attempt if subject_tag is None or subject_tag in keys else None
+        adopted_id = log.tag("adopted", verdict.record_id, receipt_tag)
+        if attempt := latest_attempt(log, adopted_id):
+            return attempt
+        issued = [e for e in log.newest(term("key", receipt_tag), page=50) if not _was_adopted(e)]
+        fitting = (e for e in issued if subject_tag is None or subject_tag in e.envelope["keys"])
+        found = [recorded(log, action) for action in dict.fromkeys(e.action or "" for e in fitting)]
+        if issued:
+            return _the_one(found, verdict)
+        return self._adopt(log, subject or Action("unknown"), adopted_id, receipt)
+
+    def _adopt(self, log: Log, action: Action, action_id: str, receipt: Any) -> Attempt:
+        """The rail was called directly, so the log learns of the action only now."""
+        with _site(action) as site:
+            attempt = self._announce(site, action, action_id, "committed outside the gate")
+            draft = _committed(log, attempt, action, receipt)
+            draft.content["adopted"] = True
+            log.append([draft], durable=True)
+        self._by_receipt[_receipt_tag(log, receipt)] = action_id
+        return recorded(log, action_id)
+
+    def _announce(self, site: CallSite, action: Action, action_id: str, reason: str) -> Attempt:
+        log = site.journal.log
+        content = self._content(log, action, "allowed", reason)
+        return Attempt(
+            site.journal.append([Draft(Kind.INTENT, site.run, content, site.step, action_id)], durable=True)[
+                0
+            ],
+            (),
+        )
+
+    def _content(self, log: Log, action: Action, decision: str, reason: str) -> dict[str, Any]:
+        return {
+            "tool": log.scrub(action.type),
+            "rail": type(self.rail).__name__,
+            "arguments": log.conceal(action.arguments),
+            "resource": None,
+            "cost": log.conceal(action.cost),
+            "decision": decision,
+            "reason": log.scrub(reason),
+        }
+
+
+def _site(action: Action) -> AbstractContextManager[CallSite]:
+    return call_site(action.type, None, "write", action.arguments)
+
+
+def _was_adopted(event: Event) -> bool:
+    return bool(event.content.get("adopted"))
+
+
+def _the_one(fitting: list[Attempt], verdict: Verdict) -> Attempt | None:
+    """Several rails may have issued this receipt for equal actions. Then only the verdict can tell."""
+    for attempt in fitting:
+        if any(event.content.get("record_id") == verdict.record_id for event in attempt.later):
+            return attempt
+    if not fitting or (len(fitting) > 1 and any(attempt.in_effect for attempt in fitting[1:])):
+        return None
+    return fitting[0]
+
+
+def _evidence(log: Log, verdict: Verdict) -> list[dict[str, Any]]:
+    return [
+        {
+            **vars(entry),
+            **dict.fromkeys(("name", "resource"), log.scrub(entry.name)),
+            "seen": concealed_as(log, entry.name, entry.seen),
+            "seen_at": encode(entry.seen_at),
+            "live": concealed_as(log, entry.name, entry.live),
+        }
+        for entry in verdict._evidence
+    ]
+
+
+def _receipt_tag(log: Log, receipt: Any) -> str:
+    """An opaque receipt object is known by its repr, which tells two of them apart."""
+    tree = encode(receipt)
+    return log.tag("receipt", canonical_json(tree) if is_lossy(tree) else fingerprint(tree))
+
+
+def _action_tag(log: Log, action: Action) -> str:
+    """Made from the redacted form, so that a record loaded from a log gives the same tag."""
+    return log.tag("rail", fingerprint(log.conceal([action.type, action.arguments, action.cost])))
+
+
+def _committed(log: Log, attempt: Attempt, action: Action, receipt: Any) -> Draft:
+    draft = sequel(attempt, Kind.COMMITTED, {"result": log.conceal(receipt)})
+    return replace(draft, keys=[_receipt_tag(log, receipt), _action_tag(log, action)])
+
+
+def _append_or_warn(log: Log, draft: Draft) -> None:
+    try:
+        log.append([draft], durable=True)
+    except Exception as error:
+        warn(f"action {draft.action} ran, but stays in doubt in the log: {describe(error)}")

@@ -1,0 +1,170 @@
+"""Describes the runs of one task by features: outcome, cost, calls for each tool, arguments and order."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
+
+from auditcore._model.trace import Trace
+from auditcore._regress.diff.calls import Call, Leaf, amount
+from auditcore._regress.diff.columns import PRESENCE, Column, Feature, Measure, Vector, traits
+from auditcore._regress.diff.ordering import ByTool, orders, write_orders
+from auditcore._regress.diff.volatile import Runs, SetAside
+from auditcore._regress.suite.expectations import step_count
+
+STEPS_TOLERANCE = 1.5
+SIZE_TOLERANCE = 1.25
+COMBINATION = "combination"
+"""The same values as before, in other calls or another order."""
+
+
+class TaskRuns:
+    """The baseline's runs and then the current ones, with the columns in which any two of them differ."""
+
+    def __init__(
+        self,
+        task: str,
+        traces: Sequence[Trace],
+        runs: Runs,
+        split: int,
+        aside: SetAside,
+        cost_tolerance: float,
+    ) -> None:
+        self.task, self.traces, self.split, self.aside = task, traces, split, aside
+        self.runs = [None if calls is None else _by_tool(calls) for calls in runs]
+        tools = sorted({tool for run in self.runs for tool in run or ()})
+        discrete = [self._outcome(), *(c for tool in tools for c in self._of_tool(tool)), *self._orders()]
+        self.columns = [column for column in (*discrete, *self._measures(cost_tolerance)) if _varies(column)]
+        self.columns += filter(_varies, [self._flakiness()])
+        self.noisy = any(column.noisy for column in self.columns)
+
+    @property
+    def sizes(self) -> tuple[int, int]:
+        return self.split, len(self.traces) - self.split
+
+    @property
+    def could_alarm(self) -> bool:
+        """Whether some dealing of its runs would show a difference."""
+        return any(column.indicators for column in self.columns)
+
+    def flaky(self, runs: slice) -> bool | None:
+        values = self._behaviours()[runs]
+        return len(set(values)) > 1 if len(values) > 1 else None
+
+    def is_effect(self, tool: str) -> bool:
+        return any(not call.is_read for run in self.runs if run for call in run.get(tool, ()))
+
+    def _column(self, values: Sequence[Any], *feature: str) -> Column:
+        return Column(self.task, Feature(*feature), values, self.split)
+
+    def _outcome(self) -> Column:
+        """Where a source does not say what passed, all that can be compared is whether a run crashed."""
+        judged = all(trace.passed is not None or trace.status == "error" for trace in self.traces)
+        outcomes = [bool(trace.passed) if judged else trace.status != "error" for trace in self.traces]
+        return self._column(outcomes, "pass_rate")
+
+    def _measures(self, cost_tolerance: float) -> Iterator[Measure]:
+        def measure(kind: str, tolerance: float, of: Callable[[Trace], float | None]) -> Measure:
+            values = [None if trace.status == "error" else of(trace) for trace in self.traces]
+            return Measure(self.task, Feature(kind), values, self.split, tolerance=tolerance)
+
+        cost = measure("cost", cost_tolerance, lambda trace: trace.usage.cost_usd)
+        yield cost if cost.before and cost.after else measure("tokens", cost_tolerance, _tokens)
+        yield measure("steps", STEPS_TOLERANCE, step_count)
+        for argument, sizes in self.aside.sizes.items():
+            feature = Feature("argument", *argument)
+            yield Measure(self.task, feature, sizes, self.split, tolerance=SIZE_TOLERANCE, may_fall=True)
+
+    def _of_tool(self, tool: str) -> Iterator[Column]:
+        calls = [None if run is None else run.get(tool, []) for run in self.runs]
+        whole = [
+            frozenset(Counter(tuple(c.leaves) for c in made).items()) if made else None for made in calls
+        ]
+        counts = self._column([None if made is None else len(made) for made in calls], "calls", tool)
+        counts.extra_views["repeated"] = [
+            None if made is None else float(len(made) > len(distinct or ()))
+            for made, distinct in zip(calls, whole, strict=True)
+        ]
+        yield counts
+        statuses = [
+            frozenset(call.step.status for call in made) if made and trace.format != "tracediff" else None
+            for made, trace in zip(calls, self.traces, strict=True)
+        ]
+        yield self._column(statuses, "status", tool)
+        yield self._column(write_orders(calls), "order", tool, tool)
+        if len({value for value, made in zip(whole, calls, strict=True) if made is not None}) < 2:
+            return
+        arguments = list(self._arguments(tool, calls))
+        yield from arguments
+        explained = list(zip(counts.values, *(column.values for column in arguments), strict=True))
+        if len(set(zip(explained, whole, strict=True))) > len(set(explained)):
+            yield self._column(whole, COMBINATION, tool)
+
+    def _arguments(self, tool: str, calls: Sequence[list[Call] | None]) -> Iterator[Column]:
+        passed: dict[str, list[list[Leaf]]] = defaultdict(lambda: [[] for _ in calls])
+        for run, made in enumerate(calls):
+            for call in made or ():
+                for path, leaf in call.leaves:
+                    passed[path][run].append(leaf)
+        for path, by_run in sorted(passed.items()):
+            values = [frozenset(leaves) if made else None for leaves, made in zip(by_run, calls, strict=True)]
+            column = self._column(values, "argument", tool, path)
+            column.extra_views = _presence(values, [made is not None for made in calls])
+            sizes = [
+                [size for leaf in leaves if (size := amount(leaf, path)) is not None] for leaves in by_run
+            ]
+            if sum(map(len, sizes)) == sum(map(len, by_run)):
+                column.numbers = [tuple(sorted(found)) or None for found in sizes]
+            yield column
+
+    def _orders(self) -> Iterator[Column]:
+        for one, other, found in orders(self.runs):
+            yield self._column(found, "order", one, other)
+
+    def _behaviours(self) -> list[tuple[Any, ...]]:
+        """For each run, everything discrete about it."""
+        columns = [column for column in self.columns if type(column) is Column]
+        # Calls of one turn have no order, which agrees with either.
+        columns = [c for c in columns if c.feature.kind != "order" or c.noisy]
+        return [tuple(column.values[run] for column in columns) for run in range(len(self.traces))]
+
+    def _flakiness(self) -> Column:
+        return Flakiness(self.task, Feature("flakiness"), self._behaviours(), self.split)
+
+
+class Flakiness(Column):
+    """Whether the current repeats disagree where the baseline's agreed."""
+
+    @property
+    def shifted(self) -> bool:
+        return len(self.before) > 1 and len(set(self.before)) == 1 < len(set(self.after))
+
+
+def _by_tool(calls: list[Call]) -> ByTool:
+    grouped: ByTool = {}
+    for call in calls:
+        grouped.setdefault(call.tool, []).append(call)
+    return grouped
+
+
+def _varies(column: Column) -> bool:
+    return len({*column.before, *column.after}) > 1 or any(
+        len(set(view) - {None}) > 1 for view in column.extra_views.values()
+    )
+
+
+def _tokens(trace: Trace) -> int | None:
+    usage = trace.usage
+    return None if usage.input_tokens is None else usage.input_tokens + (usage.output_tokens or 0)
+
+
+def _presence(values: Sequence[frozenset[Leaf] | None], finished: Sequence[bool]) -> dict[Hashable, Vector]:
+    """These views need no call on the other side, so they speak for tasks that only sometimes call a tool."""
+    found = {value: set().union(*map(traits, value or ())) for value in set(values)}
+    counts = Counter(trait for value in values for trait in found[value])
+    return {
+        (PRESENCE, *trait): [
+            float(trait in found[value]) if ran else None for value, ran in zip(values, finished, strict=True)
+        ]
+        for trait, count in counts.items()
+        if count < sum(finished)
+    }

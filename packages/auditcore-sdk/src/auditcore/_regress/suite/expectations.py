@@ -1,0 +1,187 @@
+"""Whether a run meets a task's expectations."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from fnmatch import fnmatchcase
+from typing import Any
+from uuid import UUID
+
+from auditcore._model.display import display
+from auditcore._model.trace import Step, Trace
+from auditcore._model.values import decode, encode
+from auditcore._regress.suite.schema import ORDER, Check, Expect
+from auditcore._regress.suite.tolerances import Rules, close, is_number
+
+_SHOWN = 300
+
+
+@dataclass(frozen=True)
+class Either:
+    """An unquoted scalar, such as `007` or a date, that may mean its text or its value."""
+
+    text: str
+    value: Any
+
+
+def step_count(trace: Trace) -> int:
+    """Steps as tracediff counts them: those of the agent, and not the user's messages."""
+    stored: int | None = trace.attrs.get("step_count")
+    if stored is not None:
+        return stored
+    return sum(step.kind != "message" or step.agent != "user" for step in trace.steps)
+
+
+def output_text(trace: Trace) -> str:
+    return "" if trace.final_output is None else str(trace.final_output)
+
+
+def failures(trace: Trace, expect: Expect, checks: Sequence[Check], rules: Rules) -> list[str]:
+    calls = trace.tool_calls
+    return [
+        *_unfinished(trace),
+        *_malformed(calls),
+        *_sequence([call.name or "" for call in calls], expect),
+        *_order(calls, expect),
+        *(text for tool, wanted in expect.args.items() for text in _arguments(tool, wanted, calls, rules)),
+        *_budgets(trace, expect),
+        *_output(output_text(trace), checks),
+    ]
+
+
+def _unfinished(trace: Trace) -> Iterator[str]:
+    if trace.status == "error":
+        yield f"the run ended in an error: {trace.error}"
+    elif trace.status == "incomplete":
+        yield "part of the run could not be recorded"
+
+
+def _malformed(calls: list[Step]) -> Iterator[str]:
+    for call in calls:
+        if isinstance(call.args, dict) and call.args.keys() == {"_raw"}:
+            yield f"the arguments of {call.name} are not valid JSON: {display(call.args['_raw'], _SHOWN)}"
+
+
+def _sequence(names: list[str], expect: Expect) -> Iterator[str]:
+    counts = Counter(names)
+    if (tools := expect.tools) is not None:
+        remaining = iter(names)
+        met, wording = {
+            "strict": (names == tools, "exactly"),
+            "unordered": (counts == Counter(tools), "in any order"),
+            "subset": (all(tool in remaining for tool in tools), "in this order"),
+        }[expect.mode]
+        if not met:
+            missing = ", ".join((Counter(tools) - counts).elements())
+            text = f"expected the tools {display(tools)} {wording}, saw {display(names, _SHOWN)}"
+            yield f"{text}; missing a call to {missing}" if missing else text
+    for name in counts:
+        if any(fnmatchcase(name, glob) for glob in expect.forbid):
+            yield f"called {name}, which is forbidden"
+    for tool, wanted in expect.calls.items():
+        if counts[tool] != wanted:
+            yield f"expected {wanted} call{'s' * (wanted != 1)} to {tool}, saw {counts[tool]}"
+
+
+def _order(calls: list[Step], expect: Expect) -> Iterator[str]:
+    first = {call.name: (position, call.turn) for position, call in reversed(list(enumerate(calls)))}
+    for rule in expect.order:
+        earlier, later = re.findall(ORDER, rule)[0]
+        if later not in first:
+            continue
+        if earlier in first and first[later][1] is not None and first[later][1] == first[earlier][1]:
+            yield f"expected {earlier} before {later}, but one model turn asked for both"
+        elif earlier not in first or first[earlier][0] > first[later][0]:
+            yield f"expected {earlier} before {later}, but {later} came first"
+
+
+def _arguments(tool: str, wanted: list[dict[Any, Any]], calls: list[Step], rules: Rules) -> Iterator[str]:
+    seen = [decode(encode(call.args)) for call in calls if call.name == tool]
+    fits = [[n for n, args in enumerate(seen) if contains(args, item, tool, rules)] for item in wanted]
+    for position in _unpaired(fits):
+        expected = display(_as_typed(wanted[position]), _SHOWN)
+        if not seen:
+            yield f"missing a call to {tool} with {expected}: it was never called"
+        elif fits[position]:
+            yield f"missing a call to {tool} with {expected}: expected {len(wanted)} separate calls"
+        else:
+            yield f"no call to {tool} had {expected}; saw {display(seen, _SHOWN)}"
+
+
+def _unpaired(fits: list[list[int]]) -> list[int]:
+    """The expectations left over by the largest pairing with calls."""
+    if len(fits) < 2:
+        return [position for position, calls in enumerate(fits) if not calls]
+    import networkx as nx
+
+    graph = nx.from_dict_of_lists({~position: calls for position, calls in enumerate(fits)})
+    paired = nx.bipartite.maximum_matching(graph, top_nodes=range(-len(fits), 0))
+    return [position for position in range(len(fits)) if ~position not in paired]
+
+
+def contains(actual: Any, expected: Any, path: str, rules: Rules) -> bool:
+    if isinstance(expected, dict):
+        if not isinstance(actual, dict):
+            return False
+        fields = {str(key): item for key, item in actual.items()}
+        return all(
+            rules.ignores(f"{path}.{key}")
+            or (str(key) in fields and contains(fields[str(key)], item, f"{path}.{key}", rules))
+            for key, item in expected.items()
+        )
+    if isinstance(expected, list):
+        return isinstance(actual, list | tuple | set | frozenset) and all(
+            any(contains(item, wanted, path, rules) for item in actual) for wanted in expected
+        )
+    if isinstance(expected, Either):
+        return contains(actual, expected.text, path, rules) or contains(actual, expected.value, path, rules)
+    if is_number(expected) and is_number(actual):
+        return close(expected, actual, rules.tolerance_at(path))
+    return bool(_like(actual, expected) == _like(expected, actual))
+
+
+def _like(value: Any, other: Any) -> Any:
+    """Text as the date or UUID that it is compared with."""
+    with suppress(ValueError):
+        if isinstance(value, str) and isinstance(other, date):
+            return type(other).fromisoformat(value)
+        if isinstance(value, str) and isinstance(other, UUID):
+            return UUID(value)
+    return value
+
+
+def _as_typed(expected: Any) -> Any:
+    if isinstance(expected, dict):
+        return {key: _as_typed(item) for key, item in expected.items()}
+    if isinstance(expected, list):
+        return [_as_typed(item) for item in expected]
+    return expected.text if isinstance(expected, Either) else expected
+
+
+def _budgets(trace: Trace, expect: Expect) -> Iterator[str]:
+    for what, spent, budget in (
+        ("steps", step_count(trace), expect.max_steps),
+        ("tool calls", len(trace.tool_calls), expect.max_tool_calls),
+    ):
+        if budget is not None and spent > budget:
+            yield f"{spent} {what}, over the budget of {budget}"
+    if expect.max_cost_usd is not None:
+        if (cost := trace.usage.cost_usd) is None:
+            yield "the cost is unknown, so max_cost_usd cannot pass: report cost_usd, or tokens and a model"
+        elif round(cost, 12) > expect.max_cost_usd:
+            yield f"cost ${cost:.6g}, over the budget of ${expect.max_cost_usd:.6g}"
+
+
+def _output(output: str, checks: Sequence[Check]) -> Iterator[str]:
+    for check in checks:
+        if check.type == "output_regex":
+            met = re.search(check.value, output) is not None
+        elif check.type == "output_equals":
+            met = output.strip() == check.value.strip()
+        else:
+            met = (check.value.casefold() in output.casefold()) == (check.type == "output_contains")
+        if not met:
+            yield f"{check.type} {check.value!r} failed on {display(output, _SHOWN)!r}"

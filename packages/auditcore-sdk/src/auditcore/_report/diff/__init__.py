@@ -1,0 +1,1 @@
+"""A diff and a suite's run, in every form."""
