@@ -5,7 +5,7 @@ import pytest
 
 import auditcore
 from auditcore import DependencyEdge, Step, Trace
-from auditcore._ingest.spans import exact
+from auditcore._ingest.spans import own_attributes
 from support.trace_samples import START, flat
 
 
@@ -145,13 +145,15 @@ def test_spans_with_nothing_of_an_agent_are_an_error():
 
 
 def exported(trace, content):
-    rows = [(step.idx + 2, 1, 0, 1, exact.step_attributes(step, content=content)) for step in trace.steps]
-    document = spans(*rows, (1, 0, 0, 1, exact.run_attributes(trace, content=content)))
+    rows = [
+        (step.idx + 2, 1, 0, 1, own_attributes.step_attributes(step, content=content)) for step in trace.steps
+    ]
+    document = spans(*rows, (1, 0, 0, 1, own_attributes.run_attributes(trace, content=content)))
     for span, step in zip(document, trace.steps, strict=False):
         span["links"] = [
             {
                 "span_id": f"{edge.src_idx + 2:016x}",
-                "attributes": exact.edge_attributes(edge, content=content),
+                "attributes": own_attributes.edge_attributes(edge, content=content),
             }
             for edge in step.deps
         ]

@@ -4,17 +4,18 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from auditcore._ingest import claude, results, steps, transcripts
+from auditcore._ingest import results, steps
 from auditcore._ingest.documents import check_steps, place
 from auditcore._ingest.fields import record, sequence
-from auditcore._ingest.spans import agents, langsmith, otel
+from auditcore._ingest.messages import claude, transcripts
+from auditcore._ingest.spans import langsmith, openai_agents, otel
 from auditcore._model.errors import InputError, warn
 from auditcore._model.pricing import fill_costs
 from auditcore._model.trace import Trace
 
 # Each gives None for a document that is not its own.
 _READERS: tuple[Callable[[Any], list[Trace] | None], ...] = (
-    agents.read,
+    openai_agents.read,
     langsmith.read,
     otel.read,
     claude.read,

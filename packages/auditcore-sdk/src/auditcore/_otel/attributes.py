@@ -3,7 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
-from auditcore._ingest.spans.exact import edge_attributes, run_attributes, step_attributes
+from auditcore._ingest.spans.own_attributes import edge_attributes, run_attributes, step_attributes
 from auditcore._model.display import display, readable
 from auditcore._model.guarded import GuardedCall
 from auditcore._model.trace import DependencyEdge, Step, Trace

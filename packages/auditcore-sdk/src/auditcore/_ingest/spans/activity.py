@@ -6,7 +6,13 @@ from typing import Any, Literal
 from auditcore._ingest.calls import Call, Result
 from auditcore._ingest.documents import embedded
 from auditcore._ingest.fields import first, record, records, sequence
-from auditcore._ingest.messages import Message, is_message, is_message_list, read_message, result_value
+from auditcore._ingest.messages.message import (
+    Message,
+    is_message,
+    is_message_list,
+    read_message,
+    result_value,
+)
 from auditcore._ingest.usage import UNKNOWN, Tokens, read_tokens
 from auditcore._model.display import display
 from auditcore._model.errors import InputError

@@ -14,7 +14,7 @@ from auditcore._ingest.spans.activity import (
     system_prompt,
     unwrap_arguments,
 )
-from auditcore._ingest.spans.containers import Span, flatten, indexed
+from auditcore._ingest.spans.otel_span import Span, flatten, indexed
 from auditcore._ingest.usage import span_tokens
 
 _ROLES: dict[str | None, Role | None] = {

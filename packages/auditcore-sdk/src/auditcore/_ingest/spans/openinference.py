@@ -10,7 +10,7 @@ from auditcore._ingest.spans.activity import (
     read_result,
     unwrap_arguments,
 )
-from auditcore._ingest.spans.containers import Span, indexed
+from auditcore._ingest.spans.otel_span import Span, indexed
 from auditcore._ingest.usage import span_tokens
 
 _ROLES: dict[str, Role] = {

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from typing import Any
 
-from auditcore._ingest.spans import exact, genai, openinference
+from auditcore._ingest.spans import genai, openinference, own_attributes
 from auditcore._ingest.spans.activity import Activity
-from auditcore._ingest.spans.containers import Span, find_spans
+from auditcore._ingest.spans.otel_span import Span, find_spans
 from auditcore._ingest.spans.tree import read_runs
 from auditcore._model.errors import InputError
 from auditcore._model.trace import Trace
@@ -18,8 +18,8 @@ def read(document: Any) -> list[Trace] | None:
     traces = []
     for spans in by_trace.values():
         described = [(span, _activity(span)) for span in spans]
-        if any(map(exact.is_step, spans)):
-            found = [exact.read_run(described)]
+        if any(map(own_attributes.is_step, spans)):
+            found = [own_attributes.read_run(described)]
         else:
             found = read_runs([activity for _, activity in described])
         for trace in found:

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from auditcore._ingest.calls import Call, Pending, Result, arguments
 from auditcore._ingest.documents import embedded
-from auditcore._ingest.messages import Message
+from auditcore._ingest.messages.message import Message
 from auditcore._ingest.spans.activity import Activity
 from auditcore._model.display import display, readable
 from auditcore._model.trace import Step, Trace

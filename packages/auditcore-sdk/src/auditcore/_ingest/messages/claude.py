@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import astuple
 from typing import Any
 
-from auditcore._ingest.conversation import read_conversation
 from auditcore._ingest.documents import place
 from auditcore._ingest.fields import Record, amount, dig, first, record, records, timestamp, word
-from auditcore._ingest.messages import Message, read_message
+from auditcore._ingest.messages.conversation import read_conversation
+from auditcore._ingest.messages.message import Message, read_message
 from auditcore._ingest.usage import read_tokens
 from auditcore._model.errors import InputError
 from auditcore._model.trace import Trace, Usage

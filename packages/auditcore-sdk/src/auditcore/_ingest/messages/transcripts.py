@@ -3,11 +3,17 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from auditcore._ingest.conversation import read_conversation
 from auditcore._ingest.documents import embedded
 from auditcore._ingest.fields import Record, amount, dig, first, record, records, sequence, timestamp, word
-from auditcore._ingest.message_log import message_log
-from auditcore._ingest.messages import Message, is_message, is_message_list, read_message, read_messages
+from auditcore._ingest.messages.conversation import read_conversation
+from auditcore._ingest.messages.message import (
+    Message,
+    is_message,
+    is_message_list,
+    read_message,
+    read_messages,
+)
+from auditcore._ingest.messages.message_log import message_log
 from auditcore._ingest.usage import read_tokens
 from auditcore._model.trace import Trace
 

@@ -6,7 +6,7 @@ from typing import Any
 from auditcore._ingest.documents import embedded
 from auditcore._ingest.fields import Record, amount, count, sequence, word
 from auditcore._ingest.spans.activity import Activity
-from auditcore._ingest.spans.containers import Span
+from auditcore._ingest.spans.otel_span import Span
 from auditcore._model.errors import InputError
 from auditcore._model.filters import RUN_STATUSES
 from auditcore._model.trace import DependencyEdge, Step, Trace

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from auditcore._ingest.calls import Call, Pending, Result
 from auditcore._ingest.documents import check_steps
-from auditcore._ingest.messages import Message
+from auditcore._ingest.messages.message import Message
 from auditcore._model.settings import settings
 from auditcore._model.trace import Step, Trace
 

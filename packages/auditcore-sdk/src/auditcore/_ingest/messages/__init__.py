@@ -1,0 +1,1 @@
+"""Formats that record a run as a list of messages."""
