@@ -5,7 +5,7 @@ from auditcore._capture.run import Run, latest_run, open_run
 from auditcore._capture.scopes import OpenStep, Scope, add_locator, current
 from auditcore._capture.turns import ToolRequest
 from auditcore._gate.decorators import pending_review
-from auditcore._gate.foreign import function_from_schema, undeclared, unwrap_content
+from auditcore._gate.foreign import apply_gate, function_from_schema, mcp_value, undeclared, unwrap_content
 from auditcore._gate.tools import declaration
 from auditcore._lint.builder import Part, PlanBuilder, PlanTool
 from auditcore._lint.calls import definition, find_calls
@@ -27,6 +27,7 @@ __all__ = [
     "Source",
     "ToolRequest",
     "add_locator",
+    "apply_gate",
     "current",
     "declaration",
     "definition",
@@ -34,6 +35,7 @@ __all__ = [
     "function_from_schema",
     "json_or_text",
     "latest_run",
+    "mcp_value",
     "open_run",
     "pending_review",
     "undeclared",

@@ -5,8 +5,21 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from auditcore._gate.tools import declaration
 from auditcore._model.display import json_or_text
-from auditcore._model.errors import ActionBlocked
+from auditcore._model.errors import ActionBlocked, InputError
+
+
+def apply_gate(decorator: Callable[[Any], Any], function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` under the decorator that `guard` was given, which must be `reads(...)` or `writes(...)`."""
+    uncalled = getattr(decorator, "__name__", None) in ("reads", "writes")
+    gated: Any = decorator(function) if callable(decorator) and not uncalled else None
+    if declaration(gated) is None:
+        raise InputError(
+            "guard's second argument is auditcore.reads(...) or auditcore.writes(...), "
+            f"with its resource, not {decorator!r}"
+        )
+    return gated  # type: ignore[no-any-return]
 
 
 def function_from_schema(
@@ -14,13 +27,18 @@ def function_from_schema(
 ) -> Callable[..., Any]:
     """A function with a JSON Schema's properties as its keyword parameters, sync or async as `call` is.
 
-    It passes `call` the keywords that it was given, except None for an optional property with no default.
+    It passes `call` the keywords that it was given. For an optional property with no default, None stands for
+    "left out" only if the schema forbids null. Otherwise the two are different calls.
     `injected` are parameters for the framework's own objects, annotated with their types.
     """
     properties, required = schema.get("properties", {}), schema.get("required", ())
     parameters = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in injected]
     optional = {key for key, spec in properties.items() if key not in required and "default" not in spec}
+    nullable = {key for key in optional if _allows_null(properties[key])}
+    never_null = optional - nullable
     for key, spec in properties.items():
+        if key in nullable:  # No default could mean "left out", so it goes through **rest.
+            continue
         default = inspect.Parameter.empty if key in required else spec.get("default")
         with suppress(ValueError):  # A name that Python cannot spell goes through **rest.
             parameters.append(
@@ -30,7 +48,7 @@ def function_from_schema(
         parameters.append(inspect.Parameter("_rest", inspect.Parameter.VAR_KEYWORD))
 
     def given(keywords: dict[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in keywords.items() if value is not None or key not in optional}
+        return {key: value for key, value in keywords.items() if value is not None or key not in never_null}
 
     def synchronous(**keywords: Any) -> Any:
         return call(**given(keywords))
@@ -42,6 +60,45 @@ def function_from_schema(
     function.__name__ = function.__qualname__ = name
     function.__signature__ = inspect.Signature(parameters)
     return function  # type: ignore[no-any-return]
+
+
+def _allows_null(spec: Mapping[str, Any]) -> bool:
+    if spec.get("nullable"):  # OpenAPI's spelling, which tools made from a web API keep.
+        return True
+    if members := spec.get("anyOf") or spec.get("oneOf"):
+        return any(map(_allows_null, members))
+    if "type" in spec:
+        return "null" in spec["type"]
+    return None in spec.get("enum", [None]) and not spec.keys() & {"$ref", "allOf", "const"}
+
+
+def mcp_value(content: Any, structured: Any = None, output_schema: Mapping[str, Any] | None = None) -> Any:
+    """What an MCP tool returned, from its result's `content` and `structuredContent`.
+
+    Only structured content has types, and tells a list of one from its item. Without it, this is
+    `unwrap_content`. Text that holds a JSON object or array is parsed either way.
+    """
+    if structured is None:
+        return unwrap_content(content)
+    if not _is_wrapper(structured, content, output_schema):
+        return structured
+    value = structured["result"]
+    return parsed if isinstance(parsed := json_or_text(value), dict | list) else value
+
+
+def _is_wrapper(structured: Any, content: Any, schema: Mapping[str, Any] | None) -> bool:
+    """Structured content is an object, so servers send any other value as `{"result": value}`."""
+    if not isinstance(structured, Mapping) or structured.keys() != {"result"}:
+        return False
+    if schema:
+        if schema.get("x-fastmcp-wrap-result"):
+            return True
+        # The Python SDK calls its wrapper "<function>Output".
+        if set(schema.get("properties", ())) != {"result"} or not schema.get("title", "Output").endswith(
+            "Output"
+        ):
+            return False
+    return bool(unwrap_content(content) != structured)  # A real field is in the text too. A wrapper is not.
 
 
 def unwrap_content(content: Any) -> Any:
