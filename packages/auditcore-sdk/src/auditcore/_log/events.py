@@ -5,9 +5,11 @@ alone, which keys are used and where each action stands.
 """
 
 import hashlib
+import json
 import os
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple
@@ -17,7 +19,7 @@ import orjson
 from auditcore._log.signing.keys import Signer
 from auditcore._log.signing.trust import Trust
 from auditcore._model.errors import InputError, VerificationError
-from auditcore._model.values import canonical_json
+from auditcore._model.values import canonical_json, encode
 
 FORMAT = 1
 SIGNING_PREFIX = b"auditcore.event\n"
@@ -110,10 +112,10 @@ class Event:
 
     __slots__ = ("_content", "envelope", "row")
 
-    def __init__(self, row: Row, envelope: Any = None, content: dict[str, Any] | None = None) -> None:
+    def __init__(self, row: Row, envelope: Any = None) -> None:
         self.row = row
         self.envelope: dict[str, Any] = envelope or _parse_envelope(row)
-        self._content = content
+        self._content: dict[str, Any] | None = None
 
     @property
     def seq(self) -> int:
@@ -181,14 +183,38 @@ def _digest(salt: bytes | None, content: bytes | None) -> str:
     return hashlib.sha256((salt or b"") + (content or b"")).hexdigest()
 
 
+def _loads(data: bytes) -> Any:
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:  # JSON can escape half of a surrogate pair, which orjson refuses.
+        return json.loads(data.decode())
+
+
 def _parse(data: bytes, seq: int, part: str) -> dict[str, Any]:
     try:
-        parsed = orjson.loads(data)
-    except orjson.JSONDecodeError:
+        parsed = _loads(data)
+    except (AttributeError, RecursionError, ValueError):
         parsed = None
     if not isinstance(parsed, dict):
         raise VerificationError(f"event {seq}: its {part} is not a JSON object")
     return parsed
+
+
+def _readable(content: dict[str, Any]) -> bytes:
+    """Bytes that can be read back. A member that cannot is encoded as a value is, which bounds its depth."""
+    with suppress(orjson.JSONEncodeError):
+        return orjson.dumps(content)
+
+    def member(value: Any) -> Any:
+        try:
+            return _loads(canonical_json(value))
+        except (RecursionError, TypeError, ValueError):
+            return encode(value)
+
+    return _FALLBACK.encode({name: member(value) for name, value in content.items()}).encode()
+
+
+_FALLBACK = json.JSONEncoder(separators=(",", ":"))
 
 
 def _parse_envelope(row: Row) -> dict[str, Any]:
@@ -204,7 +230,7 @@ def refuse_newer(version: Any, where: str) -> None:
 
 def seal(draft: Draft, signer: Signer, log: Link, run: Link, secret: str | None = None) -> Event:
     """Sign a draft as the next event of the log and of its run. A store's first names its `secret`."""
-    salt, content = os.urandom(SALT_BYTES), dump_content(draft.content)
+    salt, content = os.urandom(SALT_BYTES), _readable(draft.content)
     seq, run_seq, kind, at = log.size + 1, run.size + 1, draft.kind.value, time.time_ns() // 1000
     envelope: dict[str, Any] = {
         "v": FORMAT,
@@ -225,4 +251,4 @@ def seal(draft: Draft, signer: Signer, log: Link, run: Link, secret: str | None 
         envelope["secret"] = secret
     signed = orjson.dumps(envelope)
     row = Row(seq, draft.run, run_seq, kind, at, signed, signer.sign(SIGNING_PREFIX + signed), salt, content)
-    return Event(row, envelope, draft.content)
+    return Event(row, envelope)  # Its content is parsed again, so that it is indexed as a reader finds it.
