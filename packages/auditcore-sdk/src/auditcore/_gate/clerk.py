@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -28,7 +29,7 @@ class Clerk:
         self.intent: Event | None = None
         self.asked: Review | None = None
 
-    def record(self, request: Request, ruling: Ruling, hold: Hold, seq: int) -> Ruling:
+    def record(self, request: Request, ruling: Ruling, hold: Hold, newest: Mapping[bytes, int]) -> Ruling:
         """The fence makes the ruling and its record one step, even if a lock was lost in between."""
         draft = self._draft(request, ruling)
         drafts = [draft]
@@ -46,7 +47,8 @@ class Clerk:
             *(term("review", review.id) for review in (ruling.review, ruling.outdated) if review),
         ]
         hold.confirm()
-        event = self._site.journal.append(drafts, durable=True, fence=Fence(watched, seq))[-1]
+        fence = Fence({name: newest[name] for name in watched})
+        event = self._site.journal.append(drafts, durable=True, fence=fence)[-1]
         if draft.kind == Kind.INTENT:
             self.intent, hold.acting_on = event, event.action
         _remember(request, ruling, event)

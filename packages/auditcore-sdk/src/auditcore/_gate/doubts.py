@@ -35,7 +35,7 @@ def sequel(attempt: Attempt, kind: Kind, content: Mapping[str, Any], review: str
 
 
 def unchanged_since(attempt: Attempt) -> Fence:
-    return Fence([term("action", attempt.id)], attempt.as_of)
+    return Fence({term("action", attempt.id): attempt.as_of})
 
 
 def locks_of(attempt: Attempt) -> list[str]:

@@ -126,7 +126,7 @@ class Passage:
                 ruling = await court.rule()
                 if not act and ruling.decision != "held":
                     return ruling
-                return await self._runner.io(partial(self._clerk.record, request, ruling, hold, court.seq))
+                return await self._runner.io(partial(self._clerk.record, request, ruling, hold, court.newest))
         raise Overtaken("other writers kept changing what it rests on")
 
     def _repeat(self, ruling: Ruling) -> Any:

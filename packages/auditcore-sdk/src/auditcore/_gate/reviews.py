@@ -11,7 +11,7 @@ from auditcore._gate.facts import read_afresh
 from auditcore._gate.runners import SYNC, finish
 from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.index import OPEN_REVIEW, term
-from auditcore._log.log import Fence, Log, Overtaken
+from auditcore._log.log import Fence, Log, Overtaken, Wanted
 from auditcore._log.opening import current_log, existing_log
 from auditcore._log.reading.actions import evidence_in, verified_review
 from auditcore._model.errors import InputError, warn
@@ -89,11 +89,11 @@ def _decide(review_id: str, kind: Kind, by: str | None, reason: str | None, extr
     log = existing_log()
     content = {"by": log.scrub(person(by)), "detail": reason and log.scrub(reason), **extra}
     while True:
-        seq = log.store.size()
+        fence = Fence(log.survey([Wanted(term("review", review_id.strip().lower()), 0)]).newest)
         asked, found = find_review(log, review_id)
         if not _is_open(found) or (found.state, kind) == ("approved", Kind.APPROVED):
             raise InputError(f"review {found.id} is already {found.state}")
         draft = Draft(kind, asked.run, content, action=found.action_id, review=found.id)
         with suppress(Overtaken):
-            log.append([draft], durable=True, fence=Fence([term("review", found.id)], seq))
+            log.append([draft], durable=True, fence=fence)
             return find_review(log, review_id)[1]

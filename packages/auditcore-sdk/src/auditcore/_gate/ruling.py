@@ -14,6 +14,7 @@ from auditcore._gate.runners import Runner
 from auditcore._gate.tools import Read, defined
 from auditcore._log.events import Event, Kind
 from auditcore._log.index import term
+from auditcore._log.log import Wanted
 from auditcore._log.reading.actions import Attempt, latest_attempt, verified_review
 from auditcore._model.errors import describe
 from auditcore._model.guarded import Review
@@ -43,7 +44,6 @@ class Ruling:
 
 @dataclass
 class _Past:
-    seq: int
     attempts: dict[str, Attempt]
     """By action id: those made under this request's keys."""
     from_this_call: set[str]
@@ -57,8 +57,8 @@ class Court:
 
     def __init__(self, runner: Runner, request: Request, hold: Hold | None) -> None:
         self._runner, self._request, self._hold, self._log = runner, request, hold, request.log
-        self.seq = 0
-        """The size of the log that the ruling was made on."""
+        self.newest: dict[bytes, int] = {}
+        """The newest position of each index term that the ruling was made on."""
 
     async def rule(self) -> Ruling:
         request = self._request
@@ -74,7 +74,6 @@ class Court:
                 retried = doubt
         if past.doubts:
             past = await self._runner.io(lambda: self._survey(retried))
-        self.seq = past.seq
         if past.doubts:
             return _in_doubt(past.doubts[0], "it began just now")
         if repeat := self._repeat(past):
@@ -86,18 +85,22 @@ class Court:
         """`retried` was in doubt until just now and equals this call, which is therefore a retry of it."""
         request, log = self._request, self._log
         request.site.journal.flush_reads()
-        seq = log.store.size()
-        under = {key: [e.action for e in log.find(term("key", key)) if e.action] for key in request.keys}
+        taken_over = retried.intent.envelope["keys"] if retried else ()
+        keyed = {key: Wanted(term("key", key)) for key in (*request.keys, *taken_over)}
+        written = [Wanted(term("writes", tag), 0) for tag in request.resource_tags]
+        survey = log.survey([*keyed.values(), *written], [request.resource.tag])
+        self.newest.update(survey.newest)
+        under = {key: [e.action for e in survey.events[keyed[key]][::-1] if e.action] for key in request.keys}
         ids = [
             *(action for actions in under.values() for action in actions),
             *([retried.id] if retried else []),
         ]
         attempts = {action: found for action in dict.fromkeys(ids) if (found := latest_attempt(log, action))}
         enclosing = {hold.acting_on for hold in self._hold.around} if self._hold else set()
-        blocking = set(log.store.blocking(request.resource.tag)) - enclosing - attempts.keys()
+        blocking = set(survey.unsettled[request.resource.tag]) - enclosing - attempts.keys()
         others = (latest_attempt(log, action) for action in sorted(blocking))
         doubts = [attempt for attempt in (*attempts.values(), *others) if attempt and attempt.unsettled]
-        past = _Past(seq, attempts, set(under[request.call_key]), doubts, self._snapshots())
+        past = _Past(attempts, set(under[request.call_key]), doubts, self._snapshots())
         if self._repeat(past) and not any(attempt.unsettled for attempt in attempts.values()):
             past.doubts = []  # A repeat writes nothing, so another action's doubt is not in its way.
         return past
@@ -212,6 +215,9 @@ class Court:
         request, log, turn = self._request, self._log, self._request.site.turn
         own = (event for event in log.newest(term("action", action_id), page=20) if event.kind == Kind.REVIEW)
         for event in chain(islice(own, 1), log.newest(term("request", request.request_tag), page=20)):
+            keys = (term("key", key) for key in event.envelope.get("keys", ()))
+            watched = [Wanted(name, 0) for name in (term("review", event.review or ""), *keys)]
+            self.newest = {**log.survey(watched).newest, **self.newest}
             found = verified_review(log, event.review or "")
             if not found or found[1].purpose != "act":
                 continue

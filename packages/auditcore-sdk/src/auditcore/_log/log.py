@@ -1,23 +1,35 @@
 """A store with the key that signs into it."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from auditcore._log.events import Draft, Event, Link, role_for, seal
 from auditcore._log.identity import Identity
 from auditcore._log.stores import base as tables
-from auditcore._log.stores.base import Session, Store
+from auditcore._log.stores.base import Session, Store, Wanted
 from auditcore._model.errors import StoreError, VerificationError
+
+__all__ = ["Fence", "Log", "Overtaken", "Survey", "Wanted", "new_id"]
 
 _FIRST_ENVELOPE = "SELECT envelope FROM events ORDER BY seq LIMIT 1"
 
 
 class Fence(NamedTuple):
-    """Append only if no event under these terms has come after `seq`."""
+    """Append only if each term's newest position is still the one given: 0 if it had no event."""
 
-    terms: Sequence[bytes]
-    seq: int
+    newest: Mapping[bytes, int]
+
+
+class Survey(NamedTuple):
+    """What the log held at one moment."""
+
+    events: Mapping[Wanted, list[Event]]
+    """Newest first, and unverified."""
+    newest: Mapping[bytes, int]
+    """Each wanted term's newest position, whatever `limit` and `upto` were: what a `Fence` takes."""
+    unsettled: Mapping[str, list[str]]
+    """By resource tag, the ids of the actions on it that are running or in doubt."""
 
 
 class Overtaken(StoreError):
@@ -52,7 +64,7 @@ class Log:
         with self.store.writing(durable=durable) as session:
             if secret:
                 self._admit(list(session.execute(_FIRST_ENVELOPE)))
-            end, run_end, overtaken = tables.ends(session, drafts[0].run, *fence or ())
+            end, run_end, overtaken = tables.ends(session, drafts[0].run, fence.newest if fence else None)
             if overtaken:
                 raise Overtaken(f"{self.store.name}: another writer got there first")
             run_ends = {drafts[0].run: run_end}
@@ -96,6 +108,12 @@ class Log:
 
     def event(self, seq: int) -> Event | None:
         return next(map(Event, self.store.rows(after=seq - 1, upto=seq)), None)
+
+    def survey(self, wanted: Sequence[Wanted], resources: Sequence[str] = ()) -> Survey:
+        """Several look-ups in one round trip."""
+        rows, newest, unsettled = self.store.survey(wanted, resources)
+        events = {asked: list(map(Event, found)) for asked, found in zip(wanted, rows, strict=True)}
+        return Survey(events, newest, unsettled)
 
     def find(self, term: bytes) -> list[Event]:
         """The events under an index term, oldest first."""

@@ -1,7 +1,7 @@
 """The tables and queries that SQLite and PostgreSQL share. A subclass supplies connections and locks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
@@ -12,6 +12,9 @@ from auditcore._log.stores.locks import LockSpace
 _COLUMNS = ", ".join(f"e.{name}" for name in Row._fields)
 _PAGE = 500
 _END = 2**62
+_WANTED_AT_ONCE = 200
+"""SQLite joins at most 500 selects."""
+_NEWEST = "coalesce((SELECT max(seq) FROM terms WHERE term = ?), 0)"
 
 
 def schema(blob: str, integer: str, clustered: str = "") -> list[str]:
@@ -37,6 +40,21 @@ class Session(Protocol):
     def execute(self, sql: str, parameters: Sequence[Any] = ..., /) -> Iterable[Any]: ...
 
     def executemany(self, sql: str, rows: Iterable[Sequence[Any]], /) -> object: ...
+
+
+class Wanted(NamedTuple):
+    """The newest events under an index term: at most `limit`, and none after the position `upto`."""
+
+    term: bytes
+    limit: int | None = None
+    upto: int | None = None
+
+
+class Found(NamedTuple):
+    rows: list[list[Row]]
+    """For each `Wanted`, newest first."""
+    newest: dict[bytes, int]
+    unsettled: dict[str, list[str]]
 
 
 class Store(ABC):
@@ -84,6 +102,34 @@ class Store(ABC):
                 return
             upto = found[-1][0] - 1
 
+    def survey(self, wanted: Sequence[Wanted], resources: Sequence[str]) -> Found:
+        """One statement. If it takes several, a position is still read no later than what it stands for."""
+        found = Found([[] for _ in wanted], {}, {resource: [] for resource in resources})
+        selects: list[tuple[str, list[Any]]] = []
+        for n, (term, limit, upto) in enumerate(wanted):
+            sql = f"""SELECT {n}, {_NEWEST}, f.* FROM (SELECT 1) AS one LEFT JOIN (
+                SELECT {_COLUMNS} FROM terms t JOIN events e ON e.seq = t.seq
+                WHERE t.term = ? AND t.seq <= ? ORDER BY t.seq DESC LIMIT ?) AS f ON true"""
+            selects.append(
+                (sql, [term, term, _END if upto is None else upto, _END if limit is None else limit])
+            )
+        sql = """SELECT -1, 0, 0, id, 0, resource, 0, NULL, NULL, NULL, NULL
+                 FROM unfinished WHERE resource = ? AND resource <> '' """
+        selects += [(sql, [resource]) for resource in found.unsettled]
+        for start in range(0, len(selects), _WANTED_AT_ONCE):
+            part = selects[start : start + _WANTED_AT_ONCE]
+            sql = " UNION ALL ".join(select for select, _ in part)
+            for n, newest, *row in self.query(sql, [value for _, values in part for value in values]):
+                if n < 0:
+                    found.unsettled[row[3]].append(row[1])
+                    continue
+                found.newest.setdefault(wanted[n].term, newest)
+                if row[0] is not None:
+                    found.rows[n].append(Row._make(row))
+        for rows in found.rows:
+            rows.sort(reverse=True)
+        return found
+
     def unfinished(self, sort: str) -> list[str]:
         return [row[0] for row in self.query("SELECT id FROM unfinished WHERE sort = ?", [sort])]
 
@@ -103,15 +149,15 @@ _ENDS = """SELECT 0, * FROM (SELECT seq, envelope FROM events ORDER BY seq DESC 
     SELECT 1, * FROM (SELECT run_seq, envelope FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1) AS r"""
 
 
-def ends(session: Session, run: str = "", watched: Sequence[bytes] = (), since: int = 0) -> Ends:
-    """Where the log and a run end, and whether a `watched` term has an event after `since`.
+def ends(session: Session, run: str = "", fence: Mapping[bytes, int] | None = None) -> Ends:
+    """Where the log and a run end, and whether a term's newest position is not the one in `fence`.
 
     It is one statement, because every other writer waits for it.
     """
-    sql, parameters = _ENDS, [run, *([*watched, since] if watched else ())]
-    if watched:
-        marks = ", ".join("?" * len(watched))
-        sql += f" UNION ALL SELECT 2, seq, term FROM terms WHERE term IN ({marks}) AND seq > ?"
+    sql, parameters = _ENDS, [run, *(value for pair in (fence or {}).items() for value in pair)]
+    if fence:
+        moved = ", ".join([f"{_NEWEST} = ?"] * len(fence))
+        sql += f" UNION ALL SELECT 2, 0, NULL WHERE false IN ({moved})"
     found = {part: Link(size, _hash(envelope)) for part, size, envelope in session.execute(sql, parameters)}
     return Ends(found.get(0, Link()), found.get(1, Link()), 2 in found)
 
