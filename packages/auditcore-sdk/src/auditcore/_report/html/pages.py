@@ -52,7 +52,7 @@ def report_page(content: Content) -> str:
             graph = Graph(f"r{run.position}", RunSubject(run, effects), run.findings, cards)
             cards -= len(graph.cards)
         listed.append(Listed(run, graph))
-    rules = Counter(rule for run, _ in listed for rule in {finding.rule for finding in run.findings})
+    rules = Counter(rule for run, _ in listed for rule in dict.fromkeys(f.rule for f in run.findings))
     return _render(
         "report.html", content=content, listed=listed, rules=rules, plan_graph=_plan_graph(content)
     )
