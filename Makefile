@@ -9,7 +9,7 @@ NEEDS_CREWAI := tests/crewai_adapter tests/conformance tests/release/test_surfac
 # The tests start many processes, which would each compile the frameworks again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint format bench kills fuzz picture dist check-dist
+.PHONY: demo test snapshots lint format bench kills fuzz picture dist check-dist
 
 demo: | $(UV)
 	$(MAIN) python examples/end_to_end.py
@@ -17,6 +17,9 @@ demo: | $(UV)
 test: | $(UV)
 	$(CREWAI) pytest -q -n 2 $(NEEDS_CREWAI)
 	$(MAIN) pytest -q -n 2
+
+snapshots: | $(UV)
+	UPDATE_SNAPSHOTS=1 $(MAIN) pytest -q tests/snapshots
 
 lint: | $(UV)
 	$(MAIN) ruff check .
