@@ -15,11 +15,11 @@ from auditcore._gate.passage import Passage
 from auditcore._gate.replay import Policy
 from auditcore._gate.runners import ASYNC, SYNC, Runner, finish
 from auditcore._gate.signatures import Bound, Signature, takes
-from auditcore._gate.templates import Template
 from auditcore._gate.tools import ATTRIBUTE, Read, Write, tool_of
 from auditcore._model.errors import ActionBlocked, InputError, suggestion
 from auditcore._model.guarded import Review
 from auditcore._model.records import Action
+from auditcore._model.templates import Template
 
 F = TypeVar("F", bound=Callable[..., Any])
 Body = Callable[[], Any]

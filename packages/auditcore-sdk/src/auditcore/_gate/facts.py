@@ -10,13 +10,13 @@ from auditcore._capture.calls import CallSite
 from auditcore._gate.originals import Originals
 from auditcore._gate.runners import Runner
 from auditcore._gate.signatures import RECEIVERS, Bound
-from auditcore._gate.templates import Resource
 from auditcore._gate.tools import NOT_FOUND, Read, Tool, find_tool
 from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Log
 from auditcore._model.errors import InputError, describe
 from auditcore._model.sameness import fingerprint, is_lossy
+from auditcore._model.templates import Resource
 from auditcore._model.values import TAG, decode, detached, encode, find_withheld
 
 gate_is_reading: ContextVar[bool] = ContextVar("auditcore_gate_is_reading", default=False)

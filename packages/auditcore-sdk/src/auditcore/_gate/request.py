@@ -8,12 +8,12 @@ from auditcore._capture.calls import CallSite
 from auditcore._gate.facts import Fact, Source
 from auditcore._gate.identity import classes, essence
 from auditcore._gate.signatures import Bound
-from auditcore._gate.templates import follow
 from auditcore._gate.tools import Read, Write
 from auditcore._log.events import Event
 from auditcore._model.errors import InputError
 from auditcore._model.records import Action
 from auditcore._model.sameness import fingerprint, is_lossy
+from auditcore._model.templates import follow
 from auditcore._model.values import detached, encode
 
 

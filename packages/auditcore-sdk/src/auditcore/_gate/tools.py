@@ -14,9 +14,9 @@ from weakref import WeakValueDictionary
 
 from auditcore._gate.replay import Policy
 from auditcore._gate.signatures import Signature
-from auditcore._gate.templates import Template
 from auditcore._model.plan import Declaration, Reviewed
 from auditcore._model.sameness import fingerprint
+from auditcore._model.templates import Template
 from auditcore._model.values import encode
 
 ATTRIBUTE = "__auditcore_tool__"
