@@ -5,6 +5,7 @@ from auditcore._capture.run import Run, latest_run, open_run
 from auditcore._capture.scopes import OpenStep, Scope, add_locator, current
 from auditcore._capture.turns import ToolRequest
 from auditcore._gate.decorators import pending_review
+from auditcore._gate.facts import compare_by
 from auditcore._gate.foreign import apply_gate, function_from_schema, mcp_value, undeclared, unwrap_content
 from auditcore._gate.tools import declaration
 from auditcore._lint.builder import Part, PlanBuilder, PlanTool
@@ -28,6 +29,7 @@ __all__ = [
     "ToolRequest",
     "add_locator",
     "apply_gate",
+    "compare_by",
     "current",
     "declaration",
     "definition",

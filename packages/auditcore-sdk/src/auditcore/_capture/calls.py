@@ -31,6 +31,7 @@ class CallSite:
         self.audiences = [*(f"{self.run}/{body._step_id}" for body in bodies), self.conversation_key]
         """Who sees a read made here, innermost first. One inside a write's body is for that body alone."""
         self._attempt = next(scope for scope in step._lineage() if scope._site)
+        self._sharing = next((scope for scope in step._lineage() if scope._shared_site), None)
 
     @property
     def model_decides(self) -> bool:
@@ -79,6 +80,22 @@ class CallSite:
         self._attempt._ordinals[call].discard(ordinal)
         for scope in self._step._lineage():
             scope._took.pop(self.step, None)
+
+    def take_shared_ordinal(self, call: str, key: str) -> str | None:
+        """The shared site around this call, and its number among equal calls there, which a retry keeps."""
+        if (scope := self._sharing) is None:
+            return None
+        with self._step._run.mutex:
+            taken = scope._shared_ordinals.setdefault(call, {})
+            if key not in taken:
+                used = set(taken.values())
+                taken[key] = next(number for number in count() if number not in used)
+            return f"{scope._shared_site}/{taken[key]}"
+
+    def free_shared_ordinal(self, call: str, key: str) -> None:
+        if self._sharing:
+            with self._step._run.mutex:
+                self._sharing._shared_ordinals[call].pop(key, None)
 
     def touches(self, *, reads: Iterable[str] = (), writes: Iterable[str] = ()) -> None:
         with self._step.observing():

@@ -8,12 +8,20 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+from auditcore._capture.exceptions import revived
 from auditcore._capture.isolation import isolated
 from auditcore._log.opening import open_log
 from auditcore._log.reading.traces import find_run, read_trace
 from auditcore._log.redaction import REDACTED_MARK
 from auditcore._model.display import display
-from auditcore._model.errors import AuditError, InputError, describe
+from auditcore._model.errors import (
+    ActionBlocked,
+    ActionInDoubt,
+    AuditError,
+    InputError,
+    ReviewRequired,
+    describe,
+)
 from auditcore._model.sameness import fingerprint
 from auditcore._model.trace import Step, Trace
 from auditcore._model.values import Withheld, decode, encode, find_withheld
@@ -81,6 +89,18 @@ class Recording:
         step = self._take("tool_call", fits, f"calls {name} with {display(args, 200)}")
         self.need(step.result, f"the result of {name} at step {step.idx}")
         return step
+
+    def error(self, step: Step) -> Exception:
+        """What a recorded step raised, as its own type if this process has that loaded. None is imported."""
+        name, _, text = (step.error or "").partition(": ")
+        action = step.guard.action_id if step.guard else None
+        if step.status == "held":
+            review = step.guard and step.guard.review
+            return ReviewRequired(text, review.id if review else "", action)
+        if step.status in ("blocked", "undone", "duplicate"):
+            in_doubt = name == ActionInDoubt.__name__
+            return ActionInDoubt(text, action) if in_doubt else ActionBlocked(text, step.status, action)
+        return revived(name, text) or RuntimeError(step.error)
 
     def depart(self, step: Step | None, reason: str) -> Departed:
         """Note a departure, and give the exception that stops the playback."""

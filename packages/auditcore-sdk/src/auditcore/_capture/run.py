@@ -69,18 +69,20 @@ def open_run(
     resume: str | None = None,
     pause: Pause | None = None,
     nest: bool = True,
+    shared_site: str | None = None,
 ) -> Run:
     """Start a run, or with `resume` go on with an earlier one. It never raises.
 
     Inside an open run, and unless `nest` is false, it is a node of that run: a nested agent.
     The gate calls `pause(review)`, with no lock held, when a write needs a person. That may raise the
     framework's own pause; return true to have the gate look at the queue again; or return false to refuse.
+    `shared_site` is as for `Scope.begin`.
     """
     outer = current() if nest else None
     state = outer._run if outer else RunState(resume or new_id())
     state.resumed = state.resumed or bool(resume and not outer)
     run = Run(state, outer.begin("node", name, input, agent=name) if outer else None)
-    run._pause, run._agent = pause or run._pause, name
+    run._pause, run._agent, run._shared_site = pause or run._pause, name, shared_site
     with run.observing():
         run.conversation = run.conversation if conversation is None else str(conversation)
         if resume and not outer and (earlier := run.earlier):

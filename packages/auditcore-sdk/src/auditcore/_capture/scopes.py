@@ -71,6 +71,8 @@ class Scope:
         """The finished children that no later child has followed yet."""
         self._site = site
         self._ordinals: dict[str, set[int]] = {}
+        self._shared_site: str | None = None
+        self._shared_ordinals: dict[str, dict[str, int]] = {}
         self._took: dict[str, tuple[set[int], int]] = {}
         """The ordinals of an enclosing site that calls inside this scope hold, by step."""
         self._turn: Turn | None = None
@@ -119,6 +121,7 @@ class Scope:
         turn: "OpenStep | None" = None,
         function: object = None,
         site: str | None = None,
+        shared_site: str | None = None,
         after: "Iterable[OpenStep | Step] | None" = None,
         attrs: Mapping[str, Any] | None = None,
     ) -> "OpenStep":
@@ -129,8 +132,12 @@ class Scope:
         and not on a child. `site` names a unit of work that the framework may run again, and makes this
         step one attempt at it; a call with a `call_id` is a site already. `after` are the steps that handed
         control to this one; by default, its turn, or the siblings that have just finished.
+
+        `shared_site` is a name that rival attempts at the same work have in common although their sites
+        differ, such as the pause that two resumes both go on from. Equal writes in them run once.
         """
         step = OpenStep(self, kind, name, agent, site, function)
+        step._shared_site = shared_site
         try:
             step._open(args, call_id, turn, after, attrs)
         except Exception as error:

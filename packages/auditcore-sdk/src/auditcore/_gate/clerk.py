@@ -94,7 +94,7 @@ class Clerk:
         if ruling.decision == "allowed":
             content["locks"] = request.locks
             draft.kind, draft.resource = Kind.INTENT, request.resource.tag
-            draft.keys = list(dict.fromkeys([request.key, *ruling.keys, request.call_key]))
+            draft.keys = list(dict.fromkeys([request.key, *ruling.keys, *request.own_keys]))
         elif ruling.decision == "held" and not review:
             content.update(basis=ruling.basis, turn=site.turn)
             content.update(expires_at=write.review_ttl and time.time() + write.review_ttl)

@@ -10,16 +10,16 @@ from typing import Any, TypeVar, cast
 from auditcore._capture.calls import call_site
 from auditcore._capture.playback import Recording, playing
 from auditcore._capture.scopes import current
-from auditcore._gate.facts import Reading, Source, gate_is_reading, record_read
+from auditcore._gate.facts import Reading, Resource, Source, gate_is_reading, record_read
 from auditcore._gate.passage import Passage
 from auditcore._gate.replay import Policy
 from auditcore._gate.runners import ASYNC, SYNC, Runner, finish
 from auditcore._gate.signatures import Bound, Signature, takes
 from auditcore._gate.tools import ATTRIBUTE, Read, Write, tool_of
-from auditcore._model.errors import ActionBlocked, InputError, suggestion
+from auditcore._model.errors import InputError, suggestion
 from auditcore._model.guarded import Review
 from auditcore._model.records import Action
-from auditcore._model.templates import Template
+from auditcore._model.templates import Template, ToolCall
 
 F = TypeVar("F", bound=Callable[..., Any])
 Body = Callable[[], Any]
@@ -217,7 +217,8 @@ async def _read(read: Read, runner: Runner, bound: Bound, body: Body) -> Any:
         value = await runner.call(body)
         site.report(value)
         with scope.observing():
-            resource = read.resource.resource(site.journal.log, source.arguments, site.labels)
+            name = read.resource.one(ToolCall(source.arguments, site.labels, bound.injected))
+            resource = Resource.of(site.journal.log, name)
             site.touches(reads=[resource.name])
             site.note_read(resource.tag)
             record_read(site, resource, source, Reading.of(site.journal.log, read, value))
@@ -236,12 +237,7 @@ def _played(recording: Recording, tool: Read | Write, bound: Bound) -> Any:
     with call_site(tool.name, tool.function, tool.declaration().effect, bound.arguments) as site:
         step = recording.call(site.name, bound.arguments)
         if step.error:
-            refused = step.status in ("blocked", "held", "undone", "duplicate")
-            raise (
-                ActionBlocked(step.error.partition(": ")[2], step.status)
-                if refused
-                else RuntimeError(step.error)
-            )
+            raise recording.error(step)
         site.report(step.result, status=step.status)
         return tool.signature.rebuilt_result(step.result)
 

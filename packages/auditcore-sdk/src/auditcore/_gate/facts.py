@@ -1,10 +1,11 @@
 """The values that a write rests on: recording a read, finding it again, and reading it afresh."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import singledispatch
+from typing import Any, NamedTuple, TypeVar
 
 from auditcore._capture.calls import CallSite
 from auditcore._gate.originals import Originals
@@ -16,11 +17,37 @@ from auditcore._log.index import term
 from auditcore._log.log import Log
 from auditcore._model.errors import InputError, describe
 from auditcore._model.sameness import fingerprint, is_lossy
-from auditcore._model.templates import Resource
+from auditcore._model.templates import Name
 from auditcore._model.values import TAG, decode, detached, encode, find_withheld
 
 gate_is_reading: ContextVar[bool] = ContextVar("auditcore_gate_is_reading", default=False)
 """The gate's own reads are evidence: not steps, and not seen by the model."""
+
+
+_Kind = TypeVar("_Kind")
+
+
+@singledispatch
+def _compared(value: Any) -> Any:
+    return [_compared(item) for item in value] if type(value) is list else value
+
+
+def compare_by(kind: type[_Kind], content: Callable[[_Kind], Any]) -> None:
+    """Compare reads' results of this class by `content(result)`, without ids that each call makes anew."""
+    _compared.register(kind, content)
+
+
+class Resource(NamedTuple):
+    name: str
+    """With any secret in it redacted."""
+    tag: str
+    """A keyed digest of the real name. Locks and snapshots go by it."""
+
+    @classmethod
+    def of(cls, log: Log, name: Name) -> "Resource":
+        mask = log.identity.redactor.mask
+        shown = "".join(mask(field, text) if field else text for field, text in name.pieces)
+        return cls(log.scrub(shown), log.tag("resource", str(name)))
 
 
 @dataclass(frozen=True)
@@ -59,7 +86,7 @@ class Reading:
 
     @classmethod
     def of(cls, log: Log, read: Read, value: Any) -> "Reading":
-        tree = encode(value)
+        tree = encode(_compared(value))
         for path in read.ignore:
             tree = _without(tree, path.replace("[", ".").replace("]", "").strip(".").split("."))
         return cls(

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from auditcore._capture.calls import CallSite
-from auditcore._gate.facts import Fact, Source
+from auditcore._gate.facts import Fact, Resource, Source
 from auditcore._gate.identity import classes, essence
 from auditcore._gate.signatures import Bound
 from auditcore._gate.tools import Read, Write
@@ -13,7 +13,7 @@ from auditcore._log.events import Event
 from auditcore._model.errors import InputError
 from auditcore._model.records import Action
 from auditcore._model.sameness import fingerprint, is_lossy
-from auditcore._model.templates import follow
+from auditcore._model.templates import ToolCall, follow
 from auditcore._model.values import detached, encode
 
 
@@ -33,8 +33,9 @@ class Request:
         log = self.log = site.journal.log
         arguments, labels = bound.arguments, site.labels
         self.action = Action(write.name, detached(arguments), self._cost(), labels=labels)
-        self.resource = write.resource.resource(log, arguments, labels)
-        self.relied = {name: text.resource(log, arguments, labels) for name, text in write.relies_on.items()}
+        call = ToolCall(arguments, labels, bound.injected)
+        self.resource = Resource.of(log, write.resource.one(call))
+        self.relied = {name: Resource.of(log, text.one(call)) for name, text in write.relies_on.items()}
         self.checks = [self._check(name, read) for name, read in write.checks.items()]
         site.touches(reads=[resource.name for resource in self.relied.values()], writes=[self.resource.name])
         others = (*self.relied.values(), *(check.resource for check in self.checks))
@@ -47,7 +48,7 @@ class Request:
         self._call = log.tag("arguments", write.name, fingerprint(tree))
         self.arguments_tag = log.tag("effect", self._call, self.resource.tag, labels.get("tenant", ""))
         """What a repeat under the same key must share: the arguments, the resource and the tenant."""
-        business = write.key and log.tag("key", write.name, write.key.render(arguments, labels, strict=True))
+        business = write.key and log.tag("key", write.name, str(write.key.one(call, strict=True)))
         asker = (
             [site.conversation] if site.conversation else [labels.get(n, "") for n in ("subject", "actor")]
         )
@@ -60,14 +61,19 @@ class Request:
         self.call_key = log.tag("call", *place, self._call, str(self._ordinal))
         """The default key. It is the same when this very call is dispatched again."""
         self.key = business or self.call_key
+        self._shared = site.take_shared_ordinal(self._call, self.call_key)
+        self.own_keys = [self.call_key]
+        """Those that only this very call has, here or in a rival attempt at the same work."""
+        if self._shared:
+            self.own_keys.insert(0, log.tag("shared", site.conversation_key, self._shared, self._call))
         if approved:
             keys, content = approved.asked.envelope["keys"], approved.asked.content
-            self.key, self.call_key = keys[0], keys[-1]
+            self.key, self.call_key, self.own_keys = keys[0], keys[-1], keys[1:] or keys
             self.arguments_tag, self.request_tag = content["arguments_tag"], content["request"]
 
     @property
     def keys(self) -> list[str]:
-        return list(dict.fromkeys([self.key, self.call_key]))
+        return list(dict.fromkeys([self.key, *self.own_keys]))
 
     @property
     def locks(self) -> list[str]:
@@ -82,6 +88,7 @@ class Request:
     def release(self) -> None:
         """The caller did not get a result, so its next equal call is a retry of this one."""
         self.site.free_ordinal(self._call, self._ordinal)
+        self.site.free_shared_ordinal(self._call, self.call_key)
 
     def content(self) -> dict[str, Any]:
         return {
@@ -108,7 +115,7 @@ class Request:
         filled = {**read.signature.defaults, **arguments}
         if missing := [parameter for parameter in read.signature.names if parameter not in filled]:
             raise InputError(f"the check {name!r} needs {missing[0]!r}, which is no argument and no label")
-        resource = read.resource.resource(self.log, filled, self.site.labels)
+        resource = Resource.of(self.log, read.resource.one(ToolCall(filled, self.site.labels)))
         return Fact(name, resource, Source.of(read, Bound(filled)))
 
 

@@ -100,7 +100,9 @@ class Court:
         blocking = set(survey.unsettled[request.resource.tag]) - enclosing - attempts.keys()
         others = (latest_attempt(log, action) for action in sorted(blocking))
         doubts = [attempt for attempt in (*attempts.values(), *others) if attempt and attempt.unsettled]
-        past = _Past(attempts, set(under[request.call_key]), doubts, self._snapshots())
+        past = _Past(
+            attempts, {action for key in request.own_keys for action in under[key]}, doubts, self._snapshots()
+        )
         if self._repeat(past) and not any(attempt.unsettled for attempt in attempts.values()):
             past.doubts = []  # A repeat writes nothing, so another action's doubt is not in its way.
         return past
