@@ -17,7 +17,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from auditcore import AuditWarning, InputError, normalize_trace, runs
 from auditcore._graph.layers import StepGraph
 from auditcore._ingest.documents import parse
-from auditcore._report.show import show_document, show_text
+from auditcore._report.runs.show import show_document, show_text
 from auditcore._report.text import json_text
 from support.trace_samples import FORMATS, SCRIPT, damage
 

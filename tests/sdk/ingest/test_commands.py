@@ -8,8 +8,8 @@ import pytest
 
 from auditcore import Step, Trace
 from auditcore._model.values import ERASED
-from auditcore._report.runs import run_document, runs_text
-from auditcore._report.show import show_text
+from auditcore._report.runs.listing import run_document, runs_text
+from auditcore._report.runs.show import show_text
 from support.trace_samples import FORMATS, SCRIPT, openai_chat
 
 

@@ -19,7 +19,7 @@ from ._gate.sweeping import asweep as asweep
 from ._gate.sweeping import sweep as sweep
 from ._ingest.normalize import normalize_trace as normalize_trace
 from ._ingest.sources import runs as runs
-from ._lint.declared import declared_plan_v1 as declared_plan_v1
+from ._lint.plans.declared import declared_plan_v1 as declared_plan_v1
 from ._model.errors import ActionBlocked as ActionBlocked
 from ._model.errors import ActionInDoubt as ActionInDoubt
 from ._model.errors import AuditError as AuditError
@@ -67,9 +67,9 @@ from ._records.rails import ReferenceLedger as ReferenceLedger
 from ._records.sinks import FileSink as FileSink
 from ._records.sinks import MemorySink as MemorySink
 from ._records.sinks import load_log as load_log
-from ._report.analysis import AnalysisReport as AnalysisReport
-from ._report.analysis import analyze_run as analyze_run
-from ._report.analysis import render_report as render_report
-from ._report.audit import AuditReport as AuditReport
-from ._report.plan import PreReport as PreReport
-from ._report.plan import analyze_plan as analyze_plan
+from ._report.audit_report import AuditReport as AuditReport
+from ._report.plan.report import PreReport as PreReport
+from ._report.plan.report import analyze_plan as analyze_plan
+from ._report.runs.report import AnalysisReport as AnalysisReport
+from ._report.runs.report import analyze_run as analyze_run
+from ._report.runs.report import render_report as render_report

@@ -8,8 +8,8 @@ from auditcore._gate.decorators import pending_review
 from auditcore._gate.facts import compare_by
 from auditcore._gate.foreign import apply_gate, function_from_schema, mcp_value, undeclared, unwrap_content
 from auditcore._gate.tools import declaration
-from auditcore._lint.builder import Part, PlanBuilder, PlanTool
-from auditcore._lint.calls import definition, find_calls
+from auditcore._lint.plans.builder import Part, PlanBuilder, PlanTool
+from auditcore._lint.plans.callees import definition, find_calls
 from auditcore._model.display import json_or_text
 from auditcore._model.errors import warn
 from auditcore._model.plan import Declaration, Source

@@ -51,7 +51,7 @@ def export(
         return
     from auditcore._ingest.sources import load_traces
     from auditcore._otel.export import export_otel
-    from auditcore._report.runs import plural
+    from auditcore._report.text import plural
 
     done = export_otel(load_traces(source, run=run, where=where), endpoint=otlp, content=content)
     told = f"Sent {plural(done.runs, 'run')} as {plural(done.spans, 'span')}"
@@ -60,8 +60,8 @@ def export(
 
 
 def _bundle(source: str | None, out: Path, run: str | None, where: RunFilter, output: Format) -> None:
-    from auditcore._report.export import write_bundle
-    from auditcore._report.log import exported_text
+    from auditcore._report.bundle import write_bundle
+    from auditcore._report.operations.verification import exported_text
 
     try:
         statement = write_bundle(source, out, run, where)

@@ -48,7 +48,7 @@ def _show(output: Format, document: Any, text: str) -> None:
 
 
 def _show_review(output: Format, review: Any, **more: Any) -> None:
-    from auditcore._report.gate import reviews_text
+    from auditcore._report.operations.reviews import reviews_text
     from auditcore._report.text import inline
 
     extra = "".join(f"\n  {name}:   {inline(value)}" for name, value in more.items())
@@ -64,7 +64,7 @@ def list_reviews(
 ) -> None:
     """Show what each action relied on and, with --app, what is true now."""
     from auditcore._gate.reviews import reviews
-    from auditcore._report.gate import reviews_text
+    from auditcore._report.operations.reviews import reviews_text
 
     with _users_code(app):
         found = reviews(closed=closed, live=app is not None, conversation=conversation)
@@ -187,7 +187,7 @@ def sweep(
 ) -> None:
     """List recent actions that fail their still_holds. Exits 1 if any is left standing."""
     from auditcore._gate import sweeping
-    from auditcore._report.gate import sweep_text
+    from auditcore._report.operations.reviews import sweep_text
 
     if not app:
         raise InputError("sweep needs --app MODULE, to read again what the actions relied on")

@@ -47,8 +47,8 @@ def lint(
     from contextlib import redirect_stdout
 
     from auditcore._inputs.files import write_file
-    from auditcore._lint.lowering import load_target
-    from auditcore._report.plan import analyze_plan
+    from auditcore._lint.plans.loading import load_target
+    from auditcore._report.plan.report import analyze_plan
     from auditcore._report.text import json_text
 
     # What the user's module prints must not end up in the JSON.

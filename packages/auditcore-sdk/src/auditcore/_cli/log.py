@@ -30,7 +30,7 @@ def key(
 def checkpoint(source: Store = None, output: OutputFormat = Format.JSON) -> None:
     """Print a signed checkpoint. Kept elsewhere, it exposes a cut tail."""
     from auditcore._log.integrity import repair as upkeep
-    from auditcore._report.log import verification_text
+    from auditcore._report.operations.verification import verification_text
     from auditcore._report.text import json_text
 
     result, statement = upkeep.checkpoint(source)
@@ -56,7 +56,7 @@ def verify(
 ) -> None:
     """Check every signature and digest. Exits 1 and names the first bad event."""
     from auditcore._log.bundles.check import verify_source
-    from auditcore._report.log import verification_json, verification_text
+    from auditcore._report.operations.verification import verification_json, verification_text
 
     result = verify_source(source, keys=key or (), checkpoint=checkpoint)
     print(verification_json(result) if output is Format.JSON else verification_text(result))

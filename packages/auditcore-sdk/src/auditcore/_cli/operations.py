@@ -55,7 +55,7 @@ def status(
     """Exit 1 on old reviews, actions in doubt, failed undos and incomplete runs."""
     from auditcore._log.reading.health import health
     from auditcore._model.times import parse_time
-    from auditcore._report.operations import health_document, health_text
+    from auditcore._report.operations.maintenance import health_document, health_text
 
     found = health(
         _existing(source),
@@ -76,7 +76,7 @@ def _order(by: str | None, reason: str | None, apply: bool, actions_before: str 
 
 
 def _show_erasure(output: Format, result: "Erasure") -> None:
-    from auditcore._report.operations import erasure_document, erasure_text
+    from auditcore._report.operations.maintenance import erasure_document, erasure_text
 
     _show(output, erasure_document(result), erasure_text(result))
 
@@ -128,7 +128,7 @@ def init(
 ) -> None:
     """Make a secret, a trust file, and a key each for workers, approvers and erasers."""
     from auditcore._log import fleet
-    from auditcore._report.operations import fleet_text
+    from auditcore._report.operations.maintenance import fleet_text
 
     made = fleet.init(folder)
     _show(output, made, fleet_text(made))
@@ -148,7 +148,7 @@ def add(
 ) -> None:
     """Add a key to the trust file."""
     from auditcore._log import fleet
-    from auditcore._report.operations import added_text
+    from auditcore._report.operations.maintenance import added_text
 
     added = fleet.add(trust, name, role, public_key)
     _show(output, added, added_text(added))
@@ -165,7 +165,7 @@ def retire(
 ) -> None:
     """Retire a key: its earlier events still verify, and later ones do not."""
     from auditcore._log import fleet
-    from auditcore._report.operations import retirement_text
+    from auditcore._report.operations.maintenance import retirement_text
 
     retired = fleet.retire(_existing(None), trust, key, checkpoint)
     _show(output, retired, retirement_text(retired))

@@ -32,7 +32,7 @@ def rank(
     from auditcore._ingest.sources import load_traces
     from auditcore._rank.adapters import adapter_named
     from auditcore._rank.analysis import analyze, analyze_with
-    from auditcore._report.ranking import runs_document, runs_lines
+    from auditcore._report.runs.ranking import runs_document, runs_lines
     from auditcore._report.text import json_text
 
     chosen = None if adapter is None else adapter_named(adapter)

@@ -60,7 +60,7 @@ def report(
     Exits 1 if the log fails to verify, and otherwise 0 whatever the verdict.
     """
     from auditcore._inputs.files import write_file
-    from auditcore._report.audit import AuditReport, read_content
+    from auditcore._report.audit_report import AuditReport, read_content
     from auditcore._report.text import json_text, printable
 
     if out and out.suffix.lower() not in _BY_SUFFIX:

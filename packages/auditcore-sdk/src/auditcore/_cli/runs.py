@@ -23,7 +23,7 @@ def runs(
     source: Source = None, run: RunId = None, output: OutputFormat = Format.TEXT, *, where: RunFilter
 ) -> None:
     """List the runs in a store, a log or trace files."""
-    from auditcore._report.runs import run_document, runs_text
+    from auditcore._report.runs.listing import run_document, runs_text
 
     traces = _load(source, run, where, output)
     print(
@@ -44,7 +44,7 @@ def show(
     where: RunFilter,
 ) -> None:
     """Show each step of a run, with what it rested on."""
-    from auditcore._report.show import show_document, show_text
+    from auditcore._report.runs.show import show_document, show_text
 
     traces = _load(source, run, where, output)
     print(json_text(show_document(traces, step)) if output is Format.JSON else show_text(traces, step))

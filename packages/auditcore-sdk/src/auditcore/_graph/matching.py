@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from copy import copy
 from typing import NamedTuple
 
-from auditcore._graph.contents import Value, Vocabulary
+from auditcore._graph.field_values import Value, Vocabulary
 from auditcore._model.trace import DependencyEdge, Grade, Step, Trace
 
 

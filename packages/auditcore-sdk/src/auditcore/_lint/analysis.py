@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from auditcore._graph.reach import reach_counts
+from auditcore._lint.checks.hits import Hit, LintFinding
 from auditcore._lint.coverage import Dependency, dependencies
-from auditcore._lint.findings import Hit, LintFinding
 from auditcore._lint.flow import Flow
-from auditcore._lint.observed import Observed, Unplanned
-from auditcore._lint.options import Ignore, Options
 from auditcore._lint.paths import find_paths
+from auditcore._lint.plans.observed import Observed, Unplanned
 from auditcore._lint.rules import RULES, Rule
+from auditcore._lint.selection import Ignore, Selection
 from auditcore._model.plan import DECLARED, Plan
 from auditcore._model.trace import Trace
 
@@ -27,7 +27,7 @@ class PlanAnalysis:
     notes: list[str] = field(default_factory=list)
 
 
-def analyze(plan: Plan, options: Options, traces: Iterable[Trace] | None = None) -> PlanAnalysis:
+def analyze(plan: Plan, options: Selection, traces: Iterable[Trace] | None = None) -> PlanAnalysis:
     seen = None if traces is None else Observed(plan, traces)
     plan = seen.plan if seen else plan
     flow = Flow(plan)
@@ -57,7 +57,7 @@ def _keystone(plan: Plan, followers: dict[int, int]) -> int | None:
     return best if best is not None and followers[best] else None
 
 
-def _judge(flow: Flow, options: Options, analysis: PlanAnalysis) -> None:
+def _judge(flow: Flow, options: Selection, analysis: PlanAnalysis) -> None:
     hits = _hits(flow, options.select)
     paths = find_paths(flow.successors, [hit.route for _, hit in hits])
     unused = [ignore for ignore in options.ignore if ignore.lint in options.select]

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from auditcore._lint.checks.guards import Guards
+from auditcore._lint.checks.missing_reads import MissingReads
+from auditcore._lint.checks.staleness import Staleness
+from auditcore._lint.checks.structure import Structure
 from auditcore._lint.flow import Flow
-from auditcore._lint.grounding import Grounding
-from auditcore._lint.guards import Guards
-from auditcore._lint.staleness import Staleness
-from auditcore._lint.structure import Structure
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,14 @@ class Rule:
 
 
 RULES = {
-    "write_with_no_prior_read": Rule(Grounding, "A step writes a resource that nothing it rests on has read"),
+    "write_with_no_prior_read": Rule(
+        MissingReads, "A step writes a resource that nothing it rests on has read"
+    ),
     "flippable_dependency_annotation": Rule(
         Staleness, "A decision rests on a volatile value that another step handed over", "CWE-367"
     ),
     "scope_vs_snapshot": Rule(
-        Grounding, "A step's credentials reach a resource that it has not read", "CWE-250", "ASI03"
+        MissingReads, "A step's credentials reach a resource that it has not read", "CWE-250", "ASI03"
     ),
     "missing_revalidation_barrier": Rule(
         Staleness, "A volatile value reaches a write or a decision without being checked again", "CWE-367"
@@ -44,7 +46,7 @@ RULES = {
         about_place=True,
     ),
     "unsatisfiable_dependency": Rule(
-        Grounding, "A step relies on something that has not been read or produced", about_place=True
+        MissingReads, "A step relies on something that has not been read or produced", about_place=True
     ),
     "untrusted_input_reaches_write": Rule(
         Guards, "An untrusted read can steer a write with no review or policy between", "CWE-1427", "ASI01"

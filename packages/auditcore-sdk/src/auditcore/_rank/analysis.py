@@ -14,10 +14,10 @@ from auditcore._model.errors import InputError
 from auditcore._model.trace import Step, Trace
 from auditcore._rank import prior_reads
 from auditcore._rank.adapters import Adapter, adapter_id
-from auditcore._rank.calls import Call, calls_of
 from auditcore._rank.findings import find
 from auditcore._rank.results import Finding, RankedStep, Suspect, Tally, label_of, steps_text
 from auditcore._rank.suspects import suspects_of
+from auditcore._rank.tool_uses import ToolUse, calls_of
 
 State = Literal["scored", "no_score:single_decision", "no_score:low_coverage"]
 TRIAGE = "The keystone and the suspects are triage: they say where to look, not what went wrong."
@@ -85,7 +85,7 @@ class Analysis:
         return add_matched_edges(self._recorded) if self._recorded else self.trace
 
     @cached_property
-    def _calls(self) -> dict[int, Call]:
+    def _calls(self) -> dict[int, ToolUse]:
         return calls_of(self._evidence)
 
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 
-from auditcore._graph.contents import TOKEN, Vocabulary, fields
+from auditcore._graph.field_values import TOKEN, Vocabulary, fields
 from auditcore._graph.matching import is_turn
 from auditcore._model.trace import Step, Trace
 

@@ -7,16 +7,16 @@ from itertools import chain, pairwise
 from auditcore._graph.layers import StepGraph
 from auditcore._model.display import display
 from auditcore._model.trace import Step, Trace
-from auditcore._rank.calls import Call
 from auditcore._rank.claims import CRASH, claims_of, is_output_of
 from auditcore._rank.results import Finding, Suspect, label_of, steps_text
+from auditcore._rank.tool_uses import ToolUse
 
 _Signal = tuple[int, float, str]
 _QUOTED_CHARS = 200
 _ASKING = re.compile(r"\?|\b(?:task|question|please|you|your)\b", re.IGNORECASE)
 
 
-def suspects_of(trace: Trace, calls: Mapping[int, Call], findings: Sequence[Finding]) -> list[Suspect]:
+def suspects_of(trace: Trace, calls: Mapping[int, ToolUse], findings: Sequence[Finding]) -> list[Suspect]:
     signals = chain(
         (
             (idx, 2.0, f"has the finding {rule}")
@@ -45,7 +45,7 @@ def _early(earlier: int) -> float:
     return 1 / (1 + earlier / 4)
 
 
-def _writes(trace: Trace, calls: Mapping[int, Call]) -> Iterator[_Signal]:
+def _writes(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[_Signal]:
     """A write is where a mistake becomes real, and the message before it is what it acted on."""
     request = None
     count = 0
@@ -59,9 +59,9 @@ def _writes(trace: Trace, calls: Mapping[int, Call]) -> Iterator[_Signal]:
             request, count = None, count + 1
 
 
-def _set_ups(calls: Mapping[int, Call]) -> Iterator[_Signal]:
+def _set_ups(calls: Mapping[int, ToolUse]) -> Iterator[_Signal]:
     """A write that fails on what an earlier write changed points at the earlier one."""
-    changed: dict[str, Call] = {}
+    changed: dict[str, ToolUse] = {}
     blamed = set()
     for call in calls.values():
         things = sorted({*call.subject, *call.step.writes})

@@ -47,3 +47,17 @@ def moment(epoch_seconds: float | None) -> str:
         return datetime.fromtimestamp(epoch_seconds).astimezone().isoformat(" ", "seconds")
     except (OverflowError, OSError, ValueError):
         return f"{epoch_seconds} s after 1970"
+
+
+def tokens(tokens_in: int | None, tokens_out: int | None) -> str:
+    if tokens_in is None and tokens_out is None:
+        return ""
+    return "{} in, {} out".format(*("?" if n is None else f"{n:,}" for n in (tokens_in, tokens_out)))
+
+
+def dollars(cost: float | None) -> str:
+    return "" if cost is None else f"${cost:,.{6 if 0 < cost < 0.001 else 4}f}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple, Protocol
 
-from auditcore._report.audit_actions import Story
-from auditcore._report.audit_findings import Finding
+from auditcore._report.audit.findings import Finding
+from auditcore._report.audit.story import Story
 from auditcore._report.html.drawing import CONTROL, Edge, draw
-from auditcore._report.runs import plural
+from auditcore._report.text import plural
 
 MOST_ROWS = 150
 """A graph with more steps is folded."""

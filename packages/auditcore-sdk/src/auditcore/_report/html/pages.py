@@ -17,19 +17,20 @@ from auditcore._rank.analysis import TRIAGE
 from auditcore._regress.choices import FailOn
 from auditcore._regress.diff.calls import plain
 from auditcore._regress.diff.findings import Diff
-from auditcore._report import plan_text, runs
-from auditcore._report.audit_actions import OUTCOMES, amount
-from auditcore._report.audit_content import Content, Run
-from auditcore._report.audit_findings import Finding
-from auditcore._report.audit_log import LogCheck
-from auditcore._report.audit_values import Pair, differences, outdated
+from auditcore._report.audit.content import Content, Run
+from auditcore._report.audit.differences import Pair, differences, outdated
+from auditcore._report.audit.findings import Finding
+from auditcore._report.audit.log_check import LogCheck
+from auditcore._report.audit.story import OUTCOMES, amount
 from auditcore._report.diff import terminal as diff_words
 from auditcore._report.html import drawing, values
 from auditcore._report.html.graphs import MOST_ROWS, Graph
 from auditcore._report.html.sides import Comparison
 from auditcore._report.html.subjects import PlanSubject, RunSubject
-from auditcore._report.plan import PreReport
-from auditcore._report.text import moment, printable
+from auditcore._report.plan import as_text as plan_text
+from auditcore._report.plan.report import PreReport
+from auditcore._report.runs import listing
+from auditcore._report.text import dollars, moment, plural, printable
 
 _MOST_CARDS = 20_000
 """Steps on one page. With the other limits, it keeps any page small enough for a browser."""
@@ -118,7 +119,7 @@ def _environment() -> Environment:
         f"default-src 'none'; style-src {style_hash}; script-src {script_hash}; img-src data:; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
-    helpers = (amount, differences, display, moment, plain, runs.plural, runs.dollars, runs.outcome)
+    helpers = (amount, differences, display, moment, plain, plural, dollars, listing.outcome)
     environment.globals.update(
         {helper.__name__: helper for helper in helpers},
         style=style,

@@ -10,14 +10,13 @@ from auditcore._model.effects import Effects
 from auditcore._model.plan import PlanNode, Read
 from auditcore._model.trace import Step
 from auditcore._rank.results import label_of
-from auditcore._report import plan_text
-from auditcore._report.audit_actions import OUTCOMES
-from auditcore._report.audit_content import Run
+from auditcore._report.audit.content import Run
+from auditcore._report.audit.story import OUTCOMES
 from auditcore._report.html import values
 from auditcore._report.html.graphs import Card, Link, Measures
-from auditcore._report.plan import PreReport
-from auditcore._report.runs import dollars
-from auditcore._report.text import moment
+from auditcore._report.plan import as_text as plan_text
+from auditcore._report.plan.report import PreReport
+from auditcore._report.text import dollars, moment
 
 _Number = TypeVar("_Number", int, float)
 _DEEPEST = 4

@@ -1,0 +1,1 @@
+"""Where plans come from: files, adapters and recorded runs."""

@@ -1,0 +1,1 @@
+"""The checks of a finished run. Each is a function with the name of its row in `_model/findings.py`."""

@@ -1,0 +1,101 @@
+"""`stale_read`: a write that rests on a read which another write had outdated."""
+
+from collections.abc import Iterator, Mapping
+from itertools import combinations, islice
+
+from auditcore._graph.field_values import WITHHELD, fields
+from auditcore._model.trace import DependencyEdge, Grade, Trace
+from auditcore._rank.results import Finding
+from auditcore._rank.tool_uses import ToolUse
+
+_Thing = str | frozenset[str] | tuple[str, ...]
+"""What a call is about: a declared resource, else the ids in its arguments, else its noun and argument."""
+_MOST_IDS = 16
+
+
+def stale_reads(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Finding]:
+    written: dict[_Thing, ToolUse] = {}
+    shown: dict[_Thing, ToolUse] = {}
+    for call in calls.values():
+        if call.effect == "write" and call.ran:
+            yield from _check(call, calls, written, shown)
+        if call.took_effect:
+            for thing in _written(call):
+                written[thing] = shown[thing] = call
+        elif call.effect == "read" and call.step.status == "ok":
+            shown.update(dict.fromkeys(_read(call), call))
+
+
+def _check(
+    call: ToolUse,
+    calls: Mapping[int, ToolUse],
+    written: Mapping[_Thing, ToolUse],
+    shown: Mapping[_Thing, ToolUse],
+) -> Iterator[Finding]:
+    guard = call.step.guard
+    facts = guard.evidence if guard and guard.decision == "allowed" else ()
+    read_again = {fact.resource for fact in facts if fact.live_at is not None}
+    reported = set()
+    for edge in call.step.deps:
+        read = calls.get(edge.src_idx)
+        if not read or read.effect != "read" or edge.grade == Grade.INFERRED or edge.src_idx in reported:
+            continue
+        if edge.value and edge.value.isalpha() and edge.value.istitle():
+            continue  # A name in common is too weak a link to call a write stale.
+        for thing in _read(read):
+            write = written.get(thing)
+            if not write or write.step.idx < read.step.idx or thing in read_again:
+                continue
+            if not _confirms(shown[thing], edge):
+                reported.add(edge.src_idx)
+                yield _finding(call, edge, read, write, thing)
+                break
+
+
+def _read(call: ToolUse) -> list[_Thing]:
+    if call.step.reads or call.subject:
+        return [*call.step.reads] or [call.subject]
+    named = _by_noun(call)
+    return named[-1:] if len(named) <= 2 else []
+
+
+def _by_noun(call: ToolUse) -> list[_Thing]:
+    """The noun alone, and then with each argument."""
+    arguments = islice(fields(call.step.args), _MOST_IDS)
+    return [(call.noun,), *((call.noun, field.text, field.path) for field in arguments)] if call.noun else []
+
+
+def _written(call: ToolUse) -> list[_Thing]:
+    ids = sorted(call.subject)
+    return [
+        *call.step.writes,
+        call.subject,
+        *(frozenset([one]) for one in ids),
+        *map(frozenset, combinations(ids[:_MOST_IDS], 2)),
+        *_by_noun(call),
+    ]
+
+
+def _confirms(latest: ToolUse, edge: DependencyEdge) -> bool:
+    """Whether the latest sight of the thing, which may be what a write returned, still held the value."""
+    if edge.value is None:
+        return latest.effect == "read"
+    return latest.returns_record and edge.value.lower() in latest.returned
+
+
+def _finding(call: ToolUse, edge: DependencyEdge, read: ToolUse, write: ToolUse, thing: _Thing) -> Finding:
+    if isinstance(thing, tuple):
+        name = f"the {thing[0]}" + "".join(
+            f" ({text})" for text in thing[1:2] if not text.startswith(WITHHELD)
+        )
+    else:
+        name = thing if isinstance(thing, str) else " and ".join(read.spelt_ids)
+    used = f"uses {edge.value} from" if edge.value else "rests on"
+    return Finding(
+        "stale_read",
+        call.step.idx,
+        call.step.name,
+        f"{used} {read.place}, but {write.place} had changed {name} since",
+        edge.target_path and edge.target_path.removeprefix("args."),
+        (read.step.idx, write.step.idx),
+    )

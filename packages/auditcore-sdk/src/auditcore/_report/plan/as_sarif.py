@@ -1,0 +1,81 @@
+"""A plan's findings as SARIF 2.1.0, for code scanning."""
+
+import hashlib
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from auditcore._lint.checks.hits import LintFinding
+from auditcore._lint.rules import RULES, Rule
+from auditcore._model.plan import PlanNode
+from auditcore._model.version import __version__
+from auditcore._report.plan.as_text import relative
+from auditcore._report.text import printable
+
+if TYPE_CHECKING:
+    from auditcore._report.plan.report import PreReport
+
+_SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
+
+
+def sarif(report: "PreReport") -> dict[str, Any]:
+    gaps = [
+        {"level": "warning", "message": _message(f"Not known: {unknown.reason}")}
+        | ({} if unknown.node is None else {"locations": [_location(report.node(unknown.node))]})
+        for unknown in report.unknowns
+    ]
+    gaps += [
+        {"level": "warning", "message": _message(f"Ran outside the plan: {step.kind} {step.name!r}")}
+        for step in report.unplanned
+    ]
+    rules = [_rule(name, rule) for name, rule in RULES.items()]
+    run = {
+        "tool": {"driver": {"name": "auditcore", "version": __version__, "rules": rules}},
+        "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": gaps}],
+        "results": [_result(report, finding) for finding in (*report.findings, *report.ignored)],
+        "properties": {"status": report.status},
+    }
+    return {"$schema": _SCHEMA, "version": "2.1.0", "runs": [run]}
+
+
+def _rule(name: str, rule: Rule) -> dict[str, Any]:
+    tags = [f"external/cwe/{rule.cwe.lower()}"] if rule.cwe else []
+    tags += [f"external/owasp-agentic/{rule.owasp.lower()}"] if rule.owasp else []
+    return {"id": name, "shortDescription": {"text": rule.summary}, "properties": {"tags": tags}}
+
+
+def _result(report: "PreReport", finding: LintFinding) -> dict[str, Any]:
+    # Lines move as code is edited, and names do not.
+    identity = repr((finding.lint, finding.agent, finding.name, finding.resource_id))
+    result: dict[str, Any] = {
+        "ruleId": finding.lint,
+        "ruleIndex": list(RULES).index(finding.lint),
+        "level": finding.severity,
+        "message": _message(f"{finding.detail}. {finding.fix}"),
+        "locations": [_location(report.node(finding.node_idx))],
+        "partialFingerprints": {"auditcore/v1": hashlib.sha256(identity.encode()).hexdigest()},
+        "properties": {"node": finding.node_idx, "resources": list(finding.resources)},
+    }
+    if len(finding.path) > 1:
+        nodes = [report.node(idx) for idx in finding.path if idx is not None]
+        steps = [{"location": _location(node) | {"message": _message(node.name)}} for node in nodes]
+        result["codeFlows"] = [{"threadFlows": [{"locations": steps}]}]
+    if finding.ignored:
+        result["suppressions"] = [{"kind": "external", "justification": finding.ignored}]
+    return result
+
+
+def _location(node: PlanNode) -> dict[str, Any]:
+    location: dict[str, Any] = {"logicalLocations": [{"name": node.name}]}
+    if node.source:
+        path = Path(relative(node.source.file))
+        uri = path.as_uri() if path.is_absolute() else quote(path.as_posix(), errors="surrogateescape")
+        region = {"region": {"startLine": node.source.line}} if node.source.line else {}
+        location["physicalLocation"] = {"artifactLocation": {"uri": uri}, **region}
+    return location
+
+
+def _message(text: str) -> dict[str, str]:
+    """In a message, braces are placeholders and square brackets are links, unless they are escaped."""
+    escapes = {"{": "{{", "}": "}}", "[": "\\[", "]": "\\]"}
+    return {"text": printable(text).translate(str.maketrans(escapes))}

@@ -1,0 +1,1 @@
+"""Reports on finished runs: their list, their steps and their ranking."""

@@ -1,0 +1,98 @@
+"""The public report on one finished run."""
+
+from enum import StrEnum
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol
+
+from auditcore._graph.layers import Coverage
+from auditcore._model.bulk import collector_paused
+from auditcore._model.trace import Trace
+from auditcore._rank.adapters import Adapter, adapter_named
+from auditcore._rank.analysis import TRIAGE, Analysis, analyze, analyze_with
+from auditcore._rank.results import Finding, RankedStep, Suspect
+from auditcore._rank.source import one_run
+from auditcore._report.runs import ranking
+
+if TYPE_CHECKING:
+    import networkx as nx
+
+
+class Completeness(StrEnum):
+    COMPLETE = "complete"
+    PARTIAL = "partial"
+
+
+class AnalysisReport:
+    """What a run rests on (`keystone`), what looks wrong (`findings`) and where to look (`suspects`)."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self._analysis = analysis
+        self.trace: Trace = analysis.trace
+        """The run, with the edges that were scored."""
+        self.adapter: str = analysis.adapter
+        self.state: str = analysis.state
+        self.scored: bool = analysis.state == "scored"
+        self.n_steps: int = len(self.trace.steps)
+        is_partial = self.trace.status in ("paused", "incomplete")
+        self.completeness = Completeness.PARTIAL if is_partial else Completeness.COMPLETE
+        self.coverage: Coverage = analysis.coverage
+        self.ranked: list[RankedStep] = analysis.ranked
+        self.keystone: RankedStep | None = analysis.keystone
+        self.per_session: float | None = self.keystone.score if self.keystone else None
+        withheld = [f"No score: {analysis.no_score_reason}."] if analysis.no_score_reason else []
+        self.notes: list[str] = [*withheld, *analysis.notes, TRIAGE]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self._analysis.findings
+
+    @property
+    def suspects(self) -> list[Suspect]:
+        """Every step, in the order in which to look at them if the run went wrong."""
+        return self._analysis.suspects
+
+    @cached_property
+    def graph(self) -> "nx.MultiDiGraph[int | str]":
+        """Steps are nodes by idx, and agents by "agent:NAME". Each edge has a `type`."""
+        return self._analysis.graph.to_networkx()
+
+    def summary(self) -> str:
+        """The report as text for a terminal."""
+        return "\n".join([*ranking.run_lines(self._analysis), "", TRIAGE])
+
+    def to_markdown(self, *, level: int = 1) -> str:
+        """The report as Markdown, under a heading of this level."""
+        return ranking.run_markdown(self._analysis, level)
+
+    def __str__(self) -> str:
+        return self.summary()
+
+    def __repr__(self) -> str:
+        keystone = self.keystone.idx if self.keystone else None
+        return f"<AnalysisReport {self.state}, {self.n_steps} steps, keystone {keystone}>"
+
+
+@collector_paused()
+def analyze_run(
+    source: Any, *, adapter: Adapter | str | None = None, ground: bool = True, run: str | None = None
+) -> AnalysisReport:
+    """Analyse one finished run: a `Trace`, a message list, a trace file or a store.
+
+    `run` picks one where the source holds several. With no `adapter`, the edges are those that were
+    recorded and those that matched values give. `ground` is auditable's, and has no effect.
+    """
+    if adapter is None:
+        return AnalysisReport(analyze(one_run(source, run)))
+    chosen = adapter_named(adapter) if isinstance(adapter, str) else adapter
+    return AnalysisReport(analyze_with(chosen, source if run is None else one_run(source, run)))
+
+
+class _Renders(Protocol):
+    def to_markdown(self, *, level: int = 1) -> str: ...
+
+
+def render_report(report: _Renders, *, level: int = 1) -> str:
+    """A report on a run or a plan as Markdown, under a heading of this level."""
+    if not hasattr(report, "to_markdown"):
+        raise TypeError(f"render_report takes a report, not a {type(report).__name__}")
+    return report.to_markdown(level=level)
