@@ -83,12 +83,12 @@ def run(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Run an agent on a suite. It exits 0 even when tasks fail: `diff` is the check."""
-    from auditcore._regress.run.runner import Options, SuiteRun
+    from auditcore._regress.run.runner import RunRequest, SuiteRun
     from auditcore._regress.suite.loading import load_suite
     from auditcore._report.diff.suites import ProgressBar, results_text
     from auditcore._report.text import json_text
 
-    options = Options(
+    options = RunRequest(
         agent=agent,
         split=split,
         repeats=repeats,

@@ -20,7 +20,7 @@ from auditcore._model.values import encode
 from auditcore._regress.diff.compare import task_of
 from auditcore._regress.diff.volatile import looks_generated
 from auditcore._regress.suite.expectations import contains
-from auditcore._regress.suite.tolerances import Rules
+from auditcore._regress.suite.tolerances import Tolerances
 
 _UNSTEADY: Any = object()
 
@@ -122,9 +122,11 @@ def _steady_arguments(tool: str, runs: Sequence[Trace]) -> Any:
     kept: list[Any] = []
     for args in candidates.values():
         overlaps = any(
-            contains(a, b, tool, Rules()) for other in kept for a, b in ((args, other), (other, args))
+            contains(a, b, tool, Tolerances()) for other in kept for a, b in ((args, other), (other, args))
         )
-        if not overlaps and all(any(contains(call, args, tool, Rules()) for call in calls) for calls in made):
+        if not overlaps and all(
+            any(contains(call, args, tool, Tolerances()) for call in calls) for calls in made
+        ):
             kept.append(args)
     return kept[0] if len(kept) == 1 else kept
 

@@ -9,7 +9,7 @@ from itertools import pairwise
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from auditcore._regress.diff.calls import Mark
+from auditcore._regress.diff.flat_calls import Mark
 
 Vector = Sequence[float | None]
 """A number from 0 to 1 for each run, or None where the run says nothing."""

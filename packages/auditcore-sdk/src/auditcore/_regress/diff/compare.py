@@ -13,15 +13,15 @@ from auditcore._model.effects import Effects
 from auditcore._model.errors import InputError
 from auditcore._model.trace import Trace
 from auditcore._regress.choices import COST_TOLERANCE
-from auditcore._regress.diff.calls import calls_of
-from auditcore._regress.diff.changes import Difference, Subject, differences
 from auditcore._regress.diff.features import TaskRuns
 from auditcore._regress.diff.findings import CATEGORIES, Diff, Finding, Ignored, Side, TaskDiff
+from auditcore._regress.diff.flat_calls import calls_of
 from auditcore._regress.diff.judging import judge, judge_fresh
 from auditcore._regress.diff.permutation import repeats_to_settle
 from auditcore._regress.diff.volatile import Argument, Runs, never_repeated, set_aside
+from auditcore._regress.diff.wording import Difference, Subject, differences
 from auditcore._regress.suite.expectations import step_count
-from auditcore._regress.suite.tolerances import Rules
+from auditcore._regress.suite.tolerances import Tolerances
 
 _ByTask = dict[str, list[Trace]]
 
@@ -117,7 +117,7 @@ class _Describer:
 
     def _task(self, task: str, before: list[Trace], after: list[Trace], runs: Runs) -> TaskRuns:
         # The current suite has the last word on what is ignored.
-        rules = Rules.joined([after[0].attrs.get("rules") or before[0].attrs.get("rules") or {}])
+        rules = Tolerances.joined([after[0].attrs.get("rules") or before[0].attrs.get("rules") or {}])
         aside = set_aside(runs, rules, self._fresh)
         return TaskRuns(task, before + after, runs, len(before), aside, self._cost_tolerance)
 

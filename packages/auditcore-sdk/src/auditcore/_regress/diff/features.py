@@ -5,8 +5,8 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from auditcore._model.trace import Trace
-from auditcore._regress.diff.calls import Call, Leaf, amount
 from auditcore._regress.diff.columns import PRESENCE, Column, Feature, Measure, Vector, traits
+from auditcore._regress.diff.flat_calls import FlatCall, Leaf, amount
 from auditcore._regress.diff.ordering import ByTool, orders, write_orders
 from auditcore._regress.diff.volatile import Runs, SetAside
 from auditcore._regress.suite.expectations import step_count
@@ -99,7 +99,7 @@ class TaskRuns:
         if len(set(zip(explained, whole, strict=True))) > len(set(explained)):
             yield self._column(whole, COMBINATION, tool)
 
-    def _arguments(self, tool: str, calls: Sequence[list[Call] | None]) -> Iterator[Column]:
+    def _arguments(self, tool: str, calls: Sequence[list[FlatCall] | None]) -> Iterator[Column]:
         passed: dict[str, list[list[Leaf]]] = defaultdict(lambda: [[] for _ in calls])
         for run, made in enumerate(calls):
             for call in made or ():
@@ -139,7 +139,7 @@ class Flakiness(Column):
         return len(self.before) > 1 and len(set(self.before)) == 1 < len(set(self.after))
 
 
-def _by_tool(calls: list[Call]) -> ByTool:
+def _by_tool(calls: list[FlatCall]) -> ByTool:
     grouped: ByTool = {}
     for call in calls:
         grouped.setdefault(call.tool, []).append(call)

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 from auditcore._model.trace import Grade
-from auditcore._regress.diff.calls import Call, Leaf
+from auditcore._regress.diff.flat_calls import FlatCall, Leaf
 
 TOGETHER = "together"
 Order = tuple[str, ...] | str
 """The two tools' calls in the order that they were made, or TOGETHER."""
 Arguments = tuple[tuple[tuple[str, Leaf], ...], ...]
 """The arguments of each call of one tool, in order."""
-ByTool = dict[str, list[Call]]
+ByTool = dict[str, list[FlatCall]]
 
 
 class _Links:
@@ -73,7 +73,7 @@ def orders(runs: Sequence[ByTool | None]) -> Iterator[tuple[str, str, list[Order
         yield one, other, found
 
 
-def write_orders(made: Sequence[list[Call] | None]) -> list[Arguments | None]:
+def write_orders(made: Sequence[list[FlatCall] | None]) -> list[Arguments | None]:
     """For one tool, the order of each run's calls: on and then off is not off and then on.
 
     None where it says nothing: for reads, for calls of one turn or on resources of their own, and where the
@@ -86,7 +86,7 @@ def write_orders(made: Sequence[list[Call] | None]) -> list[Arguments | None]:
     return found if len(contents) == 1 else [None] * len(made)
 
 
-def _in_order(calls: list[Call]) -> bool:
+def _in_order(calls: list[FlatCall]) -> bool:
     turns = [call.step.turn for call in calls if call.step.turn is not None]
     resources = [resource for call in calls for resource in call.step.writes]
     are_apart = all(call.step.writes for call in calls) and len(set(resources)) == len(resources)
@@ -99,7 +99,7 @@ def _outline(run: ByTool) -> tuple[object, ...]:
     return tuple((call.tool, turns.setdefault(call.step.turn, len(turns))) for call in calls)
 
 
-def _order(ones: list[Call], others: list[Call], limit: int | None) -> Order:
+def _order(ones: list[FlatCall], others: list[FlatCall], limit: int | None) -> Order:
     ones, others = ones[:limit], others[:limit]
     if {call.step.turn for call in ones} & {call.step.turn for call in others} - {None}:
         return TOGETHER

@@ -9,12 +9,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from auditcore._regress.diff.calls import VARIES, Call, Leaf, amount
-from auditcore._regress.suite.tolerances import Rules, close
+from auditcore._regress.diff.flat_calls import VARIES, FlatCall, Leaf, amount
+from auditcore._regress.suite.tolerances import Tolerances, close
 
 Argument = tuple[str, str]
 """A tool, and a path in its arguments."""
-Runs = Sequence[list[Call] | None]
+Runs = Sequence[list[FlatCall] | None]
 
 _UUID = re.compile(r"(?<![0-9a-f])[0-9a-f]{8}(-?)(?:[0-9a-f]{4}\1){3}[0-9a-f]{12}(?![0-9a-f])", re.IGNORECASE)
 _TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:(\d\d(?::\d\d(?:[.,]\d+)?)?)(?:Z|[-+]\d\d:?\d\d)?")
@@ -53,7 +53,7 @@ def never_repeated(sides: Iterable[Runs]) -> set[Argument]:
     return {argument for argument, count in evidence.items() if count > 1} - repeated
 
 
-def set_aside(runs: Runs, rules: Rules, known_fresh: set[Argument]) -> SetAside:
+def set_aside(runs: Runs, rules: Tolerances, known_fresh: set[Argument]) -> SetAside:
     """Rewrite the leaves of one task's calls, in place, and say what was set aside."""
     aside = SetAside()
     rewritten: dict[Argument, dict[Leaf, Leaf] | None] = {}

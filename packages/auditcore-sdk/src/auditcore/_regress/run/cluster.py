@@ -9,7 +9,7 @@ from auditcore._model.errors import InputError, describe, missing_extra
 from auditcore._regress.run.pool import Workers
 from auditcore._regress.run.results import Record, crash_record
 from auditcore._regress.suite.schema import Task
-from auditcore._regress.suite.tolerances import Rules
+from auditcore._regress.suite.tolerances import Tolerances
 
 _workers_by_run: dict[str, Workers] = {}
 
@@ -26,7 +26,7 @@ def _release(run: str) -> None:
 class _Job:
     """Opaque to Dask, which looks inside lists, dicts and dataclasses for keys of its own."""
 
-    def __init__(self, task: Task, rules: Rules) -> None:
+    def __init__(self, task: Task, rules: Tolerances) -> None:
         self.task = task
         self.rules = rules
 
@@ -47,7 +47,7 @@ class DaskPool:
         self._arguments = (self._run, agent, timeout)
         self._running: set[Any] = set()
 
-    def submit(self, task: Task, rules: Rules) -> "Future[Record]":
+    def submit(self, task: Task, rules: Tolerances) -> "Future[Record]":
         local: Future[Record] = Future()
 
         def finish(remote: Any) -> None:

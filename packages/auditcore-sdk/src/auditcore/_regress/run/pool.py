@@ -15,7 +15,7 @@ from typing import Any
 from auditcore._model.errors import InputError
 from auditcore._regress.run.results import Record, crash_record
 from auditcore._regress.suite.schema import Task
-from auditcore._regress.suite.tolerances import Rules
+from auditcore._regress.suite.tolerances import Tolerances
 
 _IMPORT_SECONDS = 300
 _EXIT_SECONDS = 5
@@ -95,7 +95,7 @@ class Workers:
         self._busy: set[_Worker] = set()
         self._closed = False
 
-    def repeat(self, task: Task, rules: Rules) -> Record:
+    def repeat(self, task: Task, rules: Tolerances) -> Record:
         with self._lock:
             if self._closed:
                 return crash_record("the run was stopped")
@@ -142,7 +142,7 @@ class LocalPool:
         self._workers = Workers(agent, timeout)
         self._threads = ThreadPoolExecutor(jobs)
 
-    def submit(self, task: Task, rules: Rules) -> "Future[Record]":
+    def submit(self, task: Task, rules: Tolerances) -> "Future[Record]":
         return self._threads.submit(self._workers.repeat, task, rules)
 
     def close(self) -> None:

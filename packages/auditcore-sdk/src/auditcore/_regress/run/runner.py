@@ -36,7 +36,7 @@ class Progress(Protocol):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class RunRequest:
     agent: str
     split: Split
     repeats: int
@@ -51,7 +51,7 @@ class Options:
 
 
 class SuiteRun:
-    def __init__(self, suite: Suite, options: Options, progress: Progress) -> None:
+    def __init__(self, suite: Suite, options: RunRequest, progress: Progress) -> None:
         self._suite, self._options, self._progress = suite, options, progress
         self._tasks = suite.tasks_to_run(options.split)
         self._repeats: dict[str, list[Record]] = {task.id: [] for task in self._tasks}

@@ -24,11 +24,11 @@ from auditcore._ingest.normalize import normalize_trace
 from auditcore._inputs.frameworks import adapter_for
 from auditcore._inputs.importing import import_object
 from auditcore._model.errors import InputError, describe
-from auditcore._regress.run.captured import as_one_run
+from auditcore._regress.run.joining import as_one_run
 from auditcore._regress.run.results import Record, crash_record, repeat_record
 from auditcore._regress.suite.expectations import failures
 from auditcore._regress.suite.schema import Task
-from auditcore._regress.suite.tolerances import Rules
+from auditcore._regress.suite.tolerances import Tolerances
 
 
 class Agent:
@@ -47,7 +47,7 @@ class Agent:
         # One loop for all repeats, because async clients made at import stay bound to their first loop.
         self._loop = asyncio.Runner()
 
-    def repeat(self, task: Task, rules: Rules) -> Record:
+    def repeat(self, task: Task, rules: Tolerances) -> Record:
         with isolated(everywhere=True) as scratch:
             try:
                 returned = self._call(task.input)

@@ -14,7 +14,7 @@ from auditcore._model.display import display
 from auditcore._model.trace import Step, Trace
 from auditcore._model.values import decode, encode
 from auditcore._regress.suite.schema import ORDER, Check, Expect
-from auditcore._regress.suite.tolerances import Rules, close, is_number
+from auditcore._regress.suite.tolerances import Tolerances, close, is_number
 
 _SHOWN = 300
 
@@ -39,7 +39,7 @@ def output_text(trace: Trace) -> str:
     return "" if trace.final_output is None else str(trace.final_output)
 
 
-def failures(trace: Trace, expect: Expect, checks: Sequence[Check], rules: Rules) -> list[str]:
+def failures(trace: Trace, expect: Expect, checks: Sequence[Check], rules: Tolerances) -> list[str]:
     calls = trace.tool_calls
     return [
         *_unfinished(trace),
@@ -98,7 +98,9 @@ def _order(calls: list[Step], expect: Expect) -> Iterator[str]:
             yield f"expected {earlier} before {later}, but {later} came first"
 
 
-def _arguments(tool: str, wanted: list[dict[Any, Any]], calls: list[Step], rules: Rules) -> Iterator[str]:
+def _arguments(
+    tool: str, wanted: list[dict[Any, Any]], calls: list[Step], rules: Tolerances
+) -> Iterator[str]:
     seen = [decode(encode(call.args)) for call in calls if call.name == tool]
     fits = [[n for n, args in enumerate(seen) if contains(args, item, tool, rules)] for item in wanted]
     for position in _unpaired(fits):
@@ -122,7 +124,7 @@ def _unpaired(fits: list[list[int]]) -> list[int]:
     return [position for position in range(len(fits)) if ~position not in paired]
 
 
-def contains(actual: Any, expected: Any, path: str, rules: Rules) -> bool:
+def contains(actual: Any, expected: Any, path: str, rules: Tolerances) -> bool:
     if isinstance(expected, dict):
         if not isinstance(actual, dict):
             return False

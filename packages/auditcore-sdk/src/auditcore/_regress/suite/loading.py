@@ -15,7 +15,7 @@ from auditcore._model.settings import StrPath
 from auditcore._regress.choices import Split
 from auditcore._regress.suite.expectations import Either
 from auditcore._regress.suite.schema import SuiteFile, Task
-from auditcore._regress.suite.tolerances import Rules
+from auditcore._regress.suite.tolerances import Tolerances
 
 # YAML 1.1, which tracediff reads, takes these for booleans. YAML 1.2 takes them for text.
 _OLD_BOOLEANS = {
@@ -47,8 +47,8 @@ class Suite:
             return tasks
         raise InputError(f"{self.path}: no task is in the {split} split; use --split all, or add tasks")
 
-    def rules(self, task: Task) -> Rules:
-        return Rules.joined(
+    def rules(self, task: Task) -> Tolerances:
+        return Tolerances.joined(
             {"ignore": part.ignore, "tolerance": part.tolerance} for part in (self.file, task)
         )
 

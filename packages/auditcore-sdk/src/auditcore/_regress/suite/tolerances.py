@@ -28,14 +28,14 @@ def close(expected: Number, actual: Number, tolerance: float | str) -> bool:
 
 
 @dataclass(frozen=True)
-class Rules:
+class Tolerances:
     """Each pattern is a glob over `tool.argument.field`, and covers everything below what it names."""
 
     ignore: list[str] = field(default_factory=list)
     tolerance: dict[str, float | str] = field(default_factory=dict)
 
     @classmethod
-    def joined(cls, parts: Iterable[Mapping[str, Any]]) -> "Rules":
+    def joined(cls, parts: Iterable[Mapping[str, Any]]) -> "Tolerances":
         ignore: dict[str, None] = {}
         tolerance: dict[str, float | str] = {}
         for part in parts:

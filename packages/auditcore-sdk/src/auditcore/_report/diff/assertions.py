@@ -15,11 +15,11 @@ from auditcore._model.settings import StrPath
 from auditcore._model.trace import Trace
 from auditcore._regress.choices import FailOn
 from auditcore._regress.diff.compare import diff_traces, load_side
-from auditcore._regress.run.captured import as_one_run
+from auditcore._regress.run.joining import as_one_run
 from auditcore._regress.run.results import repeat_record, results_record, task_record, write_results
 from auditcore._regress.suite.expectations import failures
 from auditcore._regress.suite.schema import Task
-from auditcore._regress.suite.tolerances import Rules
+from auditcore._regress.suite.tolerances import Tolerances
 from auditcore._report.diff.terminal import diff_text
 from auditcore._report.text import printable
 
@@ -54,7 +54,7 @@ class AgentRun:
         failed = [
             printable(f"repeat {number}: {text}")
             for number, trace in enumerate(self._recorded(), 1)
-            for text in failures(trace, task.expect, task.checks, Rules(task.ignore, task.tolerance))
+            for text in failures(trace, task.expect, task.checks, Tolerances(task.ignore, task.tolerance))
         ]
         if failed:
             raise AssertionError("\n".join(failed))
@@ -74,7 +74,7 @@ class AgentRun:
         task = self._task("matches()", ignore=ignore, tolerance=dict(tolerance or {}))
         record = task_record([repeat_record(trace, []) for trace in self._recorded()])
         results = results_record(
-            {}, {task.id: record | {"rules": asdict(Rules(task.ignore, task.tolerance))}}
+            {}, {task.id: record | {"rules": asdict(Tolerances(task.ignore, task.tolerance))}}
         )
         path = self._folder / baseline
         if self._update:

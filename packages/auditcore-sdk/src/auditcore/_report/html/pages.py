@@ -15,8 +15,8 @@ from auditcore._model.display import display
 from auditcore._model.effects import Effects
 from auditcore._rank.analysis import TRIAGE
 from auditcore._regress.choices import FailOn
-from auditcore._regress.diff.calls import plain
 from auditcore._regress.diff.findings import Diff
+from auditcore._regress.diff.flat_calls import plain
 from auditcore._report.audit.content import Content, Run
 from auditcore._report.audit.differences import Pair, differences, outdated
 from auditcore._report.audit.findings import Finding

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from auditcore._model.effects import Effects
 from auditcore._model.trace import Trace
-from auditcore._regress.diff.calls import Call, Leaf, calls_of, plain
 from auditcore._regress.diff.findings import Change, Diff, Finding, TaskDiff
+from auditcore._regress.diff.flat_calls import FlatCall, Leaf, calls_of, plain
 
 _MOST_CALLS = 500
 _MOST_ROWS = 60
@@ -22,14 +22,14 @@ _Signature = tuple[str, tuple[tuple[str, Leaf], ...]]
 class Sample:
     trace: Trace
     number: int
-    calls: list[Call]
+    calls: list[FlatCall]
     signatures: tuple[_Signature, ...]
     """Of the calls, without the arguments that the diff ignores."""
 
 
 class Row(NamedTuple):
-    old: Call | None
-    new: Call | None
+    old: FlatCall | None
+    new: FlatCall | None
     changed: frozenset[str]
     """The paths of the arguments that differ."""
 
@@ -39,7 +39,7 @@ class Row(NamedTuple):
             return "changed" if self.changed or self.old.step.status != self.new.step.status else "same"
         return "added" if self.new else "removed"
 
-    def leaves(self, call: Call) -> list[tuple[str, Leaf]]:
+    def leaves(self, call: FlatCall) -> list[tuple[str, Leaf]]:
         """The arguments that fit in a row. Those that differ are the last to be left out."""
         if len(call.leaves) <= _MOST_LEAVES:
             return call.leaves
@@ -68,7 +68,7 @@ class Comparison:
             samples.append(Sample(trace, number, calls, tuple(map(self._signature, calls))))
         return samples
 
-    def _signature(self, call: Call) -> _Signature:
+    def _signature(self, call: FlatCall) -> _Signature:
         return call.tool, tuple(leaf for leaf in call.leaves if (call.tool, leaf[0]) not in self._ignored)
 
 

@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 AUDITCORE = Path(sys.executable).with_name("auditcore")
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[4]
 
 AGENT = """
 import asyncio, itertools, os, sys, threading, time

@@ -11,7 +11,7 @@ import auditcore
 from auditcore._regress.suite.loading import load_suite
 from auditcore._regress.suite.reveals import charge
 
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[4]
 STATE = Path(".tracediff-state.json")
 
 # tracediff 0.1.0 prints the version 4a7eabf4671c for this text, and holds out its second and third task.

@@ -11,7 +11,7 @@ from auditcore import Step, Trace, normalize_trace
 from auditcore._regress.suite.expectations import failures
 from auditcore._regress.suite.loading import load_suite
 from auditcore._regress.suite.schema import Expect
-from auditcore._regress.suite.tolerances import Rules
+from auditcore._regress.suite.tolerances import Tolerances
 from support.behaviours import run_of
 
 
@@ -122,7 +122,7 @@ small = st.lists(st.dictionaries(st.sampled_from("xy"), st.integers(0, 1)), max_
 @given(names, names)
 def test_subset_means_a_subsequence(expected, actual):
     possible = tuple(expected) in combinations(actual, len(expected))
-    assert (not failures(calling(actual), Expect(tools=expected), [], Rules())) == possible
+    assert (not failures(calling(actual), Expect(tools=expected), [], Tolerances())) == possible
 
 
 @given(small, small)
@@ -132,4 +132,4 @@ def test_pairing_agrees_with_trying_every_order(expected, actual):
         for order in permutations(actual, len(expected))
     )
     trace = run_of("t", *(("t", args) for args in actual))
-    assert (not failures(trace, Expect(args={"t": expected}), [], Rules())) == possible
+    assert (not failures(trace, Expect(args={"t": expected}), [], Tolerances())) == possible

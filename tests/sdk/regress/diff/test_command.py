@@ -10,7 +10,7 @@ import auditcore
 from auditcore._regress.run.results import repeat_record, results_record, task_record, write_results
 from support.behaviours import run_of
 
-FORMATS = Path(__file__).parents[2] / "formats" / "v1"
+FORMATS = Path(__file__).parents[3] / "formats" / "v1"
 LOOKUP = ("lookup", {"id": 1})
 
 

@@ -28,7 +28,7 @@ VARIES = Mark('"(varies)"')
 
 
 @dataclass(slots=True)
-class Call:
+class FlatCall:
     tool: str
     position: int
     is_read: bool
@@ -37,12 +37,12 @@ class Call:
     step: Step
 
 
-def calls_of(trace: Trace, effects: Effects) -> list[Call] | None:
+def calls_of(trace: Trace, effects: Effects) -> list[FlatCall] | None:
     """None for a run that crashed: where it stopped says nothing of what the agent does."""
     if trace.status == "error":
         return None
     return [
-        Call(
+        FlatCall(
             step.name or "",
             position,
             _changes_nothing(step, effects),

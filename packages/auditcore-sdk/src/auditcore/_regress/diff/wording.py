@@ -8,10 +8,10 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from auditcore._model.display import display
-from auditcore._regress.diff.calls import Call, plain
 from auditcore._regress.diff.columns import Column, Measure
 from auditcore._regress.diff.features import COMBINATION, TaskRuns
 from auditcore._regress.diff.findings import Category, Change
+from auditcore._regress.diff.flat_calls import FlatCall, plain
 from auditcore._regress.diff.judging import Verdict
 from auditcore._regress.diff.ordering import TOGETHER
 
@@ -115,7 +115,7 @@ def _measure(column: Measure) -> tuple[Subject, Change]:
     return subject, Change(task=column.task, text=text, before=old, after=new)
 
 
-def _calls(column: Column, old: list[Call], new: list[Call]) -> tuple[Subject, Change]:
+def _calls(column: Column, old: list[FlatCall], new: list[FlatCall]) -> tuple[Subject, Change]:
     tool = column.feature.tool
     added = len(new) > len(old)
     call = _surplus(new, old) if added else _surplus(old, new)
@@ -133,7 +133,7 @@ def _calls(column: Column, old: list[Call], new: list[Call]) -> tuple[Subject, C
     )
 
 
-def _surplus(calls: list[Call], others: list[Call]) -> Call:
+def _surplus(calls: list[FlatCall], others: list[FlatCall]) -> FlatCall:
     """The first call that has no equal among the others."""
     unmatched = Counter(tuple(call.leaves) for call in others)
     for call in calls:
@@ -143,7 +143,7 @@ def _surplus(calls: list[Call], others: list[Call]) -> Call:
     return calls[-1]
 
 
-def _order(column: Column, old: list[Call], new: list[Call]) -> tuple[Subject, Change]:
+def _order(column: Column, old: list[FlatCall], new: list[FlatCall]) -> tuple[Subject, Change]:
     _, tool, other = column.feature
     if other == tool:
         return _own_order(column, old, new)
@@ -166,7 +166,7 @@ def _order(column: Column, old: list[Call], new: list[Call]) -> tuple[Subject, C
     )
 
 
-def _own_order(column: Column, old: list[Call], new: list[Call]) -> tuple[Subject, Change]:
+def _own_order(column: Column, old: list[FlatCall], new: list[FlatCall]) -> tuple[Subject, Change]:
     tool = column.feature.tool
     was, now = next((a, b) for a, b in zip(old, new, strict=True) if a.leaves != b.leaves)
     text = (
@@ -179,7 +179,7 @@ def _own_order(column: Column, old: list[Call], new: list[Call]) -> tuple[Subjec
     )
 
 
-def _status(column: Column, _: list[Call], new: list[Call]) -> tuple[Subject, Change]:
+def _status(column: Column, _: list[FlatCall], new: list[FlatCall]) -> tuple[Subject, Change]:
     tool = column.feature.tool
     was, now = (sorted(statuses) for statuses in column.example)
     call = next((call for call in new if call.step.status not in was), new[0])
@@ -189,7 +189,7 @@ def _status(column: Column, _: list[Call], new: list[Call]) -> tuple[Subject, Ch
     )
 
 
-def _argument(column: Column, old: list[Call], new: list[Call]) -> tuple[Subject, Change]:
+def _argument(column: Column, old: list[FlatCall], new: list[FlatCall]) -> tuple[Subject, Change]:
     kind, tool, path = column.feature
     if kind == COMBINATION:
         call = _surplus(new, old)
@@ -210,7 +210,7 @@ def _argument(column: Column, old: list[Call], new: list[Call]) -> tuple[Subject
     return subject, replace(change, occurrence=[made.position for made in new].index(call.position))
 
 
-def _values(calls: list[Call], path: str, wanted: frozenset[Any]) -> Any:
+def _values(calls: list[FlatCall], path: str, wanted: frozenset[Any]) -> Any:
     leaves = dict.fromkeys(
         leaf for call in calls for at, leaf in call.leaves if at == path and leaf in wanted
     )
