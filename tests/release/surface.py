@@ -128,7 +128,7 @@ def attributes(result):
         if not member.startswith("_"):
             yield (name := f"auditcore.{type(result).__name__}.{member}")
             hint = re.search(rf"self\.{member}: (.+?) =", inspect.getsource(type(result).__init__))
-            for kind in {*_named(hint and hint[1], type(result)), *_named(type(value), None)}:
+            for kind in {*_named(hint and hint[1], type(result).__init__), *_named(type(value), None)}:
                 if kind.__name__ not in auditcore.__all__:
                     yield from _class(name, kind, made_by_us=True)
 

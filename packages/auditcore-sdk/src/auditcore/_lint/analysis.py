@@ -1,53 +1,79 @@
 """Everything that is found about one plan."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from functools import cache
+from typing import Literal
 
 from auditcore._graph.reach import reach_counts
+from auditcore._lint import coverage
+from auditcore._lint.checks.guards import Guards
 from auditcore._lint.checks.hits import Hit, LintFinding
-from auditcore._lint.coverage import Dependency, dependencies
+from auditcore._lint.checks.missing_reads import MissingReads
+from auditcore._lint.checks.staleness import Staleness
+from auditcore._lint.checks.structure import Structure
+from auditcore._lint.coverage import Dependency
 from auditcore._lint.flow import Flow
 from auditcore._lint.paths import find_paths
 from auditcore._lint.plans.observed import Observed, Unplanned
-from auditcore._lint.rules import RULES, Rule
 from auditcore._lint.selection import Ignore, Selection
-from auditcore._model.plan import DECLARED, Plan
+from auditcore._model.findings import LINTS, Rule
+from auditcore._model.plan import DECLARED, Plan, PlanNode, Unknown
 from auditcore._model.trace import Trace
 
+_CHECKS = (Guards, MissingReads, Staleness, Structure)
+"""Each lint is a method of one of these. Those of one class share an instance, and what it has worked out."""
 
-@dataclass(kw_only=True)
+
 class PlanAnalysis:
-    plan: Plan
-    findings: list[LintFinding] = field(default_factory=list)
-    ignored: list[LintFinding] = field(default_factory=list)
-    dependencies: list[Dependency]
-    followers: dict[int, int]
-    keystone: int | None
-    unplanned: list[Unplanned]
-    notes: list[str] = field(default_factory=list)
+    state_b_risk = None
+    state_b_withheld = True
+    state_b_withheld_reason = coverage.WITHHELD
 
+    def __init__(self, plan: Plan, selection: Selection, traces: Iterable[Trace] | None = None) -> None:
+        seen = None if traces is None else Observed(plan, traces)
+        self.plan: Plan = seen.plan if seen else plan
+        self.adapter: str = plan.adapter
+        self.n_steps: int = len(self.plan.nodes)
+        self.unknowns: list[Unknown] = self.plan.unknowns
+        self.unplanned: list[Unplanned] = seen.unplanned if seen else []
+        """What recorded runs did that the plan does not have."""
+        observed = sorted(seen.dependencies, key=repr) if seen else ()
+        self.dependencies: list[Dependency] = coverage.dependencies(self.plan, observed)
+        self.preflight_coverage = coverage.preflight(self.n_steps, self.dependencies)
+        self.resource_touch_completeness = coverage.completeness(self.plan, self.dependencies)
+        self.barrier_inventory = coverage.barriers(self.plan)
+        flow = Flow(self.plan)
+        self._nodes = flow.nodes
+        self.execution_reach_by_idx = followers = reach_counts(flow.successors)
+        self.keystone_idx = _keystone(self.plan, followers)
+        self.keystone_followers = 0 if self.keystone_idx is None else followers[self.keystone_idx]
+        self.notes: list[str] = []
+        if seen:
+            self.notes.append(
+                f"Recorded runs: {seen.runs}. They show {len(seen.matched)} of the plan's {self.n_steps} "
+                "nodes, and only what happened in those runs."
+            )
+        if left_out := len(LINTS) - len(set(selection.select)):
+            self.notes.append(f"{left_out} of the {len(LINTS)} lints were not selected.")
+        self.findings: list[LintFinding] = []
+        self.ignored: list[LintFinding] = []
+        _judge(flow, selection, self)
 
-def analyze(plan: Plan, options: Selection, traces: Iterable[Trace] | None = None) -> PlanAnalysis:
-    seen = None if traces is None else Observed(plan, traces)
-    plan = seen.plan if seen else plan
-    flow = Flow(plan)
-    followers = reach_counts(flow.successors)
-    analysis = PlanAnalysis(
-        plan=plan,
-        dependencies=dependencies(plan, sorted(seen.dependencies, key=repr) if seen else ()),
-        followers=followers,
-        keystone=_keystone(plan, followers),
-        unplanned=seen.unplanned if seen else [],
-    )
-    if seen:
-        analysis.notes.append(
-            f"Recorded runs: {seen.runs}. They show {len(seen.matched)} of the plan's {len(plan.nodes)} "
-            "nodes, and only what happened in those runs."
-        )
-    if left_out := len(RULES) - len(set(options.select)):
-        analysis.notes.append(f"{left_out} of the {len(RULES)} lints were not selected.")
-    _judge(flow, options, analysis)
-    return analysis
+    @property
+    def status(self) -> Literal["findings", "incomplete", "empty", "clean"]:
+        """With no finding, a plan is `clean` only if nothing is unknown and nothing ran outside it."""
+        if self.findings:
+            return "findings"
+        if self.unknowns or self.unplanned:
+            return "incomplete"
+        return "clean" if self.plan.nodes else "empty"
+
+    def fails(self, *, strict: bool = False) -> bool:
+        """Whether a finding is an error or a warning. With `strict`, whether the plan is not `clean`."""
+        return self.status != "clean" if strict else any(f.severity != "note" for f in self.findings)
+
+    def node(self, idx: int) -> PlanNode:
+        return self._nodes[idx]
 
 
 def _keystone(plan: Plan, followers: dict[int, int]) -> int | None:
@@ -57,10 +83,10 @@ def _keystone(plan: Plan, followers: dict[int, int]) -> int | None:
     return best if best is not None and followers[best] else None
 
 
-def _judge(flow: Flow, options: Selection, analysis: PlanAnalysis) -> None:
-    hits = _hits(flow, options.select)
+def _judge(flow: Flow, selection: Selection, analysis: PlanAnalysis) -> None:
+    hits = _hits(flow, selection.select)
     paths = find_paths(flow.successors, [hit.route for _, hit in hits])
-    unused = [ignore for ignore in options.ignore if ignore.lint in options.select]
+    unused = [ignore for ignore in selection.ignore if ignore.lint in selection.select]
     for (lint, hit), path in zip(hits, paths, strict=True):
         node, resources = hit.node, tuple(hit.resources)
         finding = LintFinding(
@@ -68,7 +94,7 @@ def _judge(flow: Flow, options: Selection, analysis: PlanAnalysis) -> None:
             node.idx,
             resources[0] if resources else None,
             hit.detail,
-            options.severity.get(lint, "warning"),
+            selection.severity.get(lint, LINTS[lint].level),
             node.name,
             node.agent,
             resources,
@@ -77,7 +103,7 @@ def _judge(flow: Flow, options: Selection, analysis: PlanAnalysis) -> None:
             node.source,
             node.ignore.get(lint),
         )
-        if options.ignore and (excuses := _excuses(lint, hit, options.ignore)):
+        if selection.ignore and (excuses := _excuses(lint, hit, selection.ignore)):
             finding.ignored = "; ".join(dict.fromkeys(ignore.reason for ignore in excuses))
             unused = [ignore for ignore in unused if ignore not in excuses]
         (analysis.ignored if finding.ignored else analysis.findings).append(finding)
@@ -87,12 +113,13 @@ def _judge(flow: Flow, options: Selection, analysis: PlanAnalysis) -> None:
 def _hits(flow: Flow, selected: list[str]) -> list[tuple[str, Hit]]:
     """By lint, then in the plan's order; once for each cause."""
     listed = {idx: position for position, idx in enumerate(flow.nodes)}
-    analyses = {kind: kind(flow) for kind in {RULES[lint].analysis for lint in selected}}
+    instance = cache(lambda kind: kind(flow))
     hits = []
-    for lint, rule in RULES.items():
+    for lint, rule in LINTS.items():
         if lint in selected:
             causes: dict[tuple[object, ...], Hit] = {}
-            for hit in sorted(getattr(analyses[rule.analysis], lint)(), key=lambda h: listed[h.node.idx]):
+            check = next(getattr(instance(kind), lint) for kind in _CHECKS if hasattr(kind, lint))
+            for hit in sorted(check(), key=lambda hit: listed[hit.node.idx]):
                 causes.setdefault(_cause(rule, hit), hit)
             hits += [(lint, hit) for hit in causes.values()]
     return hits

@@ -7,17 +7,16 @@ from typing import Annotated
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from auditcore._inputs.documents import Document, Schema
-from auditcore._lint.checks.hits import Severity
 from auditcore._lint.resources import shape
-from auditcore._lint.rules import RULES
 from auditcore._model.errors import suggestion
+from auditcore._model.findings import LINTS, Level
 from auditcore._model.plan import PlanNode
 from auditcore._model.settings import settings
 
 
 def _known_lint(name: str) -> str:
-    if name not in RULES:
-        raise ValueError(f"unknown lint {name!r}; {suggestion(name, RULES)}")
+    if name not in LINTS:
+        raise ValueError(f"unknown lint {name!r}; {suggestion(name, LINTS)}")
     return name
 
 
@@ -48,15 +47,15 @@ class Ignore(Schema):
 
 
 class Selection(Schema):
-    select: Annotated[list[LintName], OneOrMore, Field(min_length=1)] = Field(default=list(RULES))
-    severity: dict[LintName, Severity] = Field(default_factory=dict)
+    select: Annotated[list[LintName], OneOrMore, Field(min_length=1)] = Field(default=list(LINTS))
+    severity: dict[LintName, Level] = Field(default_factory=dict)
     ignore: list[Ignore] = Field(default_factory=list)
 
 
 def read_selection(select: str | Iterable[str] | None) -> Selection:
     """The settings, with `select` in place of theirs if it is given."""
-    options = Document(dict(settings().lint), "[tool.auditcore.lint]").validate(Selection)
+    selection = Document(dict(settings().lint), "[tool.auditcore.lint]").validate(Selection)
     if select is not None:
         chosen = {"select": select if isinstance(select, str) else list(select)}
-        options.select = Document(chosen, "").validate(Selection).select
-    return options
+        selection.select = Document(chosen, "").validate(Selection).select
+    return selection

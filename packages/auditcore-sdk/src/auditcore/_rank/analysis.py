@@ -11,10 +11,11 @@ from auditcore._graph.matching import add_matched_edges
 from auditcore._ingest.documents import check_steps
 from auditcore._model.bulk import collector_paused
 from auditcore._model.errors import InputError
+from auditcore._model.findings import RUN_CHECKS
 from auditcore._model.trace import Step, Trace
 from auditcore._rank import prior_reads
 from auditcore._rank.adapters import Adapter, adapter_id
-from auditcore._rank.findings import find
+from auditcore._rank.checks import ignored, repeats, stale, unsourced
 from auditcore._rank.results import Finding, RankedStep, Suspect, Tally, label_of, steps_text
 from auditcore._rank.suspects import suspects_of
 from auditcore._rank.tool_uses import ToolUse, calls_of
@@ -23,6 +24,8 @@ State = Literal["scored", "no_score:single_decision", "no_score:low_coverage"]
 TRIAGE = "The keystone and the suspects are triage: they say where to look, not what went wrong."
 ASSUMED = "The edges are an assumption, graded inferred: every write is taken to rest on every earlier read."
 _CONTINUES = "The run continues an earlier conversation, so its ids were not checked for a source."
+_MODULES = (ignored, repeats, stale, unsourced)
+_CHECKS = [next(getattr(m, rule) for m in _MODULES if hasattr(m, rule)) for rule in RUN_CHECKS]
 
 
 class Analysis:
@@ -66,7 +69,8 @@ class Analysis:
     @cached_property
     @collector_paused()
     def findings(self) -> list[Finding]:
-        return find(self._evidence, self._calls)
+        found = (finding for check in _CHECKS for finding in check(self._evidence, self._calls))
+        return sorted(found, key=lambda finding: finding.step)
 
     @cached_property
     @collector_paused()

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from auditcore._lint.paths import Leg, Path
+from auditcore._model.findings import Level
 from auditcore._model.plan import PlanNode, Source
 
-Severity = Literal["error", "warning", "note"]
 _Item = TypeVar("_Item")
 
 
@@ -27,7 +27,7 @@ class LintFinding:
     node_idx: int
     resource_id: str | None
     detail: str
-    severity: Severity
+    severity: Level
     name: str
     agent: str
     resources: tuple[str, ...]

@@ -20,7 +20,7 @@ _OFFER = re.compile(r"\b(?:if|should) (?:you|there)\b[^.!?,\n]{0,60}\bany\w*\b[^
 _SUCCESS = re.compile(r"\b(?:done|success\w*|completed?|all set|ha(?:s|ve) been)\b", re.IGNORECASE)
 
 
-def ignored_errors(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Finding]:
+def ignored_error(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Finding]:
     """A failure is dealt with by another try, by another read in place of a read, or by saying so."""
     asking = {call.step.turn for call in calls.values()}
     last_try = {call.step.name: idx for idx, call in calls.items()}

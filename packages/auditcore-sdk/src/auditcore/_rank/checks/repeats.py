@@ -15,7 +15,7 @@ _OVERWRITES = frozenset(
 _REVERSES = frozenset(["cancel", "close", "delete", "drop", "refund", "remove", "return"])
 
 
-def repeated_writes(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Finding]:
+def repeated_write(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Finding]:
     """On, off and on again is no repeat, and neither is doing again what was reversed."""
     standing: dict[Hashable, ToolUse] = {}
     touched: dict[Hashable, ToolUse] = {}
@@ -38,7 +38,7 @@ def repeated_writes(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Find
             touched[reverses, mark] = call
 
 
-def loops(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Finding]:
+def loop(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Finding]:
     """Progress is a word from the user, a new result or a new effect. With no calls, turns are compared."""
     known: set[Hashable] = set()
     rounds: dict[Hashable, list[Step]] = {}

@@ -13,7 +13,7 @@ _Thing = str | frozenset[str] | tuple[str, ...]
 _MOST_IDS = 16
 
 
-def stale_reads(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Finding]:
+def stale_read(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Finding]:
     written: dict[_Thing, ToolUse] = {}
     shown: dict[_Thing, ToolUse] = {}
     for call in calls.values():

@@ -18,7 +18,7 @@ _DIGITS = re.compile(r"\d+", re.ASCII)
 _FRESH = ONE_TIME | {"password"}
 
 
-def unsourced_arguments(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Finding]:
+def unsourced_argument(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Finding]:
     if not _shows_its_start(trace):
         return
     open_ids = {call.step.idx: ids for call in _by_a_model(trace, calls) if (ids := _untraced(call))}

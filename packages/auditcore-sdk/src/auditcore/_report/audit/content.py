@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TypeVar
 
+from auditcore._model.findings import Severity
 from auditcore._model.records import DecisionRecord, Verdict
 from auditcore._rank.analysis import Analysis
 from auditcore._rank.results import Suspect
-from auditcore._report.audit.advice import Severity
 from auditcore._report.audit.findings import SEVERITIES, Finding, Headline, findings_of, headline
 from auditcore._report.audit.gathering import stories_of
 from auditcore._report.audit.log_check import LogCheck

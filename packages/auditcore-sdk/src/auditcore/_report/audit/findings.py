@@ -1,26 +1,23 @@
 """What a reader must act on, from the plan, the gate, the rules for finished runs and the log."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, get_args
 
-from auditcore._lint.rules import RULES
 from auditcore._model.display import display
+from auditcore._model.findings import LEVELS, RULES, Severity
 from auditcore._model.trace import Trace
 from auditcore._rank.analysis import Analysis
 from auditcore._rank.results import label_of
-from auditcore._report.audit.advice import BY_RULE, Severity, advice_on
 from auditcore._report.audit.log_check import LogCheck
 from auditcore._report.audit.story import Story, amount
 from auditcore._report.plan import as_text as plan_text
 from auditcore._report.plan.report import PreReport
 
 Headline = Literal["BLOCK", "REVIEW", "PASS", "EMPTY"]
-SEVERITIES: tuple[Severity, ...] = ("high", "medium", "low", "note")
-"""A note asks for nothing, and leaves the verdict as it is."""
-
-_LINT_SEVERITY: dict[str, Severity] = {"error": "high", "warning": "medium", "note": "low"}
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+_BY_OUTCOME = ("in_doubt", "undo_in_doubt", "undo_failed", "shadow")
 
 
 @dataclass
@@ -67,7 +64,7 @@ def findings_of(
 ) -> list[Finding]:
     """Numbered, the most severe first."""
     found = [
-        *_of_log(log),
+        *([_found("log_not_verified", log.detail)] if log.state == "failed" else ()),
         *(finding for story in stories for finding in (*_of_action(story), *_of_auditors(story))),
         *(finding for run, analysis in enumerate(analyses) for finding in _of_run(run, analysis)),
         *(_of_plan(plan) if plan else ()),
@@ -78,16 +75,35 @@ def findings_of(
     return found
 
 
-def _of_log(log: LogCheck) -> Iterator[Finding]:
-    if log.state == "failed":
-        action = "Trust nothing here until it does. If another key signed the log, pass that key with --key."
-        yield Finding("high", "log_not_verified", "The log does not verify", log.detail, action)
+def _found(case: str, detail: object, words: Mapping[str, object] | None = None, **place: Any) -> Finding:
+    rule = RULES[case]
+    title, action = (template.format_map(words or {}) for template in (rule.title, rule.fix))
+    return Finding(rule.severity, case.partition("/")[0], title, str(detail), action, **place)
+
+
+def _case_of(story: Story) -> str | None:
+    """The row in RULES for an action, or None if it went as planned."""
+    outcome, review = story.outcome, story.call and story.call.review
+    if outcome in _BY_OUTCOME:
+        return outcome
+    if story.to_reverse:
+        return "reversal_needed"
+    if story.verdict in ("rollback", "block"):
+        return f"{story.verdict}/{outcome if outcome in ('refused', 'undone') else 'stands'}"
+    if outcome == "undone":
+        return outcome
+    if review and (case := f"review_{review.state}") in RULES:
+        return case
+    if story.verdict == "human_review" or (outcome == "held" and not review):
+        return "human_review/approved" if review else "human_review"
+    if outcome == "refused":
+        return "refused/erased" if story.call and story.call.erased else outcome
+    return None
 
 
 def _of_action(story: Story) -> Iterator[Finding]:
-    if not (advice := advice_on(story)):
+    if not (case := _case_of(story)):
         return
-    rule, (severity, title, action) = advice
     call, cost = story.call, amount(story.cost)
     words = {
         "what": display(story.tool, 60) + (f" ({cost})" if cost else ""),
@@ -98,11 +114,10 @@ def _of_action(story: Story) -> Iterator[Finding]:
     detail = story.reason
     if story.to_reverse:
         detail = story.to_reverse.reason
-    elif call and call.state and rule not in ("rollback", "block", "shadow", "human_review"):
+    elif call and call.state and not case.startswith(("rollback", "block", "shadow", "human_review")):
         details = [event.detail for event in call.developments if event.detail]
-        detail = details[-1] if details else "" if rule == "undone" else "No outcome was recorded."
-    title, action = title.format(**words), action.format(**words)
-    yield Finding(severity, rule, title, str(detail), action, story.run, story.step, story=story)
+        detail = details[-1] if details else "" if case == "undone" else "No outcome was recorded."
+    yield _found(case, detail, words, run=story.run, step=story.step, story=story)
 
 
 def _of_auditors(story: Story) -> Iterator[Finding]:
@@ -110,35 +125,30 @@ def _of_auditors(story: Story) -> Iterator[Finding]:
         return
     attached = [span.report for span in (record.data, record.model, record.harness)]
     reports = [*filter(None, attached), *(record.compound.reports if record.compound else ())]
+    what = display(story.tool, 60)
     for (stage, flag), report in {(r.stage, r.flag): r for r in reports if r.flag != "ok"}.items():
-        title = f"The {stage} auditor flags {display(story.tool, 60)} as {flag}"
-        action = "An auditor's flag is advice. It does not decide the verdict."
-        yield Finding("note", "auditor_flag", title, str(report.reason), action, story.run, story.step)
+        words = {"what": what, "stage": stage, "flag": flag}
+        yield _found("auditor_flag", report.reason, words, run=story.run, step=story.step)
     if record.error:
-        title = f"The decision on {display(story.tool, 60)} ended in an error"
-        action = "Check whether its action ran."
-        yield Finding("medium", "decision_error", title, str(record.error), action, story.run, story.step)
+        yield _found("decision_error", record.error, {"what": what}, run=story.run, step=story.step)
 
 
 def _of_run(run: int, analysis: Analysis) -> Iterator[Finding]:
     for found in analysis.findings:
-        severity, title, action = BY_RULE[found.rule]
-        title = title.format(tool=display(found.tool or "The agent", 60))
         detail = f"It {found.evidence}" if found.rule == "stale_read" else found.evidence
-        yield Finding(severity, found.rule, title, detail, action, run, found.step, found.related)
+        words = {"what": display(found.tool or "The agent", 60)}
+        yield _found(found.rule, detail, words, run=run, step=found.step, related=found.related)
     trace = analysis.trace
     yield from _of_bare_statuses(run, trace)
     if trace.status == "error" or trace.passed is False:
-        title = "The run ended in an error" if trace.status == "error" else "The run failed its task"
+        look = "Read its last steps."
+        if first := next((suspect for suspect in analysis.suspects[:1] if suspect.reasons), None):
+            look = f"Look first at step {first.idx} ({display(first.label, 60)}): it {first.reasons[0]}."
+        case = "run_failed/error" if trace.status == "error" else "run_failed"
         detail = trace.error or "Its source marks it as failed."
-        first = next((suspect for suspect in analysis.suspects[:1] if suspect.reasons), None)
-        action = "Read its last steps."
-        if first:
-            action = f"Look first at step {first.idx} ({display(first.label, 60)}): it {first.reasons[0]}."
-        yield Finding("medium", "run_failed", title, str(detail), action, run, has_commands=False)
+        yield _found(case, detail, {"look": look}, run=run, has_commands=False)
     elif trace.status == "incomplete":
-        action = "If it is not still running, check what it did after its last recorded step."
-        yield Finding("low", "run_incomplete", "The record has gaps", " ".join(trace.notes), action, run)
+        yield _found("run_incomplete", " ".join(trace.notes), run=run)
 
 
 def _of_bare_statuses(run: int, trace: Trace) -> Iterator[Finding]:
@@ -147,26 +157,19 @@ def _of_bare_statuses(run: int, trace: Trace) -> Iterator[Finding]:
     told = {idx for step in trace.steps if step.guard for idx in (step.idx, step.parent)}
     for step in trace.tool_calls:
         if step.status in statuses and step.idx not in told:
-            title = f"{display(label_of(step), 60)} has the status {step.status.replace('_', ' ')}"
-            action = "This source has no record of the gate's decision on it. Check the step."
-            severity: Severity = "high" if step.status == "in_doubt" else "medium"
-            yield Finding(severity, "step_status", title, step.error or "", action, run, step.idx)
+            case = "step_status/in_doubt" if step.status == "in_doubt" else "step_status"
+            words = {"what": display(label_of(step), 60), "status": step.status}
+            yield _found(case, step.error or "", words, run=run, step=step.idx)
 
 
 def _of_plan(plan: PreReport) -> Iterator[Finding]:
     for found in plan.findings:
-        title = f"{display(found.name, 60)}: {_lower_first(RULES[found.lint].summary)}"
-        finding = Finding(_LINT_SEVERITY[found.severity], found.lint, title, found.detail, found.fix)
+        fault = RULES[found.lint].title
+        title = f"{display(found.name, 60)}: {fault[0].lower()}{fault[1:]}"
+        finding = Finding(LEVELS[found.severity], found.lint, title, found.detail, found.fix)
         finding.node, finding.related = found.node_idx, [idx for idx in found.path if idx is not None]
         finding.source = plan_text.source_place(found)
         finding.has_commands = not any("`" in text for text in (found.name, found.detail, *found.resources))
         yield finding
     if plan.unknowns or plan.unplanned:
-        action = "Declare what these steps read and write, or lint with --runs."
-        yield Finding(
-            "note", "plan_incomplete", "Part of the plan is not known", plan_text.verdict(plan), action
-        )
-
-
-def _lower_first(text: str) -> str:
-    return text[:1].lower() + text[1:]
+        yield _found("plan_incomplete", plan_text.verdict(plan))

@@ -1,20 +1,17 @@
 """Both layers of a plan as a Mermaid flowchart."""
 
 import re
-from typing import TYPE_CHECKING
 
+from auditcore._lint.analysis import PlanAnalysis
 from auditcore._model.plan import PlanNode
 from auditcore._model.trace import Grade
 from auditcore._report.text import inline
-
-if TYPE_CHECKING:
-    from auditcore._report.plan.report import PreReport
 
 _SHAPES = {"decision": "{{%s}}", "tool_call": "([%s])", "approval": "[/%s/]", "node": "[%s]"}
 _MARKS = {"finding": "stroke:#c62828,stroke-width:3px", "unknown": "stroke-dasharray:4 3"}
 
 
-def mermaid(report: "PreReport") -> str:
+def mermaid(report: PlanAnalysis) -> str:
     """Inferred dependencies are left out: they run beside the control edges."""
     names = {node.idx: f"n{position}" for position, node in enumerate(report.plan.nodes)}
     lines = [names[node.idx] + _SHAPES[node.kind] % _quoted(_label(node)) for node in report.plan.nodes]

@@ -2,23 +2,21 @@
 
 import hashlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
+from auditcore._lint.analysis import PlanAnalysis
 from auditcore._lint.checks.hits import LintFinding
-from auditcore._lint.rules import RULES, Rule
+from auditcore._model.findings import LINTS, Rule
 from auditcore._model.plan import PlanNode
 from auditcore._model.version import __version__
 from auditcore._report.plan.as_text import relative
 from auditcore._report.text import printable
 
-if TYPE_CHECKING:
-    from auditcore._report.plan.report import PreReport
-
 _SCHEMA = "https://docs.oasis-open.org/sarif/sarif/v2.1.0/errata01/os/schemas/sarif-schema-2.1.0.json"
 
 
-def sarif(report: "PreReport") -> dict[str, Any]:
+def sarif(report: PlanAnalysis) -> dict[str, Any]:
     gaps = [
         {"level": "warning", "message": _message(f"Not known: {unknown.reason}")}
         | ({} if unknown.node is None else {"locations": [_location(report.node(unknown.node))]})
@@ -28,7 +26,7 @@ def sarif(report: "PreReport") -> dict[str, Any]:
         {"level": "warning", "message": _message(f"Ran outside the plan: {step.kind} {step.name!r}")}
         for step in report.unplanned
     ]
-    rules = [_rule(name, rule) for name, rule in RULES.items()]
+    rules = [_rule(name, rule) for name, rule in LINTS.items()]
     run = {
         "tool": {"driver": {"name": "auditcore", "version": __version__, "rules": rules}},
         "invocations": [{"executionSuccessful": True, "toolExecutionNotifications": gaps}],
@@ -41,15 +39,15 @@ def sarif(report: "PreReport") -> dict[str, Any]:
 def _rule(name: str, rule: Rule) -> dict[str, Any]:
     tags = [f"external/cwe/{rule.cwe.lower()}"] if rule.cwe else []
     tags += [f"external/owasp-agentic/{rule.owasp.lower()}"] if rule.owasp else []
-    return {"id": name, "shortDescription": {"text": rule.summary}, "properties": {"tags": tags}}
+    return {"id": name, "shortDescription": {"text": rule.title}, "properties": {"tags": tags}}
 
 
-def _result(report: "PreReport", finding: LintFinding) -> dict[str, Any]:
+def _result(report: PlanAnalysis, finding: LintFinding) -> dict[str, Any]:
     # Lines move as code is edited, and names do not.
     identity = repr((finding.lint, finding.agent, finding.name, finding.resource_id))
     result: dict[str, Any] = {
         "ruleId": finding.lint,
-        "ruleIndex": list(RULES).index(finding.lint),
+        "ruleIndex": list(LINTS).index(finding.lint),
         "level": finding.severity,
         "message": _message(f"{finding.detail}. {finding.fix}"),
         "locations": [_location(report.node(finding.node_idx))],

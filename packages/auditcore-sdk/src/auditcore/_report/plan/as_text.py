@@ -4,14 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from auditcore._lint.analysis import PlanAnalysis
 from auditcore._lint.checks.hits import LintFinding, listed
-from auditcore._lint.rules import RULES
+from auditcore._model.findings import LINTS
 from auditcore._report.text import markdown, printable
-
-if TYPE_CHECKING:
-    from auditcore._report.plan.report import PreReport
 
 
 def relative(file: str) -> str:
@@ -25,7 +22,7 @@ def _relative(file: str, here: str) -> str:
     return (path.relative_to(here) if path.is_relative_to(here) else path).as_posix()
 
 
-def terminal(report: "PreReport") -> str:
+def terminal(report: PlanAnalysis) -> str:
     lines = []
     for finding in report.findings:
         lines += [": ".join(filter(None, (source_place(finding), finding.severity, _title(finding))))]
@@ -39,7 +36,7 @@ def terminal(report: "PreReport") -> str:
     return "\n".join(map(printable, [*lines, *coverage_lines(report), verdict(report)]))
 
 
-def document(report: "PreReport", level: int) -> str:
+def document(report: PlanAnalysis, level: int) -> str:
     def heading(depth: int, text: str) -> str:
         return f"{'#' * min(6, max(1, level) + depth)} {markdown(text)}"
 
@@ -54,7 +51,7 @@ def document(report: "PreReport", level: int) -> str:
     return "\n".join(lines)
 
 
-def verdict(report: "PreReport") -> str:
+def verdict(report: PlanAnalysis) -> str:
     if report.status == "empty":
         return "The plan is empty: there was nothing to lint."
     nodes = _count(report.n_steps, "node")
@@ -68,12 +65,12 @@ def verdict(report: "PreReport") -> str:
     return f"Clean: no findings in {nodes}{ignored}."
 
 
-def path_text(report: "PreReport", finding: LintFinding) -> str:
+def path_text(report: PlanAnalysis, finding: LintFinding) -> str:
     return " -> ".join("..." if idx is None else report.node(idx).name for idx in finding.path)
 
 
 def _title(finding: LintFinding) -> str:
-    rule = RULES[finding.lint]
+    rule = LINTS[finding.lint]
     known_as = ", ".join(filter(None, (rule.cwe, rule.owasp)))
     return f"{finding.lint} ({known_as})" if known_as else finding.lint
 
@@ -84,12 +81,12 @@ def source_place(finding: LintFinding) -> str:
     return relative(finding.source.file) + (f":{finding.source.line}" if finding.source.line else "")
 
 
-def _advice(report: "PreReport", finding: LintFinding) -> list[tuple[str, str]]:
+def _advice(report: PlanAnalysis, finding: LintFinding) -> list[tuple[str, str]]:
     path = [("path", path_text(report, finding))] if len(finding.path) > 1 else []
     return [*path, ("fix", finding.fix)]
 
 
-def remark_lists(report: "PreReport") -> Iterator[tuple[str, list[str]]]:
+def remark_lists(report: PlanAnalysis) -> Iterator[tuple[str, list[str]]]:
     if report.ignored:
         yield "Ignored", [f"{f.lint} at {f.name!r}: {f.ignored}" for f in report.ignored]
     if report.unknowns:
@@ -109,7 +106,7 @@ def remark_lists(report: "PreReport") -> Iterator[tuple[str, list[str]]]:
         yield "Notes", report.notes
 
 
-def coverage_lines(report: "PreReport") -> list[str]:
+def coverage_lines(report: PlanAnalysis) -> list[str]:
     edges = report.preflight_coverage
     keystone = "none, as no step follows another"
     if report.keystone_idx is not None:

@@ -2,71 +2,24 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict
-from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 from auditcore._ingest.sources import load_traces
-from auditcore._lint import coverage
-from auditcore._lint.analysis import PlanAnalysis, analyze
+from auditcore._lint.analysis import PlanAnalysis
 from auditcore._lint.checks.hits import LintFinding
 from auditcore._lint.plans.declared import declared_plan_v1, plan_of_steps
 from auditcore._lint.plans.loading import plan_of
-from auditcore._lint.plans.observed import Unplanned
-from auditcore._lint.rules import RULES
 from auditcore._lint.selection import read_selection
-from auditcore._model.plan import Plan, PlanNode, Unknown
+from auditcore._model.findings import RULES
+from auditcore._model.plan import PlanNode
 from auditcore._rank.adapters import Adapter, adapter_id
 from auditcore._report.plan import as_text as plan_text
 from auditcore._report.plan.as_mermaid import mermaid
 from auditcore._report.plan.as_sarif import sarif
 
 
-class PreReport:
+class PreReport(PlanAnalysis):
     """What the lints found in a plan, and how much of that plan could be seen."""
-
-    state_b_risk = None
-    state_b_withheld = True
-    state_b_withheld_reason = coverage.WITHHELD
-
-    def __init__(self, analysis: PlanAnalysis) -> None:
-        self.plan: Plan = analysis.plan
-        self.adapter: str = analysis.plan.adapter
-        self.n_steps: int = len(analysis.plan.nodes)
-        self.findings: list[LintFinding] = analysis.findings
-        self.ignored: list[LintFinding] = analysis.ignored
-        self.unknowns: list[Unknown] = analysis.plan.unknowns
-        self.unplanned: list[Unplanned] = analysis.unplanned
-        """What recorded runs did that the plan does not have."""
-        self.dependencies: list[coverage.Dependency] = analysis.dependencies
-        self.execution_reach_by_idx: dict[int, int] = analysis.followers
-        self.keystone_idx: int | None = analysis.keystone
-        self.keystone_followers: int = (
-            0 if analysis.keystone is None else analysis.followers[analysis.keystone]
-        )
-        self.preflight_coverage = coverage.preflight(self.n_steps, analysis.dependencies)
-        self.resource_touch_completeness = coverage.completeness(analysis.plan, analysis.dependencies)
-        self.barrier_inventory = coverage.barriers(analysis.plan)
-        self.notes: list[str] = analysis.notes
-
-    @property
-    def status(self) -> Literal["findings", "incomplete", "empty", "clean"]:
-        """With no finding, a plan is `clean` only if nothing is unknown and nothing ran outside it."""
-        if self.findings:
-            return "findings"
-        if self.unknowns or self.unplanned:
-            return "incomplete"
-        return "clean" if self.plan.nodes else "empty"
-
-    def fails(self, *, strict: bool = False) -> bool:
-        """Whether a finding is an error or a warning. With `strict`, whether the plan is not `clean`."""
-        return self.status != "clean" if strict else any(f.severity != "note" for f in self.findings)
-
-    @cached_property
-    def _nodes(self) -> dict[int, PlanNode]:
-        return {node.idx: node for node in self.plan.nodes}
-
-    def node(self, idx: int) -> PlanNode:
-        return self._nodes[idx]
 
     def summary(self) -> str:
         """The report as text for a terminal."""
@@ -122,9 +75,9 @@ def analyze_plan(
     It calls no model and runs no tool. `runs` is a store, a trace file or a list of traces, which fill in
     what the plan does not say. `select` names the lints to run, in place of `[tool.auditcore.lint]`'s.
     """
-    options = read_selection(select)
+    selection = read_selection(select)
     lowered = plan_of(plan) if adapter is declared_plan_v1 else plan_of_steps(adapter.to_steps(plan))
-    report = PreReport(analyze(lowered, options, None if runs is None else load_traces(runs)))
+    report = PreReport(lowered, selection, None if runs is None else load_traces(runs))
     if adapter is not declared_plan_v1:
         report.adapter = adapter_id(adapter)
     return report
