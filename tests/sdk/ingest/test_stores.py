@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import auditcore
-from auditcore._log.reading import search
+from auditcore._log.stores import queries
 
 budgets = {}
 
@@ -56,8 +56,8 @@ def midway():
 
 @pytest.mark.parametrize("rare", [1, 1000], ids=["common terms", "rare terms"])
 def test_filters(midway, cli, rare, monkeypatch):
-    monkeypatch.setattr(search, "_RARE", rare)
-    monkeypatch.setattr(search, "_PAGE", 2)
+    monkeypatch.setattr(queries, "_RARE", rare)
+    monkeypatch.setattr(queries, "_PAGE", 2)
     assert names(last=3) == ["b", "c", "d"]
     assert names() == ["a", "b", "c", "d"]
     assert names(labels={"subject": "ann"}) == names(conversation="t1") == names(until=midway) == ["a", "b"]
@@ -172,7 +172,7 @@ def test_an_unsigned_log_says_so_and_a_signed_file_does_not(cli):
 
 @pytest.mark.parametrize("rare", [1, 1000], ids=["common terms", "rare terms"])
 def test_filters_on_postgresql(postgres_store, midway, rare, monkeypatch):
-    monkeypatch.setattr(search, "_RARE", rare)
+    monkeypatch.setattr(queries, "_RARE", rare)
     assert names(source=postgres_store, labels={"subject": "ann"}, tool="pay", last=1) == ["b"]
     assert names(since=midway, resource="budget:ops") == ["c"]
     assert names(tool="pay", after=auditcore.runs(limit=1)[0].id) == ["b", "c"]

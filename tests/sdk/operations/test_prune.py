@@ -3,7 +3,7 @@ from contextlib import contextmanager
 from unittest import mock
 
 import auditcore
-from auditcore._log.retention import erasure
+from auditcore._log.stores import queries
 from support.refunds import action_of, get_order, paid, serve, stored_text
 
 
@@ -22,7 +22,7 @@ def prune(cli, *arguments):
 
 
 def test_old_runs_go_and_new_ones_stay(store, cli, monkeypatch):
-    monkeypatch.setattr(erasure, "_SCAN", 4)
+    monkeypatch.setattr(queries, "_SCAN", 4)
     with days_ago(100):
         old = [serve("c-1", "Ada", "A1"), serve("c-1", "Ada", "A2")]
     serve("c-2", "Bob", "B1")

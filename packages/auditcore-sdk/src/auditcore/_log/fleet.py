@@ -23,7 +23,7 @@ from auditcore._log.signing.keys import (
     public_pem,
 )
 from auditcore._log.signing.trust import ROLES, Trust, TrustedKey, read_trust_file
-from auditcore._log.stores import base as tables
+from auditcore._log.stores import tables
 from auditcore._model.errors import InputError, VerificationError, suggestion
 from auditcore._model.settings import is_postgres, settings
 

@@ -2,17 +2,17 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from auditcore._log.events import Draft, Event, Link, role_for, seal
 from auditcore._log.identity import Identity
-from auditcore._log.stores import base as tables
-from auditcore._log.stores.base import Session, Store, Wanted
+from auditcore._log.stores import tables
+from auditcore._log.stores.base import Store
+from auditcore._log.stores.queries import END, Wanted
+from auditcore._log.stores.tables import Session
 from auditcore._model.errors import StoreError, VerificationError
 
 __all__ = ["Fence", "Log", "Overtaken", "Survey", "Wanted", "new_id"]
-
-_FIRST_ENVELOPE = "SELECT envelope FROM events ORDER BY seq LIMIT 1"
 
 
 class Fence(NamedTuple):
@@ -63,7 +63,7 @@ class Log:
         signer, secret = self.identity.signer, None if self._admitted else self.tag("store")
         with self.store.writing(durable=durable) as session:
             if secret:
-                self._admit(list(session.execute(_FIRST_ENVELOPE)))
+                self._admit(tables.first_envelope(session))
             end, run_end, overtaken = tables.ends(session, drafts[0].run, fence.newest if fence else None)
             if overtaken:
                 raise Overtaken(f"{self.store.name}: another writer got there first")
@@ -85,10 +85,10 @@ class Log:
         """Refuse a writer whose secret is not the store's: it would not recognise used keys."""
         if not self._admitted:
             _ = self.identity.signer
-            self._admit(self.store.query(_FIRST_ENVELOPE))
+            self._admit(next(self.store.envelopes(0, END, 1), (0, b""))[1])
 
-    def _admit(self, first: list[Any]) -> None:
-        if first and f'"secret":"{self.tag("store")}"'.encode() not in first[0][0]:
+    def _admit(self, first: bytes) -> None:
+        if first and f'"secret":"{self.tag("store")}"'.encode() not in first:
             raise StoreError(
                 f"{self.store.name}: this process has another secret than the store's writers. "
                 "Point AUDITCORE_SECRET at theirs."

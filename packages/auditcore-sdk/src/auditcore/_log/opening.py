@@ -10,7 +10,7 @@ from auditcore._log.events import Event, Kind, Row, dump_content
 from auditcore._log.identity import Identity
 from auditcore._log.lines import TornTail, is_line_log, read_lines
 from auditcore._log.log import Log
-from auditcore._log.stores import base as tables
+from auditcore._log.stores import tables
 from auditcore._log.stores.base import Store
 from auditcore._log.stores.sqlite import MAGIC, SqliteStore
 from auditcore._model.errors import InputError, VerificationError, missing_extra, warn

@@ -23,7 +23,6 @@ from auditcore._otel.spans import Destination, Stretch
 
 _MOST_WAITING = 1000
 _RUNS_AT_ONCE = 50
-_LATEST_END = "SELECT seq FROM events WHERE run = ? AND kind IN (?, ?) ORDER BY seq DESC LIMIT 1"
 
 
 class _Ended(NamedTuple):
@@ -53,12 +52,13 @@ class LiveExport(OtelExport):
             return  # A test or a playback, in a log of its own.
         if self._process != os.getpid():
             self._begin()
-        seq = log.store.query(_LATEST_END, [run, Kind.RUN_ENDED.value, Kind.STEP.value])[0][0]
+        end = log.store.latest(run, [Kind.RUN_ENDED, Kind.STEP])
+        assert end
         with self._changed:
             if len(self._waiting) >= _MOST_WAITING:
                 self._drop(1, f"{_MOST_WAITING:,} runs are waiting to be sent")
                 return
-            self._waiting.append(_Ended(log, run, seq, api.get_current_span().get_span_context()))
+            self._waiting.append(_Ended(log, run, end.seq, api.get_current_span().get_span_context()))
             if not self._working:
                 threading.Thread(target=self._work, name="auditcore-otel", daemon=True).start()
                 self._working = True

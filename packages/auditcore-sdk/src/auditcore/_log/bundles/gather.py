@@ -27,7 +27,6 @@ from auditcore._model.settings import StrPath
 SOURCE_NAME = "this bundle"
 """The store's own name may hold a path or a host, so the files in a bundle never give it."""
 _OF_REVIEW = (Kind.REVIEW, Kind.APPROVED, Kind.REJECTED, Kind.WITHDRAWN, Kind.SUPERSEDED)
-_PAGE = 5000
 
 
 @dataclass(frozen=True)
@@ -111,17 +110,15 @@ def _own_events(log: Log, runs: Sequence[str], size: int) -> dict[str, list[Even
 def _prove_end(log: Log, last: Event, size: int) -> None:
     """A run's own chain cannot show that its last events were taken away. The log's chain after it does."""
     end = Link(last.seq, last.hash)
-    sql = "SELECT envelope FROM events WHERE seq > ? AND seq <= ? ORDER BY seq LIMIT ?"
-    while page := log.store.query(sql, [end.size, size, _PAGE]):
-        for (stored,) in page:
-            try:
-                envelope = orjson.loads(stored)
-            except orjson.JSONDecodeError:
-                envelope = {}
-            if envelope.get("prev") != end.head or envelope["run"] == last.run:
-                why = f"it is missing or was changed, and may have been part of run {last.run}"
-                raise BadEvent(end.size + 1, why)
-            end = Link(end.size + 1, envelope_hash(stored))
+    for _, stored in log.store.envelopes(end.size, size):
+        try:
+            envelope = orjson.loads(stored)
+        except orjson.JSONDecodeError:
+            envelope = {}
+        if envelope.get("prev") != end.head or envelope["run"] == last.run:
+            why = f"it is missing or was changed, and may have been part of run {last.run}"
+            raise BadEvent(end.size + 1, why)
+        end = Link(end.size + 1, envelope_hash(stored))
     if (newest := log.event(size)) and (flaw := newest.flaw(log.identity.trust)):
         raise BadEvent(size, flaw)
 

@@ -3,16 +3,15 @@
 from pathlib import Path
 from typing import Any
 
-from auditcore._log.events import Draft, Event, Kind, Row
+from auditcore._log.events import Draft, Kind
 from auditcore._log.identity import Identity
 from auditcore._log.integrity.statements import sign_statement
 from auditcore._log.integrity.verify import Verification, verify
 from auditcore._log.lines import LineFile
-from auditcore._log.log import Log, new_id
+from auditcore._log.log import new_id
 from auditcore._log.opening import is_database, open_log
 from auditcore._log.signing.keys import load_signer
-from auditcore._log.stores import base as tables
-from auditcore._log.stores.base import Session
+from auditcore._log.stores import tables
 from auditcore._model.errors import InputError, VerificationError
 from auditcore._model.settings import StrPath, settings
 
@@ -38,7 +37,8 @@ def repair(location: StrPath | None = None) -> str:
         return "nothing to repair"
     if not result.indexes_differ:
         raise VerificationError(f"{result.source}: {result.problem}. Only a backup can mend that.")
-    _rebuild_indexes(open_log(location))
+    draft = Draft(Kind.REPAIR, new_id(), {"rebuilt": "indexes"})
+    open_log(location).append([draft], durable=True, also=tables.rebuild_indexes)
     return "rebuilt the indexes from the events"
 
 
@@ -48,17 +48,3 @@ def _begins_like_a_record(path: Path) -> bool:
     return bool(start) and any(
         start[: len(mark)] == mark[: len(start)] for mark in (b'{"action_type"', b'{"after"')
     )
-
-
-def _rebuild_indexes(log: Log) -> None:
-    def rebuild(session: Session) -> None:
-        session.execute("DELETE FROM terms")
-        session.execute("DELETE FROM unfinished")
-        after = 0
-        while page := list(
-            session.execute("SELECT * FROM events WHERE seq > ? ORDER BY seq LIMIT 500", [after])
-        ):
-            tables.add_to_indexes(session, [Event(Row._make(row)) for row in page])
-            after = page[-1][0]
-
-    log.append([Draft(Kind.REPAIR, new_id(), {"rebuilt": "indexes"})], durable=True, also=rebuild)

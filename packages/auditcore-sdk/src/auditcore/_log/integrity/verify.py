@@ -90,13 +90,8 @@ def _follow_store(store: Store, chain: "_Chain") -> bool:
     """Check the events, and return whether the indexes that the gate relies on agree with them."""
     size = store.size()
     chain.follow(store.rows(after=-(2**62), upto=size))
-    stored = 0
-    sql = "SELECT term, seq FROM terms WHERE (term, seq) > (?, ?) ORDER BY term, seq LIMIT 5000"
-    page = store.query(sql, [b"", 0])
-    while page:
-        stored += sum(hash(tuple(entry)) for entry in page if entry[1] <= size)
-        page = store.query(sql, page[-1])
-    unfinished = set(map(tuple, store.query("SELECT id, sort, resource FROM unfinished")))
+    stored = sum(hash(entry) for entry in store.all_terms() if entry[1] <= size)
+    unfinished = store.all_unfinished()
     # Erasures and outcomes that came during the check have changed the indexes, rightly.
     erased, touched = False, set()
     for event in map(Event, store.rows(after=size)):
@@ -200,15 +195,13 @@ class _Chain:
     def _run_end(self, event: Event) -> Link:
         if (known := self._runs.get(event.run)) or not self._log:
             return known or Link()
-        sql = "SELECT run_seq, envelope FROM events WHERE run = ? AND seq < ? ORDER BY seq DESC LIMIT 1"
-        found = self._log.store.query(sql, [event.run, event.seq])
-        return Link(found[0][0], envelope_hash(found[0][1])) if found else Link()
+        found = self._log.store.latest(event.run, before=event.seq)
+        return Link(found.run_seq, envelope_hash(found.envelope)) if found else Link()
 
     def _has_tombstone(self, event: Event) -> bool:
         if self._log and (self._tombstoned[0] != event.run or event.seq not in self._tombstoned[1]):
-            sql = "SELECT seq FROM events WHERE run = ? AND kind = ?"
-            found = (self._log.event(seq) for (seq,) in self._log.store.query(sql, [event.run, "tombstone"]))
-            self._tombstoned = event.run, tombstoned((stone for stone in found if stone), self._trust)
+            found = map(Event, self._log.store.of_kind(event.run, Kind.TOMBSTONE))
+            self._tombstoned = event.run, tombstoned(found, self._trust)
         return event.seq in self._tombstoned[1]
 
 

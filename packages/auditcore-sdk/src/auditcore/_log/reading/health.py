@@ -87,10 +87,10 @@ def _is_running(log: Log, attempt: Attempt, silent_before: float) -> bool:
 
 
 def _incomplete_runs(log: Log, silent_before: float, since: float) -> Iterator[Alert]:
-    latest = "SELECT at FROM events WHERE run = ? AND kind <> 'tombstone' ORDER BY seq DESC LIMIT 1"
+    active = [kind for kind in Kind if kind != Kind.TOMBSTONE]
     found = {}
     for run in log.store.unfinished(index.OPEN_RUN):
-        if since <= (at := log.store.query(latest, [run])[0][0] / 1e6) <= silent_before:
+        if (last := log.store.latest(run, active)) and since <= (at := last.at / 1e6) <= silent_before:
             found[run] = at, "it never ended"
     for event in takewhile(lambda e: e.at >= since, log.newest(term("status", "incomplete"), page=200)):
         found.setdefault(event.run, (event.at, "some of its steps could not be recorded"))

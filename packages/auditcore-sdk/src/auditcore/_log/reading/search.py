@@ -5,22 +5,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
-from auditcore._log.index import FIRST_OF_RUN, OPEN_ACTION, OPEN_RUN, term
+from auditcore._log.index import OPEN_ACTION, OPEN_RUN, term
 from auditcore._log.log import Log
 from auditcore._log.opening import current_log, open_log
 from auditcore._log.reading.traces import find_run, read_trace
+from auditcore._log.stores.queries import END
 from auditcore._model.filters import RunFilter
 from auditcore._model.settings import StrPath
 from auditcore._model.trace import Trace
-
-_END = 2**62
-_PAGE = 200
-_RARE = 1000
-_COUNT = "SELECT count(*) FROM (SELECT 1 FROM terms WHERE term = ? LIMIT ?) AS sample"
-_AMONG = """ AND t.seq IN (SELECT (SELECT min(f.seq) FROM events f WHERE f.run = x.run)
-                           FROM terms y JOIN events x ON x.seq = y.seq WHERE y.term = ?)"""
-_HAS = """ AND EXISTS (SELECT 1 FROM events x WHERE x.run = e.run
-                       AND (SELECT 1 FROM terms y WHERE y.term = ? AND y.seq = x.seq) = 1)"""
 
 
 def search(location: StrPath | None, run: str | None, where: RunFilter) -> list[Trace]:
@@ -47,8 +39,9 @@ def find(log: Log, run: str | None, where: RunFilter) -> Iterator[str]:
     """The ids of the runs that may match, in the order that `where.page` takes them."""
     if run is not None:
         return iter([find_run(log, run)])
-    cursor = 0 if where.after is None else _first_seq(log, find_run(log, where.after))
-    rows = _indexed(log, where, cursor)
+    cursor = 0 if where.after is None else log.store.start_of(find_run(log, where.after))
+    period = _microseconds(where.since, -END), _microseconds(where.until, END)
+    rows = log.store.runs_under(_terms(where), period, cursor, backwards=bool(where.last))
     if where.status in ("incomplete", "in_doubt"):
         unsettled = sorted(row for row in _unsettled(log, where.status) if row[0] > cursor)
         backwards = bool(where.last)
@@ -56,23 +49,8 @@ def find(log: Log, run: str | None, where: RunFilter) -> Iterator[str]:
     return (found for (_, found), _ in groupby(rows))
 
 
-def _indexed(log: Log, where: RunFilter, after: int) -> Iterator[tuple[int, str]]:
-    """(first seq, run). A rare term names its few runs. Otherwise each run in turn is probed."""
-    terms = _terms(where)
-    rare = [name for name in terms if log.store.query(_COUNT, [name, _RARE])[0][0] < _RARE][:1]
-    sql = f"""SELECT e.seq, e.run FROM terms t JOIN events e ON e.seq = t.seq
-              WHERE t.term = ? AND t.seq > ? AND t.seq < ? AND e.at >= ? AND e.at < ?
-              {_AMONG * len(rare)} {_HAS * len(terms)}
-              ORDER BY t.seq {"DESC" if where.last else "ASC"} LIMIT ?"""
-    period = [_microseconds(where.since, -_END), _microseconds(where.until, _END)]
-    before = _END
-    while page := log.store.query(sql, [FIRST_OF_RUN, after, before, *period, *rare, *terms, _PAGE]):
-        yield from ((seq, run) for seq, run in page)
-        after, before = (after, page[-1][0]) if where.last else (page[-1][0], before)
-
-
 def _microseconds(seconds: float | None, default: int) -> int:
-    return default if seconds is None else int(max(-_END, min(seconds * 1e6, _END)))
+    return default if seconds is None else int(max(-END, min(seconds * 1e6, END)))
 
 
 def _unsettled(log: Log, status: str) -> list[tuple[int, str]]:
@@ -81,7 +59,7 @@ def _unsettled(log: Log, status: str) -> list[tuple[int, str]]:
     if status == "in_doubt":
         actions = log.store.unfinished(OPEN_ACTION)
         runs |= {event.run for action in actions for event in log.find(term("action", action))}
-    return [(_first_seq(log, run), run) for run in runs]
+    return [(log.store.start_of(run), run) for run in runs]
 
 
 def _terms(where: RunFilter) -> list[bytes]:
@@ -94,7 +72,3 @@ def _terms(where: RunFilter) -> list[bytes]:
     }
     labels = [term("label", name, value) for name, value in where.labels.items()]
     return [*labels, *(term(kind, value) for kind, value in wanted.items() if value is not None)]
-
-
-def _first_seq(log: Log, run: str) -> int:
-    return int(log.store.query("SELECT min(seq) FROM events WHERE run = ?", [run])[0][0])

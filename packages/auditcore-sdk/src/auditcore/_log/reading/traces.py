@@ -33,14 +33,13 @@ def read_traces(log: Log) -> Iterator[Trace]:
 
 def find_run(log: Log, prefix: str) -> str:
     """The one run whose id is, or starts with, `prefix`."""
-    sql = "SELECT DISTINCT run FROM events WHERE run >= ? AND run < ? ORDER BY run LIMIT 2"
     wanted = prefix.strip().lower()
-    found = [row[0] for row in log.store.query(sql, [wanted, wanted + "z"])] if wanted.isalnum() else []
+    found = log.store.runs_named(wanted, 2) if wanted.isalnum() else []
     if len(found) != 1:
         raise InputError(
             f"{log.store.name}: {'several runs start with' if found else 'there is no run'} {prefix!r}"
         )
-    return str(found[0])
+    return found[0]
 
 
 def read_trace(log: Log, run: str) -> Trace:

@@ -2,10 +2,10 @@
 
 import re
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from math import inf
 
+from auditcore._log.events import Kind
 from auditcore._log.log import Log
 from auditcore._log.reading.search import find
 from auditcore._log.retention.tombstones import (
@@ -20,8 +20,6 @@ from auditcore._log.retention.tombstones import (
 )
 from auditcore._model.errors import InputError
 from auditcore._model.filters import RunFilter
-
-_SCAN = 50_000
 
 
 def erase(
@@ -55,7 +53,9 @@ def prune(log: Log, before: float, order: Order) -> Erasure:
     if order.actions_before is not None and order.actions_before > before:
         raise InputError("--actions-before keeps actions for longer, so it must be earlier than --before")
     eraser = Eraser(log, order, before)
-    for run in _runs_with_content(log, before, eraser.actions_before):
+    actions = [kind for kind in Kind if kind not in (*CHAT, *NEVER_ERASED)]
+    due = log.store.runs_with_content(CHAT, int(before * 1e6), actions, int(eraser.actions_before * 1e6))
+    for run in dict.fromkeys(due):
         eraser.take(run)
     return eraser.finish()
 
@@ -98,19 +98,3 @@ def _runs_of(log: Log, subject: str, tenant: str | None) -> list[_Named]:
         ):  # Such as the turns before the customer signed in.
             unlabelled.update({run.id: run for run in turns if not run.subjects})
     return [*unlabelled.values(), *own]
-
-
-def _runs_with_content(log: Log, before: float, actions_before: float) -> Iterator[str]:
-    """The log is scanned in pieces, so that no statement is long."""
-    chat, never = (", ".join(f"'{kind}'" for kind in kinds) for kinds in (CHAT, NEVER_ERASED))
-    sql = f"""SELECT run FROM events WHERE seq > ? AND seq <= ? AND content IS NOT NULL
-              AND kind NOT IN ({never}) AND (at < ? OR at < ? AND kind IN ({chat}))
-              GROUP BY run ORDER BY min(seq)"""
-    seen = set()
-    for start in range(0, log.store.size(), _SCAN):
-        for (run,) in log.store.query(
-            sql, [start, start + _SCAN, int(actions_before * 1e6), int(before * 1e6)]
-        ):
-            if run not in seen:
-                seen.add(run)
-                yield run

@@ -16,8 +16,7 @@ from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Log, Overtaken
 from auditcore._log.reading.actions import latest_attempt, verified_review
-from auditcore._log.stores.base import Session
-from auditcore._log.stores.sqlite import SqliteStore
+from auditcore._log.stores import tables
 from auditcore._model.errors import StoreError, VerificationError
 
 CHAT = (Kind.RUN_STARTED, Kind.RUN_ENDED, Kind.CONTEXT, Kind.STEP, Kind.READ)
@@ -189,37 +188,15 @@ def _leaving_a_label(present: Sequence[Event], going: list[Event]) -> list[Event
     return [event for event in going if event.seq in leaving]
 
 
-def _delete(going: Sequence[Event], read_upto: int, session: Session) -> None:
-    since = session.execute(
-        "SELECT count(*) FROM events WHERE run = ? AND seq > ?", [going[0].run, read_upto]
-    )
-    if next(iter(since))[0] > 1:
+def _delete(going: Sequence[Event], read_upto: int, session: tables.Session) -> None:
+    if tables.count_after(session, going[0].run, read_upto) > 1:
         raise Overtaken("the run has gone on since it was read")
-    session.executemany(
-        "UPDATE events SET salt = NULL, content = NULL WHERE seq = ?", [(event.seq,) for event in going]
-    )
-    session.executemany(
-        "DELETE FROM terms WHERE term = ? AND seq = ?",
-        [
-            (entry, event.seq)
-            for event in going
-            for entry in {*index.erasable_terms(event)} - {*index.lasting_terms(event)}
-        ],
-    )
+    tables.erase(session, going)
 
 
 def _wipe(log: Log) -> None:
-    """secure_delete misses copies that SQLite leaves as it moves index entries, so the file is rewritten."""
-    store = log.store
-    if not isinstance(store, SqliteStore):
-        return
-    deadline = time.monotonic() + log.identity.settings.lock_timeout
     try:
-        store.query("VACUUM")
-        while store.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
-            if time.monotonic() > deadline:
-                raise StoreError(f"{store.name}: another program is in the middle of reading it")
-            time.sleep(0.05)
+        log.store.wipe()
     except StoreError as error:
         raise StoreError(
             f"{error}. The content is erased, but its bytes may remain in the file: run this command again."

@@ -11,8 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from auditcore._log.events import FORMAT, refuse_newer
-from auditcore._log.stores.base import Session, Store, schema
+from auditcore._log.stores.base import Store
 from auditcore._log.stores.locks import LockSpace, file_locks
+from auditcore._log.stores.tables import Session, schema
 from auditcore._model.errors import InputError, StoreError
 
 MAGIC = b"SQLite format 3\0"
@@ -71,6 +72,15 @@ class SqliteStore(Store):
             raise InputError(
                 f"{self.name}: there is no store here yet. Record a run, or set AUDITCORE_STORE."
             )
+
+    def wipe(self) -> None:
+        """secure_delete misses copies that SQLite leaves as it moves index entries, so it is rewritten."""
+        deadline = time.monotonic() + self._timeout
+        self.query("VACUUM")
+        while self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+            if time.monotonic() > deadline:
+                raise StoreError(f"{self.name}: another program is in the middle of reading it")
+            time.sleep(0.05)
 
     def close(self) -> None:
         with self._mutex:

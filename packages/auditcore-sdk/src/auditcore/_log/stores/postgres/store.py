@@ -10,9 +10,10 @@ from typing import Any
 from psycopg.sql import Identifier
 
 from auditcore._log.events import FORMAT, refuse_newer
-from auditcore._log.stores.base import Session, Store, schema
+from auditcore._log.stores.base import Store
 from auditcore._log.stores.postgres.connections import GRACE_SECONDS, Link, Server
 from auditcore._log.stores.postgres.locks import AdvisoryLocks
+from auditcore._log.stores.tables import Session, schema
 from auditcore._model.errors import InputError, StoreError
 
 POOL_SIZE = 4
