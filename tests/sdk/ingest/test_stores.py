@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import auditcore
+from auditcore._log.reading import search
 from auditcore._log.stores import queries
 
 budgets = {}
