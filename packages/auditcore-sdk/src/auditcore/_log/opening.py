@@ -48,8 +48,18 @@ def existing_log() -> Log:
     return log
 
 
+def _on_server(location: StrPath) -> bool:
+    """A file may have a name like `host=web1/log.db`."""
+    return is_postgres(os.fspath(location)) and not os.path.isfile(location)  # noqa: PTH113
+
+
 def _store(location: str, chosen: Settings, *, create: bool) -> Store:
-    if not is_postgres(location):
+    if not location:
+        raise InputError(
+            "AUDITCORE_STORE, or the store setting, is empty. Name a path or a postgresql:// URL, "
+            "or unset it to use a local file."
+        )
+    if not _on_server(location):
         return SqliteStore(Path(location), create=create, timeout=chosen.lock_timeout)
     try:
         from auditcore._log.stores.postgres.store import PostgresStore
@@ -67,14 +77,12 @@ def _start(path: StrPath) -> bytes:
 
 
 def is_database(location: StrPath) -> bool:
-    return (
-        is_postgres(os.fspath(location)) or SqliteStore.is_open(Path(location)) or _start(location) == MAGIC
-    )
+    return _on_server(location) or SqliteStore.is_open(Path(location)) or _start(location) == MAGIC
 
 
 def is_log(location: StrPath) -> bool:
     """Whether this is a store, a FileSink's file or auditable's log, by its content."""
-    if not is_postgres(os.fspath(location)) and not Path(location).is_file():
+    if not _on_server(location) and not Path(location).is_file():
         return False
     return is_database(location) or is_line_log(location)
 

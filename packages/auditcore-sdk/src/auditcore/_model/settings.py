@@ -1,6 +1,7 @@
 """Settings: `configure(...)` wins over the environment, which wins over `[tool.auditcore]`."""
 
 import os
+import re
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -34,7 +35,7 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    store: str = ".auditcore/log.db"
+    store: str = field(default=".auditcore/log.db", repr=False)
     key: str | None = None
     trust: str | None = None
     secret: str | None = None
@@ -53,15 +54,34 @@ class Settings:
     lint: Mapping[str, Any] = field(default_factory=dict)
 
 
+_CONNECTION = re.compile(
+    r"""postgres(ql)?://|(?!\.{0,2}/|[a-z]:\\)(.*[\s;"'])?(host|hostaddr|port|dbname|user|password|service)\s*=""",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
 def is_postgres(location: str) -> bool:
-    return location.lower().startswith(("postgresql://", "postgres://"))
+    """Whether this is meant as one of libpq's two forms: a URL, or `host=… dbname=…`."""
+    return bool(_CONNECTION.match(location))
 
 
 def _location(value: Any, folder: Path) -> str:
     text = os.fspath(value)
-    if "://" in text and not is_postgres(text):
+    if "://" in text or re.match(r"(?i)\s*postgres(ql)?:", text):
         raise ValueError("expected a path or a postgresql:// URL")
-    return text if is_postgres(text) else str(folder / Path(text).expanduser())
+    return str(folder / Path(text).expanduser())
+
+
+def _store(value: Any, folder: Path) -> str:
+    """An empty name is refused only when the store is needed."""
+    if not isinstance(value, str) or (value.strip() and not is_postgres(value.strip())):
+        return _location(value, folder)
+    if value.strip() and os.path.isfile(folder / value):  # noqa: PTH113 (The name may be too long for one.)
+        raise ValueError(
+            f"this names a PostgreSQL server, but also a file in {folder}, which may hold used keys. "
+            "To go on with that file, rename it and name it here; to use the server, move it away"
+        )
+    return value.strip()
 
 
 _FLAGS = {
@@ -105,7 +125,8 @@ def _function(value: Any, _: Path) -> Any:
 
 
 _PARSERS: dict[str, Callable[[Any, Path], Any]] = {
-    **dict.fromkeys(("store", "key", "trust", "secret"), _location),
+    "store": _store,
+    **dict.fromkeys(("key", "trust", "secret"), _location),
     **dict.fromkeys(("reads", "writes", "redact", "redact_exempt"), _names),
     **dict.fromkeys(("lock_timeout", "read_timeout"), _positive(float)),
     **dict.fromkeys(("max_file_bytes", "max_steps", "max_depth", "max_value_bytes"), _positive(int)),
@@ -147,7 +168,11 @@ def settings() -> Settings:
         here = _home = _home or Path.cwd()
         variables = {name: value or None for name, value in zip(_VARIABLES, environment, strict=True)}
         chosen = _from_pyproject(here) | _parse(variables, Path.cwd(), "the environment") | _configured
-        resolved = _resolved = environment, replace(Settings(store=str(here / Settings.store)), **chosen)
+        if environment[0] == "" and "store" not in _configured and not is_postgres(chosen.get("store", "")):
+            chosen["store"] = ""
+        fresh = environment, replace(Settings(store=str(here / Settings.store)), **chosen)
+        # Threads that start together must end with one object, and so with one log.
+        resolved = _resolved = _resolved if _resolved and _resolved[0] == environment else fresh
     return resolved[1]
 
 

@@ -1,11 +1,12 @@
 """Named locks that die with their holder. Taking one never waits, so that callers choose how to."""
 
-import errno
 import hashlib
 import os
 import threading
+from contextlib import suppress
 from pathlib import Path
 
+from auditcore._log.stores import byte_locks
 from auditcore._model.errors import StoreError
 
 
@@ -35,7 +36,10 @@ class LockSpace:
             return True
 
     def release(self, name: str) -> None:
-        """Never raises."""
+        """Never raises. It also frees what an interrupted `try_take` got, and may be repeated.
+
+        A lock has no owner within the process: do not release a name that another thread holds.
+        """
         number = lock_number(name)
         if self._process == os.getpid():
             with self._mutex:
@@ -56,38 +60,40 @@ class LockSpace:
 
 
 class FileLockSpace(LockSpace):
-    """One byte of one empty file for each lock: nothing to clean up, and a forked child inherits none.
+    """One byte of one empty file for each lock: nothing to clean up.
 
-    POSIX drops all of a process's locks on a file when any descriptor of it closes. So there is one
-    instance for each file, and its descriptor stays open.
+    There is one instance for each file, and it stays open: where locks are POSIX's, closing any descriptor
+    of the file would drop them all.
     """
 
     def __init__(self, path: Path) -> None:
         super().__init__()
         self._path = path
-        self._descriptor: int | None = None
+        self._file: byte_locks.LockableFile | None = None
+
+    def _forked(self) -> None:
+        self._file = None
+        super()._forked()
 
     def _try_take_shared(self, number: int) -> bool:
-        import fcntl
-
+        if not byte_locks.AVAILABLE:
+            raise StoreError(
+                "a guarded write on an SQLite store needs POSIX file locks, which this system lacks. "
+                "Set AUDITCORE_STORE to a postgresql:// URL, or run under WSL 2 or in a Linux container."
+            )
         try:
-            if self._descriptor is not None and not os.fstat(self._descriptor).st_nlink and not self._held:
-                os.close(self._descriptor)
-                self._descriptor = None
-            if self._descriptor is None:
-                self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
-            fcntl.lockf(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, number)
+            if self._file and not self._held and not os.fstat(self._file.descriptor).st_nlink:
+                deleted, self._file = self._file, None
+                deleted.close()
+            self._file = self._file or byte_locks.LockableFile(self._path, create=True)
+            return self._file.try_lock(number)
         except OSError as error:
-            if self._descriptor is None or error.errno not in (errno.EACCES, errno.EAGAIN):
-                raise StoreError(f"{self._path}: cannot lock: {error.strerror}") from error
-            return False
-        return True
+            raise StoreError(f"{self._path}: cannot lock: {error.strerror}") from error
 
     def _release_shared(self, number: int) -> None:
-        import fcntl
-
-        if self._descriptor is not None:
-            fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, number)
+        if self._file:
+            with suppress(OSError):
+                self._file.unlock(number)
 
 
 _spaces: dict[Path, FileLockSpace] = {}

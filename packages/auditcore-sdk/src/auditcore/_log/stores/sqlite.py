@@ -1,12 +1,13 @@
 """The default store: one SQLite file, shared by the threads and processes of one machine."""
 
+import atexit
 import os
 import sqlite3
 import threading
 import time
 import weakref
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,13 @@ from auditcore._log.events import FORMAT, refuse_newer
 from auditcore._log.stores.base import Store
 from auditcore._log.stores.locks import LockSpace, file_locks
 from auditcore._log.stores.tables import Session, schema
+from auditcore._log.stores.wal_guard import Guard, guard_for, try_statement
 from auditcore._model.errors import InputError, StoreError
 
 MAGIC = b"SQLite format 3\0"
+_CHECKPOINT_BYTES = 2**22
+_HAS_WAL_RESET_BUG = sqlite3.sqlite_version_info < (3, 51, 3)
+"""A commit just as a checkpoint starts can be lost: https://sqlite.org/wal.html#walresetbug"""
 _ADVICE = {
     "SQLITE_BUSY": "another program has held it for longer than the lock_timeout setting",
     "SQLITE_CORRUPT": "restore it from a backup",
@@ -36,7 +41,8 @@ class SqliteStore(Store):
         self._timeout = timeout
         self._mutex = threading.RLock()
         self._connection: sqlite3.Connection | None = None
-        self._durable = False
+        self._guard = Guard(timeout)
+        self._checkpoints_by_hand = self._durable = False
         with _fork_mutex:
             _stores.add(self)
 
@@ -49,21 +55,53 @@ class SqliteStore(Store):
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         with self._mutex:
             try:
-                return self._connected().execute(sql, parameters).fetchall()
+                connection = self._connected()
+                if connection.in_transaction:
+                    return connection.execute(sql, parameters).fetchall()
+                try:
+                    self._guard.begin_reading()
+                    rows = connection.execute(sql, parameters).fetchall()
+                    self._guard.end()
+                except BaseException:  # Unlike `finally`, this covers a signal that interrupts `end`.
+                    self._guard.end()
+                    raise
             except (sqlite3.Error, OSError) as error:
                 raise self._failure(error) from error
+        return rows
 
     @contextmanager
     def writing(self, *, durable: bool = False) -> Iterator[Session]:
         with self._mutex:
             try:
                 connection = self._connected()
+                if connection.in_transaction:
+                    raise StoreError(f"{self.name}: cannot start a transaction within a transaction")
                 if durable != self._durable:
                     connection.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                     self._durable = durable
-                with connection:
-                    self._patiently(connection, "BEGIN IMMEDIATE")
-                    yield connection
+                try:
+                    with connection:
+                        self._guard.begin_writing(connection)
+                        yield connection
+                    self._guard.end()
+                except BaseException:
+                    self._guard.end()
+                    raise
+                if self._checkpoints_by_hand:
+                    self._checkpoint(connection)
+            except (sqlite3.Error, OSError) as error:
+                raise self._failure(error) from error
+
+    def _compact(self, statement: str) -> list[Any]:
+        """Run VACUUM or a checkpoint, which write but cannot be part of a transaction."""
+        with self._mutex:
+            try:
+                connection = self._connected()
+                try:
+                    self._guard.begin_compacting()
+                    return connection.execute(statement).fetchall()
+                finally:
+                    self._guard.end()
             except (sqlite3.Error, OSError) as error:
                 raise self._failure(error) from error
 
@@ -76,35 +114,36 @@ class SqliteStore(Store):
     def wipe(self) -> None:
         """secure_delete misses copies that SQLite leaves as it moves index entries, so it is rewritten."""
         deadline = time.monotonic() + self._timeout
-        self.query("VACUUM")
-        while self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+        self._compact("VACUUM")
+        while self._compact("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
             if time.monotonic() > deadline:
                 raise StoreError(f"{self.name}: another program is in the middle of reading it")
             time.sleep(0.05)
 
     def close(self) -> None:
         with self._mutex:
-            if self._connection is not None:
-                self._connection.close()
-            self._connection, self._durable = None, False
+            connection, self._connection, self._durable = self._connection, None, False
+            if connection is not None:
+                self._guard.close(connection)
 
     def _connected(self) -> sqlite3.Connection:
         if self._connection is None:
-            connection = sqlite3.connect(
-                self._address(),
-                timeout=self._timeout,
-                uri=True,
-                isolation_level=None,
-                check_same_thread=False,
-            )
+            connection, self._guard = self._connect(), Guard(self._timeout)
             try:
-                self._prepare(connection)
+                self._guard = guard_for(self.path, self._timeout)
+                with self._guard.opening():
+                    self._prepare(connection)
             except BaseException:
-                connection.close()
+                self._guard.close(connection)
                 raise
+            weakref.finalize(self, self._guard.close, connection).atexit = False
             self._connection = connection
-            weakref.finalize(self, connection.close).atexit = False
         return self._connection
+
+    def _connect(self) -> sqlite3.Connection:
+        return sqlite3.connect(
+            self._address(), timeout=self._timeout, uri=True, isolation_level=None, check_same_thread=False
+        )
 
     def _address(self) -> str:
         if self.path is None:
@@ -121,35 +160,47 @@ class SqliteStore(Store):
         return self.path.as_uri() + ("?immutable=1" if frozen else "?mode=rw")
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
-        tables = "SELECT name FROM sqlite_master WHERE type = 'table'"
+        guard, tables = self._guard, "SELECT name FROM sqlite_master WHERE type = 'table'"
+        guard.attach()
         if self._create and not connection.execute(tables).fetchall():
-            self._patiently(connection, "PRAGMA journal_mode = WAL")
+            self._use_wal(connection)
             with connection:
-                self._patiently(connection, "BEGIN IMMEDIATE")
+                guard.begin_writing(connection)
                 if not connection.execute(tables).fetchall():
                     for statement in schema("BLOB", "INTEGER", "WITHOUT ROWID"):
                         connection.execute(statement)
                     connection.execute("INSERT INTO meta VALUES ('format', ?)", [FORMAT])
+            guard.end()
+        guard.begin_reading()
         if not {("meta",), ("events",)} <= set(connection.execute(tables)):
             raise InputError(f"{self.name}: an SQLite database, but not an auditcore store")
         version = connection.execute("SELECT CAST(value AS INT) FROM meta WHERE name = 'format'").fetchone()
         refuse_newer(version and version[0], self.name)
-        for pragma in ("synchronous = NORMAL", "secure_delete = ON", "fullfsync = ON"):
+        guard.end()
+        if self._create and guard.needs_wal():  # As a copy made by VACUUM INTO does.
+            self._use_wal(connection)
+        pragmas = ["synchronous = NORMAL", "secure_delete = ON", "fullfsync = ON"]
+        self._checkpoints_by_hand = _HAS_WAL_RESET_BUG and not guard.stops_writers_for_checkpoints
+        if self._checkpoints_by_hand:
+            pragmas += ["wal_autocheckpoint = 0", f"journal_size_limit = {_CHECKPOINT_BYTES}"]
+        for pragma in pragmas:
             connection.execute(f"PRAGMA {pragma}")
 
-    def _patiently(self, connection: sqlite3.Connection, statement: str) -> None:
-        """SQLite's own timeout is skipped where waiting could deadlock, as when processes start together."""
-        deadline = time.monotonic() + self._timeout
-        while True:
-            try:
-                connection.execute(statement)
-                return
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.005)
+    def _use_wal(self, connection: sqlite3.Connection) -> None:
+        self._guard.wait(lambda: try_statement(connection, "PRAGMA journal_mode = WAL"))
+        self._guard.attach()
+
+    def _checkpoint(self, connection: sqlite3.Connection) -> None:
+        """A second connection keeps writers out meanwhile. After a failure, the next commit tries again."""
+        with suppress(sqlite3.Error, OSError):
+            if self.path and Path(f"{self.path}-wal").stat().st_size > _CHECKPOINT_BYTES:
+                with closing(self._connect()) as other:
+                    other.execute("BEGIN IMMEDIATE")
+                    connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def _failure(self, error: Exception) -> StoreError:
+        if isinstance(error, TimeoutError):
+            return StoreError(f"{self.name}: database is locked: {_ADVICE['SQLITE_BUSY']}")
         advice = _ADVICE.get(getattr(error, "sqlite_errorname", ""))
         cause = error.strerror if isinstance(error, OSError) else error
         return StoreError(f"{self.name}: {cause}" + (f": {advice}" if advice else ""))
@@ -167,7 +218,7 @@ def _before_fork() -> None:
         store._mutex.acquire()
         _paused.append(store)
         if store.path:
-            with suppress(sqlite3.Error):
+            with suppress(sqlite3.Error, OSError):
                 store.close()
 
 
@@ -175,6 +226,16 @@ def _after_fork() -> None:
     while _paused:
         _paused.pop()._mutex.release()
     _fork_mutex.release()
+
+
+@atexit.register
+def _close_all() -> None:
+    """While a guard's locks are held, SQLite would leave the latest events in the WAL."""
+    for store in list(_stores):
+        if store.path and store._mutex.acquire(timeout=1):
+            with suppress(sqlite3.Error, OSError):
+                store.close()
+            store._mutex.release()
 
 
 if hasattr(os, "register_at_fork"):

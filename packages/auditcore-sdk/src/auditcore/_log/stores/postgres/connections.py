@@ -115,13 +115,28 @@ class Server:
 
 def _parse(url: str) -> dict[str, Any]:
     """libpq quotes a URL that it cannot parse, and takes the rest of a password with `@` for a host."""
-    address = url.partition("://")[2]
+    scheme, _, address = url.partition("://")
+    if scheme.lower() not in ("postgresql", "postgres"):
+        return _parse_pairs(url)
     if not {"@", "/"} & set(address.rpartition("@")[0]):
         with suppress(psycopg.Error, UnicodeError):
             return conninfo_to_dict(f"postgresql://{address}")
     raise InputError(
         "the store's URL cannot be read. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with only "
         "libpq's options after a ?, and with @, / and % inside a part as %40, %2F and %25"
+    )
+
+
+def _parse_pairs(text: str) -> dict[str, Any]:
+    """After `user= password=x`, or with `;` between pairs, libpq takes the password for part of a name."""
+    with suppress(psycopg.Error, UnicodeError):
+        options = conninfo_to_dict(text)
+        shown = " ".join(str(options.get(name)) for name in ("user", "host", "hostaddr", "port", "dbname"))
+        if "=" not in shown and "://" not in shown:
+            return options
+    raise InputError(
+        "the store's connection string cannot be read. Write host=HOST dbname=DATABASE user=USER "
+        "password='PASSWORD', with only libpq's options. If it is a file's name, put ./ before it"
     )
 
 
