@@ -16,6 +16,7 @@ from auditcore._report.audit.log_check import LogCheck
 from auditcore._report.audit.story import OUTCOMES, Story, tally
 from auditcore._report.plan import as_text as plan_text
 from auditcore._report.plan.report import PreReport
+from auditcore._report.runs.ranking import keystone_text
 from auditcore._report.text import dollars, plural, tokens
 
 _Placed = TypeVar("_Placed", Story, Finding)
@@ -47,10 +48,7 @@ class Run:
 
     @property
     def keystone(self) -> str:
-        analysis = self.analysis
-        if not (keystone := analysis.keystone):
-            return f"None: {analysis.no_score_reason}."
-        return f"Step {keystone.idx} ({keystone.label}): {analysis.keystone_reason}."
+        return keystone_text(self.analysis)
 
     @property
     def coverage(self) -> str:

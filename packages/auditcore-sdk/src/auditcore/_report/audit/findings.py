@@ -41,10 +41,9 @@ class Finding:
     """Whether the backticks in `action` are ours, and not a user's."""
     number: int = 0
 
-    @property
-    def action_parts(self) -> list[str]:
+    def action_parts(self, limit: int | None = 1200) -> list[str]:
         """The recommended action: text and commands in turn. What could be markup is never a command."""
-        action = display(self.action, 1200)
+        action = display(self.action, limit)
         return re.split(r"`([\w .:=-]+)`", action) if self.has_commands else [action]
 
     @property

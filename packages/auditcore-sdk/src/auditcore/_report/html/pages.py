@@ -61,8 +61,7 @@ def report_page(content: Content) -> str:
 
 @collector_paused()
 def plan_page(report: PreReport) -> str:
-    title = f"Plan lint: {report.plan.name}" if report.plan.name else "Plan lint"
-    content = Content(LogCheck("unchecked", ""), plan=report, title=title)
+    content = Content(LogCheck("unchecked", ""), plan=report, title=plan_text.title_of(report))
     return _render("plan.html", content=content, plan_graph=_plan_graph(content))
 
 

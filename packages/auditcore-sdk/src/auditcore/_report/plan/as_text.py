@@ -8,7 +8,16 @@ from pathlib import Path
 from auditcore._lint.analysis import PlanAnalysis
 from auditcore._lint.checks.hits import LintFinding, listed
 from auditcore._model.findings import LINTS
-from auditcore._report.text import markdown, printable
+from auditcore._report.outline import (
+    Block,
+    Group,
+    Heading,
+    Items,
+    Strong,
+    to_markdown,
+    to_terminal,
+)
+from auditcore._report.text import plural
 
 
 def relative(file: str) -> str:
@@ -23,56 +32,47 @@ def _relative(file: str, here: str) -> str:
 
 
 def terminal(report: PlanAnalysis) -> str:
-    lines = []
+    """In a compiler's manner: each finding opens with its file and line, and the verdict comes last."""
+    blocks: list[Block] = []
     for finding in report.findings:
-        lines += [": ".join(filter(None, (source_place(finding), finding.severity, _title(finding))))]
-        lines += [
-            f"  {finding.detail}",
-            *(f"  {term}: {text}" for term, text in _advice(report, finding)),
-            "",
-        ]
-    for heading, items in remark_lists(report):
-        lines += [f"{heading}:", *(f"  {item}" for item in items), ""]
-    return "\n".join(map(printable, [*lines, *coverage_lines(report), verdict(report)]))
+        title = ": ".join(filter(None, (source_place(finding), _title(finding))))
+        blocks.append(Group([title, Items([finding.detail, *_advice(report, finding)])]))
+    blocks += [Group([f"{name}:", Items(items)]) for name, items in remark_lists(report)]
+    return to_terminal([*blocks, Group([*coverage_lines(report), verdict(report)])])
 
 
 def document(report: PlanAnalysis, level: int) -> str:
-    def heading(depth: int, text: str) -> str:
-        return f"{'#' * min(6, max(1, level) + depth)} {markdown(text)}"
-
-    title = f"Plan lint: {report.plan.name}" if report.plan.name else "Plan lint"
-    lines = [heading(0, title), "", f"**{markdown(verdict(report))}**", ""]
+    blocks: list[Block] = [Heading(0, title_of(report)), Strong(verdict(report))]
     for finding in report.findings:
-        place = [("at", place)] if (place := source_place(finding)) else []
-        lines += [heading(1, f"{finding.severity}: {_title(finding)}"), "", markdown(finding.detail), ""]
-        lines += [*(f"- {term}: {markdown(text)}" for term, text in [*place, *_advice(report, finding)]), ""]
+        at = [("at: ", place)] if (place := source_place(finding)) else []
+        blocks += [Heading(1, _title(finding)), finding.detail, Items([*at, *_advice(report, finding)])]
     for name, items in [*remark_lists(report), ("Coverage", coverage_lines(report))]:
-        lines += [heading(1, name), "", *(f"- {markdown(item)}" for item in items), ""]
-    return "\n".join(lines)
+        blocks += [Heading(1, name), Items(items)]
+    return to_markdown(blocks, level)
+
+
+def title_of(report: PlanAnalysis) -> str:
+    return f"Plan lint: {report.plan.name}" if report.plan.name else "Plan lint"
 
 
 def verdict(report: PlanAnalysis) -> str:
     if report.status == "empty":
         return "The plan is empty: there was nothing to lint."
-    nodes = _count(report.n_steps, "node")
+    nodes = plural(report.n_steps, "node")
     ignored = f" ({len(report.ignored)} ignored)" if report.ignored else ""
-    gaps = [f"{_count(len(report.unknowns), 'thing')} not known"] if report.unknowns else []
+    gaps = [f"{plural(len(report.unknowns), 'thing')} not known"] if report.unknowns else []
     gaps += [f"{len(report.unplanned)} outside the plan"] if report.unplanned else []
     if report.findings:
-        return "; ".join([f"{_count(len(report.findings), 'finding')} in {nodes}{ignored}", *gaps]) + "."
+        return "; ".join([f"{plural(len(report.findings), 'finding')} in {nodes}{ignored}", *gaps]) + "."
     if gaps:
         return f"No findings in what could be seen of {nodes}{ignored}. Incomplete: {', '.join(gaps)}."
     return f"Clean: no findings in {nodes}{ignored}."
 
 
-def path_text(report: PlanAnalysis, finding: LintFinding) -> str:
-    return " -> ".join("..." if idx is None else report.node(idx).name for idx in finding.path)
-
-
 def _title(finding: LintFinding) -> str:
     rule = LINTS[finding.lint]
     known_as = ", ".join(filter(None, (rule.cwe, rule.owasp)))
-    return f"{finding.lint} ({known_as})" if known_as else finding.lint
+    return f"{finding.severity}: {finding.lint}" + (known_as and f" ({known_as})")
 
 
 def source_place(finding: LintFinding) -> str:
@@ -82,8 +82,8 @@ def source_place(finding: LintFinding) -> str:
 
 
 def _advice(report: PlanAnalysis, finding: LintFinding) -> list[tuple[str, str]]:
-    path = [("path", path_text(report, finding))] if len(finding.path) > 1 else []
-    return [*path, ("fix", finding.fix)]
+    path = " -> ".join("..." if idx is None else report.node(idx).name for idx in finding.path)
+    return [*([("path: ", path)] if len(finding.path) > 1 else []), ("fix: ", finding.fix)]
 
 
 def remark_lists(report: PlanAnalysis) -> Iterator[tuple[str, list[str]]]:
@@ -98,7 +98,7 @@ def remark_lists(report: PlanAnalysis) -> Iterator[tuple[str, list[str]]]:
         yield (
             "Ran outside the plan",
             [
-                f"{step.kind} {step.name!r} in {_count(step.runs, 'run')}, first in {step.first_run}"
+                f"{step.kind} {step.name!r} in {plural(step.runs, 'run')}, first in {step.first_run}"
                 for step in report.unplanned
             ],
         )
@@ -110,7 +110,7 @@ def coverage_lines(report: PlanAnalysis) -> list[str]:
     edges = report.preflight_coverage
     keystone = "none, as no step follows another"
     if report.keystone_idx is not None:
-        followers = _count(report.keystone_followers, "node")
+        followers = plural(report.keystone_followers, "node")
         keystone = (
             f"{report.node(report.keystone_idx).name!r} (idx {report.keystone_idx}), followed by {followers}"
         )
@@ -120,7 +120,3 @@ def coverage_lines(report: PlanAnalysis) -> list[str]:
         f"rho {edges.rho:.3f}",
         f"Risk score: withheld; {report.state_b_withheld_reason}",
     ]
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

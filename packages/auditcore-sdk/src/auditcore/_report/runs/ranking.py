@@ -6,7 +6,16 @@ from typing import Any
 
 from auditcore._rank.analysis import ASSUMED, TRIAGE, Analysis, tally
 from auditcore._rank.results import Finding, Suspect
-from auditcore._report.text import inline, markdown
+from auditcore._report.outline import (
+    Block,
+    Facts,
+    Group,
+    Heading,
+    Table,
+    to_markdown,
+    to_terminal,
+)
+from auditcore._report.text import inline, plural
 
 _SUSPECTS_SHOWN = 3
 _ROWS_SHOWN = 10
@@ -19,8 +28,7 @@ def runs_lines(analyses: Iterable[Analysis]) -> Iterator[str]:
     scored = 0
     assumed = False
     for analysis in analyses:
-        yield from run_lines(analysis, omit=ASSUMED)
-        yield ""
+        yield run_text(analysis, omit=ASSUMED) + "\n"
         findings.append(analysis.findings)
         scored += analysis.state == "scored"
         assumed = ASSUMED in analysis.notes
@@ -29,7 +37,7 @@ def runs_lines(analyses: Iterable[Analysis]) -> Iterator[str]:
         return
     yield from [ASSUMED, TRIAGE] if assumed else [TRIAGE]
     if len(findings) > 1:
-        total = _count(sum(map(len, findings)), "finding")
+        total = plural(sum(map(len, findings)), "finding")
         yield f"\n{len(findings):,} runs, {scored:,} scored, {total}"
         rows = [
             (f"{row.findings:,}", f"{row.runs:,}", row.rule, inline(row.tool or "-"))
@@ -39,8 +47,7 @@ def runs_lines(analyses: Iterable[Analysis]) -> Iterator[str]:
             yield "  {:>8}  {:>6}  {:<18}  {}".format(*row)
 
 
-def run_lines(analysis: Analysis, omit: str | None = None) -> Iterator[str]:
-    yield f"{inline(_title(analysis))}: {_facts(analysis)}"
+def run_text(analysis: Analysis, omit: str | None = None) -> str:
     if keystone := analysis.keystone:
         reason = f"step {keystone.idx} ({keystone.label}): {analysis.keystone_reason}"
     else:
@@ -54,39 +61,28 @@ def run_lines(analysis: Analysis, omit: str | None = None) -> Iterator[str]:
         "findings": found + _more_findings(analysis),
         "notes": [note for note in analysis.notes if note != omit],
     }
-    for heading, lines in sections.items():
-        for position, line in enumerate(lines):
-            yield f"  {'' if position else heading:<8}  {inline(line)}"
+    rows = [("" if n else name, line) for name, lines in sections.items() for n, line in enumerate(lines)]
+    return to_terminal([Group([f"{_title(analysis)}: {_facts(analysis)}", Facts(rows)])])
 
 
 def run_markdown(analysis: Analysis, level: int) -> str:
-    title, section = ("#" * min(max(depth, 1), 6) for depth in (level, level + 1))
-    lines = [
-        f"{title} {markdown(_title(analysis))}",
-        "",
-        f"{_facts(analysis)}.",
-        "",
-        f"{section} Keystone",
-        "",
-    ]
-    if keystone := analysis.keystone:
-        lines += [markdown(f"Step {keystone.idx} ({keystone.label}): {analysis.keystone_reason}."), ""]
-        ranked = [
-            (r.idx, r.label, f"{r.score:.3f}", r.dependents) for r in analysis.ranked[:_ROWS_SHOWN] if r.score
-        ]
-        lines += _table(("Step", "What", "Blast share", "Steps that rest on it"), ranked)
-    else:
-        lines += [f"None: {analysis.no_score_reason}."]
+    blocks: list[Block] = [Heading(0, _title(analysis)), f"{_facts(analysis)}.", Heading(1, "Keystone")]
+    blocks.append(keystone_text(analysis))
+    leading = [row for row in analysis.ranked[:_ROWS_SHOWN] if row.score]
+    if ranked := [(row.idx, row.label, f"{row.score:.3f}", row.dependents) for row in leading]:
+        blocks.append(Table(("Step", "What", "Blast share", "Steps that rest on it"), ranked))
     suspects = [(s.idx, s.label, _reasons(s)) for s in _leading(analysis, _ROWS_SHOWN)]
-    lines += ["", f"{section} Suspects", "", *_table(("Step", "What", "Why"), suspects)]
-    found = [
-        (f.step, f.rule, f.tool or "", f.argument or "", f.evidence)
-        for f in analysis.findings[:_FINDINGS_SHOWN]
-    ]
-    lines += ["", f"{section} Findings", "", *_table(("Step", "Rule", "Tool", "Argument", "Evidence"), found)]
-    for note in (*_more_findings(analysis), *analysis.notes, TRIAGE):
-        lines += ["", markdown(note)]
-    return "\n".join(lines) + "\n"
+    blocks += _section("Suspects", ("Step", "What", "Why"), suspects)
+    shown = analysis.findings[:_FINDINGS_SHOWN]
+    found = [(f.step, f.rule, f.tool or "", f.argument or "", f.evidence) for f in shown]
+    blocks += _section("Findings", ("Step", "Rule", "Tool", "Argument", "Evidence"), found)
+    return to_markdown([*blocks, *_more_findings(analysis), *analysis.notes, TRIAGE], level)
+
+
+def keystone_text(analysis: Analysis) -> str:
+    if keystone := analysis.keystone:
+        return f"Step {keystone.idx} ({keystone.label}): {analysis.keystone_reason}."
+    return f"None: {analysis.no_score_reason}."
 
 
 def runs_document(analyses: Iterable[Analysis]) -> dict[str, Any]:
@@ -130,9 +126,9 @@ def _title(analysis: Analysis) -> str:
 
 def _facts(analysis: Analysis) -> str:
     grades = ", ".join(f"{count:,} {grade}" for grade, count in analysis.coverage.by_grade.items() if count)
-    edges = _count(analysis.coverage.n_dep_edges, "edge") + (f" ({grades})" if grades else "")
+    edges = plural(analysis.coverage.n_dep_edges, "edge") + (f" ({grades})" if grades else "")
     outcome = {True: ", passed", False: ", failed", None: ""}[analysis.trace.passed]
-    return f"{_count(len(analysis.trace.steps), 'step')}, {edges}, {analysis.state}{outcome}"
+    return f"{plural(len(analysis.trace.steps), 'step')}, {edges}, {analysis.state}{outcome}"
 
 
 def _leading(analysis: Analysis, count: int) -> list[Suspect]:
@@ -150,15 +146,8 @@ def _subject(finding: Finding) -> str:
 
 def _more_findings(analysis: Analysis) -> list[str]:
     more = len(analysis.findings) - _FINDINGS_SHOWN
-    return [f"{_count(more, 'more finding')}; `auditcore rank --format json` lists all."] if more > 0 else []
+    return [f"{plural(more, 'more finding')}; `auditcore rank --format json` lists all."] if more > 0 else []
 
 
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str]:
-    if not rows:
-        return ["None."]
-    cells = [header, ["---"] * len(header), *([markdown(cell) for cell in row] for row in rows)]
-    return [f"| {' | '.join(row)} |" for row in cells]
+def _section(name: str, header: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[Block]:
+    return [Heading(1, name), Table(header, rows) if rows else "None."]

@@ -58,7 +58,7 @@ class AnalysisReport:
 
     def summary(self) -> str:
         """The report as text for a terminal."""
-        return "\n".join([*ranking.run_lines(self._analysis), "", TRIAGE])
+        return f"{ranking.run_text(self._analysis)}\n\n{TRIAGE}"
 
     def to_markdown(self, *, level: int = 1) -> str:
         """The report as Markdown, under a heading of this level."""
