@@ -1,5 +1,6 @@
 """The table of commands, and the one place where errors become exit codes."""
 
+import gc
 import io
 import re
 import sys
@@ -47,6 +48,7 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     """Run one command. It always ends in SystemExit."""
+    gc.set_threshold(100_000)  # On a long run, frequent passes find no cycles and take a third of the time.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     with warnings.catch_warnings():

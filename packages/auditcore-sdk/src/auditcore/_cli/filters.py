@@ -9,7 +9,6 @@ import typer
 
 from auditcore._model.errors import InputError
 from auditcore._model.filters import RunFilter
-from auditcore._model.times import parse_time
 
 
 def filtered(command: Callable[..., None]) -> Callable[..., None]:
@@ -51,14 +50,14 @@ def _where(
     last: Annotated[int | None, _option("N", "Only the last N runs that match.")] = None,
     after: Annotated[str | None, _option("ID", "Go on after this run, the last of the page before.")] = None,
 ) -> RunFilter:
-    return RunFilter(
+    return RunFilter.parse(
         labels=_labels(label or []),
         conversation=conversation,
         tool=tool,
         resource=resource,
         status=status,
-        since=None if since is None else parse_time(since),
-        until=None if until is None else parse_time(until, end_of_day=True),
+        since=since,
+        until=until,
         limit=limit,
         last=last,
         after=after,

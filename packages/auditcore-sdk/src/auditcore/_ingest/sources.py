@@ -16,7 +16,7 @@ from auditcore._log.reading.search import search
 from auditcore._model.errors import InputError, warn
 from auditcore._model.filters import RunFilter
 from auditcore._model.settings import StrPath
-from auditcore._model.times import When, parse_time
+from auditcore._model.times import When
 from auditcore._model.trace import Trace
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".db")
@@ -41,14 +41,14 @@ def runs(
 
     They come in the order they were written. For the next page, pass the id of the last run as `after`.
     """
-    where = RunFilter(
+    where = RunFilter.parse(
         labels={name: str(value) for name, value in (labels or {}).items()},
         conversation=conversation,
         tool=tool,
         resource=resource,
         status=status,
-        since=None if since is None else parse_time(since),
-        until=None if until is None else parse_time(until, end_of_day=True),
+        since=since,
+        until=until,
         limit=limit,
         last=last,
         after=after,

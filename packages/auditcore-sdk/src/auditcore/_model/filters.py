@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import Any, Self
 
 from auditcore._model.errors import InputError, suggestion
+from auditcore._model.times import When, parse_time
 from auditcore._model.trace import STATUSES, Trace
 
 RUN_STATUSES = ("ok", "error", "paused", "incomplete")
@@ -28,6 +30,14 @@ class RunFilter:
     """`limit` keeps the first runs that match, and `last` the last. A log's runs come oldest first."""
     after: str | None = None
     """The id of the last run of the page before."""
+
+    @classmethod
+    def parse(cls, *, since: When | None, until: When | None, **conditions: Any) -> Self:
+        """With times as people type them. A date as `until` includes its day."""
+        start = None if since is None else parse_time(since)
+        return cls(
+            since=start, until=None if until is None else parse_time(until, end_of_day=True), **conditions
+        )
 
     def __post_init__(self) -> None:
         if self.status is not None:

@@ -9,7 +9,6 @@ from typing import Any, Literal
 from auditcore._graph.layers import Coverage, StepGraph
 from auditcore._graph.matching import add_matched_edges
 from auditcore._ingest.documents import check_steps
-from auditcore._model.bulk import collector_paused
 from auditcore._model.errors import InputError
 from auditcore._model.findings import RUN_CHECKS
 from auditcore._model.trace import Step, Trace
@@ -67,13 +66,11 @@ class Analysis:
         return f"{reason}; directly {steps_text(direct)}{through}"
 
     @cached_property
-    @collector_paused()
     def findings(self) -> list[Finding]:
         found = (finding for check in _CHECKS for finding in check(self._evidence, self._calls))
         return sorted(found, key=lambda finding: finding.step)
 
     @cached_property
-    @collector_paused()
     def suspects(self) -> list[Suspect]:
         """Every step, the most suspect first."""
         return suspects_of(self._evidence, self._calls, self.findings)
@@ -93,13 +90,11 @@ class Analysis:
         return calls_of(self._evidence)
 
 
-@collector_paused()
 def analyze(trace: Trace) -> Analysis:
     """Analyse a run on its own edges and those that matched values add."""
     return Analysis(add_matched_edges(trace))
 
 
-@collector_paused()
 def analyze_with(adapter: Adapter, source: Any) -> Analysis:
     """Analyse a source on the edges that the adapter gives, and no others."""
     if not isinstance(adapter, Adapter):

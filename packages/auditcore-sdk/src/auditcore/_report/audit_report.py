@@ -6,7 +6,6 @@ from typing import Any, NoReturn, Self
 from auditcore._ingest.sources import load_traces
 from auditcore._inputs.files import write_file
 from auditcore._log.integrity.verify import Verification
-from auditcore._model.bulk import collector_paused
 from auditcore._model.errors import InputError
 from auditcore._model.filters import RunFilter
 from auditcore._model.records import DecisionRecord, Verdict
@@ -106,7 +105,6 @@ class AuditReport:
         return f"<AuditReport {self.headline_verdict}, {len(self._content.findings)} findings>"
 
 
-@collector_paused()
 def report_on(traces: Sequence[Trace], verification: Verification, title: str | None = None) -> AuditReport:
     """The report for a bundle, on runs whose events the caller has verified."""
     return AuditReport(
@@ -114,7 +112,6 @@ def report_on(traces: Sequence[Trace], verification: Verification, title: str | 
     )
 
 
-@collector_paused()
 def read_content(
     source: Any,
     *,

@@ -8,7 +8,6 @@ from statistics import fmean
 from typing import Any
 
 from auditcore._ingest.sources import load_traces
-from auditcore._model.bulk import collector_paused
 from auditcore._model.effects import Effects
 from auditcore._model.errors import InputError
 from auditcore._model.trace import Trace
@@ -39,7 +38,6 @@ def load_side(source: Any) -> list[Trace]:
     return traces
 
 
-@collector_paused()
 def diff_sources(baseline: Any, current: Any, *, cost_tolerance: float = COST_TOLERANCE) -> Diff:
     sides = load_side(baseline), load_side(current)
     try:
@@ -48,7 +46,6 @@ def diff_sources(baseline: Any, current: Any, *, cost_tolerance: float = COST_TO
         raise InputError(f"{baseline} and {current}: {error}") from None
 
 
-@collector_paused()
 def diff_traces(
     baseline: Sequence[Trace], current: Sequence[Trace], *, cost_tolerance: float = COST_TOLERANCE
 ) -> Diff:

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from auditcore._model.bulk import collector_paused
 from auditcore._model.display import display
 from auditcore._model.effects import Effects
 from auditcore._rank.analysis import TRIAGE
@@ -43,7 +42,6 @@ class Listed(NamedTuple):
     graph: Graph | None
 
 
-@collector_paused()
 def report_page(content: Content) -> str:
     effects, cards = Effects(), _MOST_CARDS
     listed = []
@@ -59,13 +57,11 @@ def report_page(content: Content) -> str:
     )
 
 
-@collector_paused()
 def plan_page(report: PreReport) -> str:
     content = Content(LogCheck("unchecked", ""), plan=report, title=plan_text.title_of(report))
     return _render("plan.html", content=content, plan_graph=_plan_graph(content))
 
 
-@collector_paused()
 def diff_page(diff: Diff, fail_on: FailOn = FailOn.EFFECTS) -> str:
     effects = Effects()
     named = dict.fromkeys(task for finding in (*diff.findings, *diff.unconfirmed) for task in finding.tasks)

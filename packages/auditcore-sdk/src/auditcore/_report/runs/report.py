@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
 from auditcore._graph.layers import Coverage
-from auditcore._model.bulk import collector_paused
 from auditcore._model.trace import Trace
 from auditcore._rank.adapters import Adapter, adapter_named
 from auditcore._rank.analysis import TRIAGE, Analysis, analyze, analyze_with
@@ -72,7 +71,6 @@ class AnalysisReport:
         return f"<AnalysisReport {self.state}, {self.n_steps} steps, keystone {keystone}>"
 
 
-@collector_paused()
 def analyze_run(
     source: Any, *, adapter: Adapter | str | None = None, ground: bool = True, run: str | None = None
 ) -> AnalysisReport:
