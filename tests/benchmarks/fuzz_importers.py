@@ -16,6 +16,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from auditcore import AuditWarning, InputError, normalize_trace, runs
 from auditcore._graph.layers import StepGraph
+from auditcore._graph.reach import reach_counts
 from auditcore._ingest.documents import parse
 from auditcore._report.runs.show import show_document, show_text
 from auditcore._report.text import json_text
@@ -45,7 +46,7 @@ def damaged(text, chance):
 def exercise(document):
     traces = runs(document)
     for trace in traces:
-        StepGraph(trace.steps).follower_counts()
+        reach_counts(StepGraph(trace.steps).handoffs)
     json_text(show_document(traces))
     show_text(traces).encode()
     normalize_trace(document)

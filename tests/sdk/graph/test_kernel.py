@@ -43,7 +43,7 @@ def test_both_layers_agree_with_networkx(graph):
         for node in graph
     ]
     layers = StepGraph(steps)
-    assert layers.follower_counts() == {node: len(nx.descendants(graph, node)) for node in graph}
+    assert reach_counts(layers.handoffs) == {node: len(nx.descendants(graph, node)) for node in graph}
     assert layers.dependent_counts() == {node: len(nx.ancestors(graph, node)) for node in graph}
     for node in graph:
         assert layers.upstream(node) == nx.descendants(graph, node)

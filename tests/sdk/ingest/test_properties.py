@@ -61,7 +61,7 @@ def test_a_damaged_trace_is_a_sound_graph_or_a_clear_error(name):
             continue
         read += 1
         for trace in traces:
-            assert list(StepGraph(trace.steps).follower_counts()) and trace.id
+            assert list(StepGraph(trace.steps).handoffs) and trace.id
             assert all(source < step.idx for step in trace.steps for source in step.exec_preds or ())
     assert read
 

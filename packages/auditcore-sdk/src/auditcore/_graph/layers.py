@@ -1,18 +1,19 @@
 """Steps as one graph with an execution layer and a dependency layer."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
-from auditcore._graph.reach import reach_counts, reachable
+from auditcore._graph.reach import reach_counts, reachable, reverse
 from auditcore._model.errors import InputError
 from auditcore._model.trace import DependencyEdge, Grade, Step
 
 if TYPE_CHECKING:
     import networkx as nx
 
-_STRENGTH = {grade: rank for rank, grade in enumerate(Grade)}
+STRENGTH = {grade: rank for rank, grade in enumerate(Grade)}
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Coverage:
     observed_fraction: float
 
     @classmethod
-    def of(cls, by_grade: Mapping[Grade, int], n_steps: int) -> Self:
+    def of(cls, by_grade: Mapping[Any, int], n_steps: int) -> Self:
         counts = {grade: by_grade.get(grade, 0) for grade in Grade}
         total = sum(counts.values())
         pairs = n_steps * (n_steps - 1) // 2
@@ -59,7 +60,7 @@ class StepGraph:
             best = layer[idx] = {}
             for edge in step.deps:
                 rival = best.get(self._known(edge.src_idx, idx))
-                if rival is None or _STRENGTH[Grade(edge.grade)] < _STRENGTH[Grade(rival.grade)]:
+                if rival is None or STRENGTH[Grade(edge.grade)] < STRENGTH[Grade(rival.grade)]:
                     best[edge.src_idx] = edge
             best.pop(idx, None)
         return layer
@@ -67,17 +68,10 @@ class StepGraph:
     @cached_property
     def dependents(self) -> dict[int, list[int]]:
         """For each step, the steps that rest on it directly."""
-        resting: dict[int, list[int]] = {idx: [] for idx in self.steps}
-        for idx, sources in self.dependencies.items():
-            for source in sources:
-                resting[source].append(idx)
-        return resting
+        return reverse(self.dependencies)
 
     def dependent_counts(self) -> dict[int, int]:
         return reach_counts(self.dependents)
-
-    def follower_counts(self) -> dict[int, int]:
-        return reach_counts(self.handoffs)
 
     def upstream(self, idx: int) -> set[int]:
         return reachable(self.dependencies, [idx]) - {idx}
@@ -86,11 +80,8 @@ class StepGraph:
         return reachable(self.dependents, [idx]) - {idx}
 
     def coverage(self) -> Coverage:
-        by_grade = dict.fromkeys(Grade, 0)
-        for edges in self.dependencies.values():
-            for edge in edges.values():
-                by_grade[edge.grade] += 1  # type: ignore[index]
-        return Coverage.of(by_grade, len(self.steps))
+        edges = (edge for sources in self.dependencies.values() for edge in sources.values())
+        return Coverage.of(Counter(edge.grade for edge in edges), len(self.steps))
 
     def to_networkx(self) -> "nx.MultiDiGraph[int | str]":
         """Steps are nodes by idx, and agents by "agent:NAME". Each edge has a `type`."""

@@ -64,3 +64,11 @@ def reachable(successors: Mapping[int, Collection[int]], starts: Iterable[int]) 
         found.update(fresh)
         pending += fresh
     return found
+
+
+def reverse(edges: Mapping[int, Iterable[int]]) -> dict[int, list[int]]:
+    opposite: dict[int, list[int]] = {idx: [] for idx in edges}
+    for idx, others in edges.items():
+        for other in others:
+            opposite[other].append(idx)
+    return opposite

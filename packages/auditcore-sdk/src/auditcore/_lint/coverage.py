@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from auditcore._graph.layers import STRENGTH, Coverage
 from auditcore._lint.resources import Facts
 from auditcore._model.plan import Plan, Unknown
 from auditcore._model.trace import Grade
 
 WITHHELD = "a score needs what one run rested on, and a plan shows only what may happen"
-_STRENGTH = {grade: rank for rank, grade in enumerate(Grade)}
 
 
 class Dependency(NamedTuple):
@@ -84,7 +84,7 @@ def dependencies(plan: Plan, observed: Iterable[Dependency]) -> list[Dependency]
     best: dict[tuple[int, int], Dependency] = {}
     for edge in edges:
         rival = best.setdefault(edge[:2], edge)
-        if rival is not edge and _STRENGTH[edge.grade] < _STRENGTH[rival.grade]:
+        if rival is not edge and STRENGTH[edge.grade] < STRENGTH[rival.grade]:
             best[edge[:2]] = edge
     return [edge for edge in best.values() if edge.node != edge.source]
 
@@ -92,9 +92,11 @@ def dependencies(plan: Plan, observed: Iterable[Dependency]) -> list[Dependency]
 def preflight(steps: int, edges: list[Dependency]) -> PreflightCoverage:
     grades = Counter(edge.grade for edge in edges)
     observed = grades[Grade.OBSERVED] + grades[Grade.MATCHED]
-    fraction = observed / len(edges) if edges else 0.0
-    # In a loop, two nodes can rest on each other.
-    rho = min(1.0, len(edges) / (steps * (steps - 1) / 2)) if steps > 1 else 0.0
+    coverage = Coverage.of(grades, steps)
+    fraction, rho = (
+        coverage.observed_fraction,
+        min(1.0, coverage.rho),
+    )  # A loop can have more edges than pairs.
     reason = None
     if steps < 2:
         reason = "no_score:single_decision: there are fewer than two steps"

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property, reduce
 from operator import and_, or_
 
+from auditcore._graph.reach import reverse
 from auditcore._model.plan import Plan, PlanNode
 
 Bits = Mapping[int, int]
@@ -18,7 +19,7 @@ class Flow:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.nodes = {node.idx: node for node in plan.nodes}
-        self.successors = _reverse({node.idx: node.control_preds for node in plan.nodes})
+        self.successors: Edges = reverse({node.idx: node.control_preds for node in plan.nodes})
         self.entries = plan.entries or tuple(
             node.idx for position, node in enumerate(plan.nodes) if not (position and node.control_preds)
         )
@@ -65,7 +66,7 @@ class Flow:
 
     def used_by(self, gen: Bits, kill: Bits | None = None) -> Bits:
         """The facts of the nodes whose slice each node is in."""
-        return _solve(self.order[::-1], _reverse(self.sources), gen, kill or {})
+        return _solve(self.order[::-1], reverse(self.sources), gen, kill or {})
 
     def unbroken(self, gen: Bits, kill: Bits) -> Bits:
         """Like `forward`, but where a node waits for all branches, a `kill` on one of them is enough.
@@ -118,14 +119,6 @@ class Flow:
         if len(self.order) == len(self.nodes):
             return edges
         return {idx: [other for other in others if other in edges] for idx, others in edges.items()}
-
-
-def _reverse(edges: Edges) -> Edges:
-    opposite: dict[int, list[int]] = {idx: [] for idx in edges}
-    for idx, others in edges.items():
-        for other in others:
-            opposite[other].append(idx)
-    return opposite
 
 
 def _ordered(order: Sequence[int], inputs: Edges) -> bool:

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from auditcore._graph.reach import reachable
+from auditcore._graph.reach import reachable, reverse
 from auditcore._lint.coverage import Dependency
 from auditcore._lint.resources import overlap
 from auditcore._model.effects import Effects, delegate_of
@@ -190,10 +190,7 @@ class Observed:
 
     def _add_moves(self) -> None:
         """A move that no path of the plan allows becomes an edge."""
-        successors: dict[int, list[int]] = defaultdict(list)
-        for node in self.plan.nodes:
-            for pred in node.control_preds:
-                successors[pred].append(node.idx)
+        successors = reverse({node.idx: node.control_preds for node in self.plan.nodes})
         for (source, target), runs in self._moves.items():
             if target not in reachable(successors, [source]):
                 before, after = self._nodes[source], self._nodes[target]

@@ -167,7 +167,7 @@ def _of_plan(plan: PreReport) -> Iterator[Finding]:
         title = f"{display(found.name, 60)}: {fault[0].lower()}{fault[1:]}"
         finding = Finding(LEVELS[found.severity], found.lint, title, found.detail, found.fix)
         finding.node, finding.related = found.node_idx, [idx for idx in found.path if idx is not None]
-        finding.source = plan_text.source_place(found)
+        finding.source = plan_text.source_place(found.source)
         finding.has_commands = not any("`" in text for text in (found.name, found.detail, *found.resources))
         yield finding
     if plan.unknowns or plan.unplanned:

@@ -148,14 +148,13 @@ class PlanSubject:
         shape = "write" if node.is_write else "message" if node.kind == "approval" else node.kind
         card = Card(idx, shape, display(node.name, 80), values.brief("; ".join(filter(None, touches))))
         card.marks = [*_guards(node), *(["partly unknown"] if idx in self._unknown else [])]
-        line = f":{node.source.line}" if node.source and node.source.line else ""
         after = (" and " if node.join == "all" else " or ").join(
             self._report.node(source).name for source in node.control_preds
         )
         facts = {
             "Kind": node.kind.replace("_", " "),
             "Agent": node.agent,
-            "Defined at": node.source and plan_text.relative(node.source.file) + line,
+            "Defined at": plan_text.source_place(node.source),
             "Runs after": after,
             "Reads": reads,
             "Writes": writes,

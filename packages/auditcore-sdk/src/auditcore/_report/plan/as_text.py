@@ -8,6 +8,7 @@ from pathlib import Path
 from auditcore._lint.analysis import PlanAnalysis
 from auditcore._lint.checks.hits import LintFinding, listed
 from auditcore._model.findings import LINTS
+from auditcore._model.plan import Source
 from auditcore._report.outline import (
     Block,
     Group,
@@ -35,7 +36,7 @@ def terminal(report: PlanAnalysis) -> str:
     """In a compiler's manner: each finding opens with its file and line, and the verdict comes last."""
     blocks: list[Block] = []
     for finding in report.findings:
-        title = ": ".join(filter(None, (source_place(finding), _title(finding))))
+        title = ": ".join(filter(None, (source_place(finding.source), _title(finding))))
         blocks.append(Group([title, Items([finding.detail, *_advice(report, finding)])]))
     blocks += [Group([f"{name}:", Items(items)]) for name, items in remark_lists(report)]
     return to_terminal([*blocks, Group([*coverage_lines(report), verdict(report)])])
@@ -44,7 +45,7 @@ def terminal(report: PlanAnalysis) -> str:
 def document(report: PlanAnalysis, level: int) -> str:
     blocks: list[Block] = [Heading(0, title_of(report)), Strong(verdict(report))]
     for finding in report.findings:
-        at = [("at: ", place)] if (place := source_place(finding)) else []
+        at = [("at: ", place)] if (place := source_place(finding.source)) else []
         blocks += [Heading(1, _title(finding)), finding.detail, Items([*at, *_advice(report, finding)])]
     for name, items in [*remark_lists(report), ("Coverage", coverage_lines(report))]:
         blocks += [Heading(1, name), Items(items)]
@@ -75,10 +76,8 @@ def _title(finding: LintFinding) -> str:
     return f"{finding.severity}: {finding.lint}" + (known_as and f" ({known_as})")
 
 
-def source_place(finding: LintFinding) -> str:
-    if finding.source is None:
-        return ""
-    return relative(finding.source.file) + (f":{finding.source.line}" if finding.source.line else "")
+def source_place(source: Source | None) -> str:
+    return relative(source.file) + (f":{source.line}" if source.line else "") if source else ""
 
 
 def _advice(report: PlanAnalysis, finding: LintFinding) -> list[tuple[str, str]]:
