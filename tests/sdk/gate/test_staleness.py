@@ -279,7 +279,8 @@ def test_methods_are_guarded():
     with auditcore.capture("test") as run:
         bank.get_balance()
         bank.withdraw(3)
-        with pytest.raises(ActionBlocked, match="is now 7"):
+        bank.balance = 6
+        with pytest.raises(ActionBlocked, match="was 7 when it was read, and is now 6"):
             bank.withdraw(4)
     assert run.trace.steps[1].args == {"amount": 3}
 

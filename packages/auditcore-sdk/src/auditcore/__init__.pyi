@@ -43,6 +43,7 @@ from ._model.records import ModelSpan as ModelSpan
 from ._model.records import Report as Report
 from ._model.records import Verdict as Verdict
 from ._model.settings import configure as configure
+from ._model.templates import ToolCall as ToolCall
 from ._model.trace import DependencyEdge as DependencyEdge
 from ._model.trace import Grade as Grade
 from ._model.trace import Step as Step

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -19,6 +19,7 @@ from auditcore._log.reading.actions import Attempt
 from auditcore._log.redaction import REDACTED_MARK
 from auditcore._model.errors import AuditError, InputError
 from auditcore._model.records import Action
+from auditcore._model.templates import ToolCall
 from auditcore._model.values import decode, detached, find_withheld
 
 _current: ContextVar[Action | None] = ContextVar("auditcore_action", default=None)
@@ -48,8 +49,12 @@ class Recalled:
     action: Action
     facts: list[Fact]
     receiver: Mapping[str, Any] = field(default_factory=dict)
+    lists: Sequence[str] = ()
     lacks: str | None = None
     """Why this process does not have the call as it was made. Then no user's function may be given it."""
+
+    def with_injected(self, injected: Mapping[str, Any]) -> ToolCall:
+        return ToolCall(self.action.arguments, self.action.labels, {**self.receiver, **injected})
 
 
 calls: Originals[Recalled] = Originals()
@@ -85,7 +90,8 @@ def recall(event: Event) -> Recalled:
     else:
         arguments = rebuilt
     action = Action(write.name, arguments, decode(content["cost"]), id=event.action, labels=labels)
-    return Recalled(write, action, [Fact.stored(entry, write) for entry in content["evidence"]], lacks=lacks)
+    facts = [Fact.stored(entry, write) for entry in content["evidence"]]
+    return Recalled(write, action, facts, lists=content.get("lists", ()), lacks=lacks)
 
 
 def result_of(attempt: Attempt, write: Write) -> Any:

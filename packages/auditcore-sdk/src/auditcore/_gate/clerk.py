@@ -27,6 +27,7 @@ class Clerk:
     def __init__(self, site: CallSite) -> None:
         self._site = site
         self.intent: Event | None = None
+        self.outcome: Event | None = None
         self.asked: Review | None = None
 
     def record(self, request: Request, ruling: Ruling, hold: Hold, newest: Mapping[bytes, int]) -> Ruling:
@@ -48,6 +49,8 @@ class Clerk:
         ]
         hold.confirm()
         fence = Fence({name: newest[name] for name in watched})
+        if draft.kind == Kind.INTENT and request.relies_on_itself:
+            draft.keys = [*draft.keys, request.arguments_tag]  # So that `ran_since` finds it.
         event = self._site.journal.append(drafts, durable=True, fence=fence)[-1]
         if draft.kind == Kind.INTENT:
             self.intent, hold.acting_on = event, event.action
@@ -76,11 +79,14 @@ class Clerk:
 
         site.journal.add(draft)
 
-    def record_outcome(self, intent: Event, kind: Kind, fields: dict[str, Any]) -> None:
+    def record_outcome(self, kind: Kind, fields: dict[str, Any]) -> None:
+        if (intent := self.intent) is None:
+            return
         log = self._site.journal.log
-        content = {name: log.scrub(v) if name == "detail" else log.conceal(v) for name, v in fields.items()}
+        content = {name: log.conceal(v) if name == "result" else log.scrub(v) for name, v in fields.items()}
         (event,) = log.append([sequel(Attempt(intent, ()), kind, content)], durable=True)
-        acting.results.keep(event.hash, (fields.get("result"),))
+        self.outcome = event
+        acting.results.keep(event.hash, (fields.get("result"),), fields)
 
     def _draft(self, request: Request, ruling: Ruling) -> Draft:
         log, site, write = request.log, self._site, request.write
@@ -97,7 +103,7 @@ class Clerk:
             draft.keys = list(dict.fromkeys([request.key, *ruling.keys, *request.own_keys]))
         elif ruling.decision == "held" and not review:
             content.update(basis=ruling.basis, turn=site.turn)
-            content.update(expires_at=write.review_ttl and time.time() + write.review_ttl)
+            content.update(expires_at=None if write.review_ttl is None else time.time() + write.review_ttl)
             draft.kind, draft.review, draft.keys = Kind.REVIEW, os.urandom(8).hex(), request.keys
         elif ruling.decision in ("duplicate", "held") and request.call_key not in ruling.keys:
             # Dispatched again after that action is undone or rejected, this call must not look new.
@@ -107,5 +113,8 @@ class Clerk:
 
 def _remember(request: Request, ruling: Ruling, event: Event) -> None:
     receiver = {name: value for name, value in request.bound.injected.items() if name in RECEIVERS}
-    call = acting.Recalled(request.write, request.action_with(event.action), list(ruling.facts), receiver)
-    acting.calls.keep(event.hash, call)
+    call = acting.Recalled(
+        request.write, request.action_with(event.action), list(ruling.facts), receiver, request.lists
+    )
+    values = [(f.source.arguments, f.seen, f.live) for f in ruling.facts]
+    acting.calls.keep(event.hash, call, (call.action, values))

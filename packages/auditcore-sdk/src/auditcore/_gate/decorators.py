@@ -8,18 +8,22 @@ from types import MethodType
 from typing import Any, TypeVar, cast
 
 from auditcore._capture.calls import call_site
-from auditcore._capture.playback import Recording, playing
+from auditcore._capture.playback import playing
 from auditcore._capture.scopes import current
-from auditcore._gate.facts import Reading, Resource, Source, gate_is_reading, record_read
+from auditcore._gate.deferred import hides_a_coroutine
+from auditcore._gate.facts import Reading, Resource, Source, gate_is_reading
 from auditcore._gate.passage import Passage
+from auditcore._gate.playing import played
 from auditcore._gate.replay import Policy
-from auditcore._gate.runners import ASYNC, SYNC, Runner, finish
+from auditcore._gate.runners import SYNC, Async, Runner, as_raised, finish
 from auditcore._gate.signatures import Bound, Signature, takes
+from auditcore._gate.snapshots import record_read
 from auditcore._gate.tools import ATTRIBUTE, Read, Write, tool_of
 from auditcore._model.errors import InputError, suggestion
 from auditcore._model.guarded import Review
 from auditcore._model.records import Action
-from auditcore._model.templates import Template, ToolCall
+from auditcore._model.templates import Namer, Template, ToolCall
+from auditcore._model.threads import on_event_loop
 
 F = TypeVar("F", bound=Callable[..., Any])
 Body = Callable[[], Any]
@@ -27,7 +31,7 @@ ExceptionTypes = type[BaseException] | Sequence[type[BaseException]]
 
 
 def reads(
-    resource: str,
+    resource: str | Namer,
     *,
     name: str | None = None,
     volatile: bool = True,
@@ -61,13 +65,13 @@ def reads(
 
 
 def writes(
-    resource: str,
+    resource: str | Namer,
     *,
     name: str | None = None,
-    relies_on: Mapping[str, str] | None = None,
+    relies_on: Mapping[str, str | Namer] | Namer | None = None,
     checks: Mapping[str, Callable[..., Any]] | None = None,
     policy: Policy | None = None,
-    key: str | None = None,
+    key: str | Namer | None = None,
     cost: str | None = None,
     scope: str | Sequence[str] | None = None,
     review: bool | Callable[[Action], Any] = False,
@@ -77,16 +81,17 @@ def writes(
     undo: Callable[..., Any] | None = None,
     still_holds: Policy | None = None,
     shadow: bool | None = None,
+    if_withheld: Callable[[Action], Any] | None = None,
     injected: str | Sequence[str] = (),
 ) -> Callable[[F], F]:
     """Mark a function with effects on `resource`. It runs at most once, and only while it still holds.
 
     A refused call raises ActionBlocked, ReviewRequired or ActionInDoubt. docs/gate.md describes each option.
     """
-    if not isinstance(relies_on or {}, Mapping):
+    if not isinstance(relies_on or {}, Mapping) and not callable(relies_on):
         raise InputError('relies_on maps a name to a resource, as in {"budget": "budget:{team}"}')
     template, business_key = Template(resource), None if key is None else Template(key)
-    relied = {label: Template(text) for label, text in (relies_on or {}).items()}
+    relied = {} if callable(relies_on) else {name: Template(text) for name, text in (relies_on or {}).items()}
     checked = {label: _check(label, function) for label, function in (checks or {}).items()}
     if checked and not policy:
         raise InputError("checks need a policy to judge them")
@@ -95,6 +100,8 @@ def writes(
     _require_arity("policy(state, action)", policy, 2)
     _require_arity("still_holds(state, action)", still_holds, 2)
     _require_arity("review(action)", None if isinstance(review, bool) else review, 1)
+    _require_arity("relies_on(call)", relies_on if callable(relies_on) else None, 1)
+    _require_arity("if_withheld(action)", if_withheld, 1)
     _require_arity("lookup(action)", lookup, 1)
     _require_arity("undo(action, result)", undo, 1, 2)
     templates = [template, *relied.values(), *([business_key] if business_key else [])]
@@ -107,7 +114,7 @@ def writes(
             function=function,
             signature=_signature(function, injected, templates),
             resource=template,
-            relies_on=relied,
+            relies_on=relies_on if callable(relies_on) else relied,
             checks=checked,
             policy=policy,
             key=business_key,
@@ -120,6 +127,7 @@ def writes(
             undo=undo,
             still_holds=still_holds,
             shadow=shadow,
+            if_withheld=if_withheld,
         )
         return _wrapped(function, write, partial(_write, write))
 
@@ -177,14 +185,18 @@ def _signature(
         raise InputError(
             f"{function.__name__} is a generator, whose body would run after the gate had closed"
         )
+    if inspect.isasyncgenfunction(inspect.unwrap(function)) and not inspect.iscoroutinefunction(function):
+        raise InputError(f"{function.__name__} is an async generator: collect its items in an async function")
     if tool_of(function):
         raise InputError(f"{function.__name__} is already marked with reads or writes")
     signature = Signature(function, _several(injected))
-    for template in [] if signature.takes_any_name else templates:
-        for unknown in sorted(template.names - set(signature.names)):
+    for template in templates:
+        _require_arity("resource(call) or key(call)", template.function, 1)
+        known = {*signature.names, *signature.injected_names}
+        for unknown in [] if signature.takes_any_name else sorted(template.names - known):
             raise InputError(
                 f"{function.__name__}: {template.text!r} names {unknown!r}, which is no argument of it; "
-                + suggestion(unknown, signature.names)
+                + suggestion(unknown, known)
             )
     return signature
 
@@ -195,11 +207,15 @@ def _wrapped(
     def call(runner: Runner, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Coroutine[Any, Any, Any]:
         return through(runner, tool.signature.bind(args, kwargs), partial(function, *args, **kwargs))
 
+    hidden = hides_a_coroutine(function)
+
     def synchronous(*args: Any, **kwargs: Any) -> Any:
+        if hidden and on_event_loop():
+            return asynchronous(*args, **kwargs)
         return finish(call(SYNC, args, kwargs))
 
     async def asynchronous(*args: Any, **kwargs: Any) -> Any:
-        return await call(ASYNC, args, kwargs)
+        return await call(Async(), args, kwargs)
 
     wrapper = wraps(function)(asynchronous if inspect.iscoroutinefunction(function) else synchronous)
     setattr(wrapper, ATTRIBUTE, tool)
@@ -209,12 +225,16 @@ def _wrapped(
 async def _read(read: Read, runner: Runner, bound: Bound, body: Body) -> Any:
     scope = None if gate_is_reading.get() else current()
     if recording := playing.get():
-        return _played(recording, read, bound)
+        return await played(runner, recording, read, bound)
     if scope is None:
         return await runner.call(body)
     with call_site(read.name, read.function, "read", bound.arguments) as site:
         source = Source.of(read, bound)
-        value = await runner.call(body)
+        try:
+            value = await runner.call(body)
+        except Exception as error:
+            site.report(error=as_raised(error))
+            raise
         site.report(value)
         with scope.observing():
             name = read.resource.one(ToolCall(source.arguments, site.labels, bound.injected))
@@ -227,19 +247,9 @@ async def _read(read: Read, runner: Runner, bound: Bound, body: Body) -> Any:
 
 async def _write(write: Write, runner: Runner, bound: Bound, body: Body) -> Any:
     if recording := playing.get():
-        return _played(recording, write, bound)
+        return await played(runner, recording, write, bound)
     with call_site(write.name, write.function, "write", bound.arguments) as site:
         return await Passage(runner, write, bound, site).run(body)
-
-
-def _played(recording: Recording, tool: Read | Write, bound: Bound) -> Any:
-    """In playback no decorated body runs."""
-    with call_site(tool.name, tool.function, tool.declaration().effect, bound.arguments) as site:
-        step = recording.call(site.name, bound.arguments)
-        if step.error:
-            raise recording.error(step)
-        site.report(step.result, status=step.status)
-        return tool.signature.rebuilt_result(step.result)
 
 
 async def pending_review(function: object, /, *args: Any, **kwargs: Any) -> Review | None:
@@ -251,7 +261,7 @@ async def pending_review(function: object, /, *args: Any, **kwargs: Any) -> Revi
         return None
     bound = write.signature.bind(args, kwargs)
     with call_site(write.name, write.function, "write", bound.arguments) as site:
-        review = await Passage(ASYNC, write, bound, site).pending_review()
+        review = await Passage(Async(), write, bound, site).pending_review()
         if review is None:
             site.step_back()
         return review

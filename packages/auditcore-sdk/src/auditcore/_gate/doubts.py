@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Literal
 
 from auditcore._gate import acting
-from auditcore._gate.holding import holding
+from auditcore._gate.holding import Hold, locked
 from auditcore._gate.runners import SYNC, Runner, finish
 from auditcore._log.events import Draft, Kind
 from auditcore._log.index import term
@@ -68,7 +68,7 @@ async def look_up(runner: Runner, log: Log, attempt: Attempt) -> str | None:
             return f"{call.write.name} has no lookup"
         if call.lacks:
             return call.lacks
-        may_still_run = acting.may_still_run(attempt)
+        may_still_run = await runner.io(lambda: acting.may_still_run(attempt))
         action = replace(call.action, arguments=detached(call.action.arguments))
         with acting.acting(action):
             found = await runner.call_within(log.identity.settings.read_timeout, partial(lookup, action))
@@ -83,7 +83,7 @@ async def look_up(runner: Runner, log: Log, attempt: Attempt) -> str | None:
     content = {"by": "lookup", **({"result": log.conceal(found.result)} if found.happened else {})}
     draft = sequel(attempt, Kind.COMMITTED if found.happened else Kind.ABSENT, content)
     (event,) = await runner.io(lambda: log.append([draft], durable=True, fence=unchanged_since(attempt)))
-    acting.results.keep(event.hash, (detached(found.result),))
+    acting.results.keep(event.hash, (detached(found.result),), found.result)
     return None
 
 
@@ -120,22 +120,21 @@ def resolve(
         raise InputError(f"unknown outcome {outcome!r}; {suggestion(outcome, _KINDS)}")
     log = existing_log()
 
-    async def settle() -> str:
-        async with holding(SYNC, log, locks_of(recorded(log, action_id))):
-            attempt = recorded(log, action_id)
-            if outcome:
-                _require_fit(attempt, outcome)
-                content = {"by": log.scrub(person(by)), "detail": reason and log.scrub(reason)}
-                if result is not None:
-                    content["result"] = log.conceal(result)
-                review = open_undo_review(log, attempt) if outcome == "undone" else None
-                draft = sequel(attempt, _KINDS[outcome], content, review)
-                log.append([draft], durable=True, fence=unchanged_since(attempt))
-            elif attempt.unsettled and (why := await look_up(SYNC, log, attempt)):
-                raise ActionInDoubt(f"Action {attempt.id} is still in doubt: {why}.", attempt.id)
-            return recorded(log, action_id).state
+    async def settle(_: Hold) -> str:
+        attempt = recorded(log, action_id)
+        if outcome:
+            _require_fit(attempt, outcome)
+            content = {"by": log.scrub(person(by)), "detail": reason and log.scrub(reason)}
+            if result is not None:
+                content["result"] = log.conceal(result)
+            review = open_undo_review(log, attempt) if outcome == "undone" else None
+            draft = sequel(attempt, _KINDS[outcome], content, review)
+            log.append([draft], durable=True, fence=unchanged_since(attempt))
+        elif attempt.unsettled and (why := await look_up(SYNC, log, attempt)):
+            raise ActionInDoubt(f"Action {attempt.id} is still in doubt: {why}.", attempt.id)
+        return recorded(log, action_id).state
 
-    return finish(settle())
+    return finish(locked(SYNC, log, locks_of(recorded(log, action_id)), settle))
 
 
 def open_undo_review(log: Log, attempt: Attempt) -> str | None:

@@ -9,7 +9,7 @@ from auditcore._gate import acting
 from auditcore._gate.passage import Passage
 from auditcore._gate.request import Approved
 from auditcore._gate.reviews import find_review
-from auditcore._gate.runners import ASYNC, SYNC, Runner, finish
+from auditcore._gate.runners import SYNC, Async, Runner, finish
 from auditcore._gate.signatures import Bound
 from auditcore._log.opening import existing_log
 from auditcore._model.errors import ActionBlocked, InputError, ReviewRequired
@@ -27,11 +27,11 @@ def execute(review_id: str, *, injected: Mapping[str, Any] | None = None) -> Any
 
 async def aexecute(review_id: str, *, injected: Mapping[str, Any] | None = None) -> Any:
     """`execute`, on the running event loop."""
-    return await _execute(ASYNC, review_id, injected or {})
+    return await _execute(Async(), review_id, injected or {})
 
 
 async def _execute(runner: Runner, review_id: str, injected: Mapping[str, Any]) -> Any:
-    log = existing_log()
+    log = await runner.io(existing_log)
     asked, review = await runner.io(lambda: find_review(log, review_id))
     if review.purpose == "undo":
         raise InputError(

@@ -1,23 +1,20 @@
-"""The values that a write rests on: recording a read, finding it again, and reading it afresh."""
+"""The values that a write rests on, and reading them afresh."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import singledispatch
 from typing import Any, NamedTuple, TypeVar
 
-from auditcore._capture.calls import CallSite
-from auditcore._gate.originals import Originals
-from auditcore._gate.runners import Runner
+from auditcore._gate.runners import Runner, as_raised
 from auditcore._gate.signatures import RECEIVERS, Bound
 from auditcore._gate.tools import NOT_FOUND, Read, Tool, find_tool
-from auditcore._log.events import Draft, Event, Kind
-from auditcore._log.index import term
 from auditcore._log.log import Log
+from auditcore._model.display import json_or_text
 from auditcore._model.errors import InputError, describe
 from auditcore._model.sameness import fingerprint, is_lossy
-from auditcore._model.templates import Name
+from auditcore._model.templates import Name, ToolCall
 from auditcore._model.values import TAG, decode, detached, encode, find_withheld
 
 gate_is_reading: ContextVar[bool] = ContextVar("auditcore_gate_is_reading", default=False)
@@ -163,81 +160,74 @@ class Fact:
         )
 
 
+def contradicts(log: Log, result: Any, before: Fact, after: Fact) -> bool:
+    """Whether a write returned its record, and someone has changed that before it could be read again."""
+    assert before.live and after.live and after.source.read
+    said, was, found = (
+        json_or_text(encode(_compared(v))) for v in (result, before.live.value, after.live.value)
+    )
+    if not (isinstance(said, dict) and isinstance(found, dict) and said.keys() == found.keys()):
+        return False
+    digests = [Reading.of(log, after.source.read, decode(tree)).digest for tree in (said, was, found)]
+    return digests[0] not in digests[1:]
+
+
+def state_of(facts: Sequence[Fact], lists: Collection[str], value: Callable[[Fact], Any]) -> dict[str, Any]:
+    """A policy's `state`. A name in `lists` has a fact for each of its items, of which there may be none."""
+    state: dict[str, Any] = {name: [] for name in lists}
+    for fact in facts:
+        if fact.name in lists:
+            state[fact.name].append(value(fact))
+        else:
+            state[fact.name] = value(fact)
+    return state
+
+
 def concealed_as(log: Log, name: str, value: Any) -> Any:
     """Under its name, so that a fact called `password` is redacted like a field of that name."""
     tree = log.conceal({name: value})
     return tree.get(name, tree)
 
 
-_reads: Originals[tuple[Source, Reading]] = Originals()
-
-
 def _named(resource: Resource) -> dict[str, Any]:
     return {"resource": resource.name, "resource_tag": resource.tag}
 
 
-def record_read(site: CallSite, resource: Resource, source: Source, reading: Reading) -> None:
-    def draft(log: Log) -> Draft:
-        content = {
-            "audience": log.tag("audience", site.audiences[0]),
-            **_named(resource),
-            **source.content(log),
-            "value": log.conceal(reading.value),
-            "digest": reading.digest,
-        }
-        _reads.keep((site.run, site.step, resource.tag), (source, reading))
-        return Draft(Kind.READ, site.run, content, step=site.step)
-
-    site.journal.add(draft, soon=True)
-
-
-def snapshot(site: CallSite, name: str, resource: Resource, beside: Tool) -> Fact | None:
-    """What whoever decided on this call had last been shown of `resource`. None if it was never read."""
-    log = site.journal.log
-    for audience in site.audiences:
-        wanted = log.tag("audience", audience), resource.tag
-        upto = site.seen_upto(resource.tag) if audience == site.conversation_key else None
-        for event in log.newest(term("read", *wanted), upto=upto):
-            if (event.content.get("audience"), event.content.get("resource_tag")) == wanted:
-                site.rests_on(event.run, event.step or "", resource.name)
-                known = _reads.get((event.run, event.step, resource.tag))
-                return Fact(name, resource, *known or _stored_read(log.vouch(event), beside), event.seq)
-    return None
-
-
-def _stored_read(event: Event, beside: Tool) -> tuple[Source, Reading]:
-    source = Source.stored(event.content, beside)
-    return source, Reading.stored(source, event.content["value"], event.content["digest"], event.at)
-
-
-async def read_afresh(
-    runner: Runner, log: Log, facts: Sequence[Fact], injected: Mapping[str, Any]
-) -> list[Fact]:
-    """Each fact with its live value, or with the reason that there is none."""
+async def read_afresh(runner: Runner, log: Log, facts: Sequence[Fact], call: ToolCall) -> list[Fact]:
+    """Each fact with its live value, or with the reason that there is none. `call` is the write's."""
     token = gate_is_reading.set(True)
     try:
-        return [await _afresh(runner, log, fact, injected) for fact in facts]
+        return [await _afresh(runner, log, fact, call) for fact in facts]
     finally:
         gate_is_reading.reset(token)
 
 
-async def _afresh(runner: Runner, log: Log, fact: Fact, injected: Mapping[str, Any]) -> Fact:
+async def _afresh(runner: Runner, log: Log, fact: Fact, write: ToolCall) -> Fact:
     source = fact.source
     try:
         if source.read is None:
             raise InputError(f"it is a function {NOT_FOUND}")
         if withheld := find_withheld(source.arguments):
             raise InputError(f"its arguments are {withheld.reason} in the log")
-        bound = Bound(detached(source.arguments), {**_for(source.read, injected), **source.receiver})
+        bound = Bound(detached(source.arguments), {**_for(source.read, write.injected), **source.receiver})
+        _require_same_resource(log, fact, source.read, bound, write.labels)
         call = source.read.signature.applied(source.read.function, bound)
         timeout = log.identity.settings.read_timeout
         value = await (runner.call(call) if source.read.same_thread else runner.call_within(timeout, call))
         return replace(fact, live=Reading.of(log, source.read, value), failure=None)
     except Exception as error:
-        cause = str(error) if isinstance(error, InputError) else describe(error)
+        cause = str(error) if isinstance(error, InputError) else describe(as_raised(error))
         return replace(
             fact, live=None, failure=f"{source.tool} could not read {fact.resource.name} again: {cause}"
         )
+
+
+def _require_same_resource(log: Log, fact: Fact, read: Read, bound: Bound, labels: Mapping[str, str]) -> None:
+    """With the injected values of another call, it might read another customer's record."""
+    if read.resource.function or read.resource.names - bound.arguments.keys():
+        name = read.resource.one(ToolCall(bound.arguments, labels, read.signature.injected_from(bound)))
+        if (now := Resource.of(log, name)).tag != fact.resource.tag:
+            raise InputError(f"with these injected values it would read {now.name}")
 
 
 def _for(read: Read, injected: Mapping[str, Any]) -> dict[str, Any]:

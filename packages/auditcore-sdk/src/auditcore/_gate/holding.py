@@ -1,96 +1,135 @@
 """Holding a set of locks for the length of one action."""
 
 import os
-import random
 import threading
-import time
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Iterable
 from contextvars import ContextVar
+from typing import TypeVar
 
+from auditcore._gate.queueing import Ticket, deadlock
 from auditcore._gate.runners import SYNC, Runner
 from auditcore._log.log import Log
 from auditcore._model.errors import StoreError
 
-_LONGEST_NAP_SECONDS = 0.02
-_jitter = random.SystemRandom()
+T = TypeVar("T")
+_SHORTEST_NAP_SECONDS, _LONGEST_NAP_SECONDS = 0.0005, 0.02
 _enclosing: ContextVar[tuple["Hold", ...]] = ContextVar("auditcore_holds", default=())
-_holders: dict[str, "Hold"] = {}
+
+
+async def locked(runner: Runner, log: Log, names: Iterable[str], work: Callable[["Hold"], Awaitable[T]]) -> T:
+    """Do `work` under the locks. Raises StoreError if their line stands still for the lock_timeout setting.
+
+    It is no context manager, and lets go twice, so that an exception from a signal handler leaks no lock.
+    """
+    hold, outer = Hold(log, names), _enclosing.get()
+    try:
+        try:
+            await hold.take(runner, outer)
+            _enclosing.set((*hold.around, hold))
+            return await work(hold)
+        finally:
+            _enclosing.set(outer)
+            await runner.tidy(hold.release)
+    finally:
+        if runner is SYNC:
+            hold.release()
 
 
 class Hold:
-    """A call made inside another cannot wait for that one's locks, so it borrows them.
+    """First its turn in this process, then the store's locks, which exclude other processes.
 
-    It keeps them held until it has ended too, and takes each again under the lender's token, which keeps
-    it apart from its own siblings.
+    A call made inside another cannot wait for that one's locks, so it borrows them. It keeps them held until
+    it has ended too, and queues for each under the lender's name, which keeps it apart from its siblings.
     """
 
     def __init__(self, log: Log, names: Iterable[str]) -> None:
-        self._log, self._locks = log, log.store.locks
-        self._runs_in = os.getpid(), threading.get_ident()
-        self._token = os.urandom(8).hex()
-        self._names = set(names)
+        self._log, self._locks, self._process = log, log.store.locks, os.getpid()
+        self._names = sorted(set(names))
+        self._own: list[str] = []
+        """Those that it does not borrow."""
         self._taken: list[str] = []
-        self._users, self._mutex = 1, threading.Lock()
+        self._contested: str | None = None
+        self._ticket: Ticket | None = None
+        self._users: set[Hold] = {self}
+        self._mutex = threading.RLock()
+        self.around: list[Hold] = []
         self.acting_on: str | None = None
         """The action that runs under this hold."""
-        self.around = [hold for hold in _enclosing.get() if hold._runs_in[0] == os.getpid() and hold._lend()]
-        self._wanted = [self._inner_name(name) for name in sorted(self._names)]
 
-    def _lend(self) -> bool:
-        with self._mutex:
-            self._users += bool(self._users)
-            return bool(self._users)
+    async def take(self, runner: Runner, outer: Iterable["Hold"]) -> None:
+        for hold in outer:
+            if hold._process == self._process:
+                with hold._mutex:
+                    if hold._users:
+                        self.around.append(hold)
+                        hold._users.add(self)
+        lenders = {name: hold for hold in self.around for name in hold._names}
+        self._own = [name for name in self._names if name not in lenders]
+        lines = {(lenders.get(name, self._locks), name): name for name in self._names}
+        inside = [hold._ticket for hold in self.around if hold._ticket]
+        ticket = self._ticket = Ticket(lines, inside, blocks=runner is SYNC)
+        ticket.join()
+        self._contested = next((name for line, name in lines.items() if line == ticket.waited_for), None)
+        timeout = self._log.identity.settings.lock_timeout
+        while not (ticket.granted.done() and await runner.io(self._try_the_store)):
+            if (stalled := ticket.stalled_for()) >= timeout:
+                raise StoreError(
+                    f"another action has held its resources for over {timeout:g} s (lock_timeout)"
+                )
+            if ticket.granted.done():
+                await runner.sleep(min(max(stalled / 8, _SHORTEST_NAP_SECONDS), _LONGEST_NAP_SECONDS))
+            else:
+                await runner.wait(ticket.granted, timeout - stalled)
+        ticket.note_progress()
 
-    def _inner_name(self, name: str) -> str:
-        lender = next((hold for hold in reversed(self.around) if name in hold._names), None)
-        return f"{name}/{lender._token}" if lender else name
+    def _try_the_store(self) -> bool:
+        """All of its locks or none.
 
-    def try_take(self) -> bool:
+        Whoever has had to wait holds a turnstile meanwhile, so a busy process cannot pass a lock among its
+        own calls for ever. A call inside another holds a sign for each pair of what it has and what it wants:
+        if another process holds that sign, it has what this one wants and wants what this one has.
+        """
         self._log.admit()
-        for name in self._wanted[len(self._taken) :]:
-            if not self._locks.try_take(name):
-                return False
-            self._taken.append(name)
-            _holders[name] = self
-        return True
+        signs = [] if self.around or not self._contested else [f"{self._contested}/turn"]
+        self._keep_only(self._taken if self.around else signs)
+        if (missing := self._first_missing([*signs, *self._own])) is None:
+            self._keep_only(self._own)
+            return True
+        if missing in self._own:
+            self._contested = missing
+        if self.around:
+            signs = ["&".join(sorted((name, missing))) for hold in self.around for name in hold._own]
+        self._keep_only(signs)
+        if self.around and self._first_missing(signs):
+            raise deadlock()
+        return False
 
-    def waits_on_its_own_thread(self) -> bool:
-        holder = _holders.get(self._wanted[len(self._taken)])
-        return holder is not None and holder._runs_in == self._runs_in and holder._users == 1
+    def _first_missing(self, names: Iterable[str]) -> str | None:
+        for name in names:
+            if name not in self._taken:
+                self._taken.append(name)
+                if not self._locks.try_take(name):
+                    return self._taken.pop()
+        return None
+
+    def _keep_only(self, names: list[str]) -> None:
+        for name in [name for name in reversed(self._taken) if name not in names]:
+            self._locks.release(name)
+            self._taken.remove(name)
 
     def confirm(self) -> None:
+        """Raise StoreError if a lock has been lost since it was taken."""
         for hold in (*self.around, self):
             hold._locks.confirm(list(hold._taken))
 
     def release(self) -> None:
+        """Releasing twice changes nothing."""
+        if self._ticket:
+            self._ticket.thread = None
         for hold in (self, *reversed(self.around)):
             with hold._mutex:
-                hold._users -= 1
-                while not hold._users and hold._taken:
-                    _holders.pop(name := hold._taken.pop(), None)
-                    hold._locks.release(name)
-
-
-@asynccontextmanager
-async def holding(runner: Runner, log: Log, names: Iterable[str]) -> AsyncIterator[Hold]:
-    """Take the locks in sorted order, or raise StoreError after the lock_timeout setting."""
-    hold, timeout = Hold(log, names), log.identity.settings.lock_timeout
-    deadline, nap = time.monotonic() + timeout, 0.0005
-    token = _enclosing.set((*hold.around, hold))
-    try:
-        while not await runner.io(hold.try_take):
-            if runner is SYNC and hold.waits_on_its_own_thread():
-                raise StoreError(
-                    "a sync call would stop the event loop that holds its resources: make it async"
-                )
-            if time.monotonic() > deadline:
-                raise StoreError(
-                    f"another action has held its resources for over {timeout:g} s (lock_timeout)"
-                )
-            await runner.sleep(_jitter.uniform(nap / 2, nap))
-            nap = min(nap * 2, _LONGEST_NAP_SECONDS)
-        yield hold
-    finally:
-        _enclosing.reset(token)
-        await runner.io(hold.release)
+                hold._users.discard(self)
+                if not hold._users and hold._ticket:
+                    hold._keep_only([])
+                    hold._ticket.leave()
+                    hold._ticket = None

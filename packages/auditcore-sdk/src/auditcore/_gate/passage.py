@@ -1,23 +1,26 @@
 """One call through the gate: lock, rule, record the intent, run, record the outcome, unlock."""
 
+import time
 from collections.abc import Callable
-from contextlib import AsyncExitStack, suppress
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from auditcore._capture.calls import CallSite
 from auditcore._gate import acting, refusals
 from auditcore._gate.clerk import Clerk
-from auditcore._gate.facts import record_read
-from auditcore._gate.holding import Hold, holding
+from auditcore._gate.deferred import Finished, to_its_end
+from auditcore._gate.facts import contradicts, read_afresh
+from auditcore._gate.holding import Hold, locked
 from auditcore._gate.request import Approved, Request
 from auditcore._gate.ruling import Court, Ruling
-from auditcore._gate.runners import Runner
+from auditcore._gate.runners import Runner, as_raised
 from auditcore._gate.signatures import Bound
+from auditcore._gate.snapshots import record_read
 from auditcore._gate.tools import Write
 from auditcore._log.events import Kind
 from auditcore._log.log import Overtaken, new_id
-from auditcore._model.errors import ActionBlocked, AuditError, describe, warn
+from auditcore._model.errors import ActionBlocked, AuditError, StoreError, describe, warn
 from auditcore._model.guarded import Review
 from auditcore._model.records import Action
 from auditcore._model.settings import settings
@@ -35,7 +38,7 @@ class Passage:
         self._approved = approved
         self._clerk = Clerk(site)
         self._request: Request | None = None
-        self._effective = False
+        self._began = self._effective = False
 
     async def run(self, body: Callable[[], Any]) -> Any:
         """Only a caller that gets the result of an effect has used up its ordinal. Any other may retry."""
@@ -53,8 +56,7 @@ class Passage:
         if self._in_shadow():
             return None
         try:
-            async with AsyncExitStack() as stack:
-                _, ruling = await self._admit(stack, act=False)
+            ruling, _ = await self._under_locks(None)
         except ActionBlocked:
             return None
         finally:
@@ -78,12 +80,11 @@ class Passage:
 
     async def _enforce(self, body: Callable[[], Any]) -> Any:
         while True:
-            async with AsyncExitStack() as stack:
-                request, ruling = await self._admit(stack, act=True)
-                if ruling.decision == "allowed":
-                    return await self._act(request.action_with(ruling.action_id), body)
+            ruling, result = await self._under_locks(body)
+            if ruling.decision == "allowed":
+                return result
             if ruling.decision == "duplicate":
-                return self._repeat(ruling)
+                return await self._repeat(ruling)
             refusal = await self._refuse(ruling)
             if ruling.decision != "held" or not ruling.review or not self._site.pause(ruling.review):
                 raise refusal
@@ -94,49 +95,97 @@ class Passage:
         action = Action(
             self._write.name, detached(self._bound.arguments), id=action_id, labels=self._site.labels
         )
+        court = None
         try:
             request = self._requested()
-            action = request.action_with(action_id)
-            ruling = await Court(self._runner, request, None).rule()
+            action, court = request.action_with(action_id), Court(self._runner, request, None)
+            ruling = await court.rule()
             await self._runner.io(partial(self._clerk.record_shadow, request, ruling, action_id))
         except Exception as error:
             self._clerk.record_unchecked(self._write, self._bound, describe(error), shadow=True)
-        return await self._act(action, body)
+            court = None
+        finished = await self._act(action, body)
+        if court:
+            await self._carry_snapshot(court, ruling, finished.value, None)
+        return finished.as_expected()
 
-    async def _admit(self, stack: AsyncExitStack, *, act: bool) -> tuple[Request, Ruling]:
-        """Rule under the locks and record the ruling. Whatever goes wrong here, the write does not run."""
+    async def _under_locks(self, body: Callable[[], Any] | None) -> tuple[Ruling, Any]:
+        """Rule, record the ruling, and act. If anything goes wrong before the body, it does not run."""
         try:
             request = self._requested()
-            hold = await stack.enter_async_context(holding(self._runner, request.log, request.locks))
-            return request, await self._rule_and_record(request, hold, act=act)
+            return await locked(self._runner, request.log, request.locks, partial(self._rule_and_act, body))
         except Exception as error:
+            if self._began:
+                raise
             cause = str(error) if isinstance(error, AuditError) else describe(error)
             self._clerk.record_unchecked(self._write, self._bound, cause)
             raise ActionBlocked(
                 f"{self._write.name} did not run: it could not be checked: {cause}"
             ) from error
-        except BaseException:  # Cancelled, perhaps while the intent was being stored.
-            await self._conclude(Kind.ABSENT, {"detail": "cancelled before it began"})
-            raise
 
-    async def _rule_and_record(self, request: Request, hold: Hold, *, act: bool) -> Ruling:
+    async def _rule_and_act(self, body: Callable[[], Any] | None, hold: Hold) -> tuple[Ruling, Any]:
+        request = self._requested()
+        try:
+            court, ruling = await self._rule_and_record(request, hold, act=body is not None)
+            if body is None or ruling.decision != "allowed":
+                return ruling, None
+            finished = await self._act(request.action_with(ruling.action_id), body)
+        except BaseException:
+            if not self._began:  # The intent may be stored, or on its way.
+                await self._conclude(Kind.ABSENT, {"detail": "cancelled before it began"})
+            raise
+        await self._carry_snapshot(court, ruling, finished.value, hold)
+        return ruling, finished.as_expected()
+
+    async def _rule_and_record(self, request: Request, hold: Hold, *, act: bool) -> tuple[Court, Ruling]:
         for _ in range(_RULINGS_BEFORE_GIVING_UP):
             court = Court(self._runner, request, hold)
             with suppress(Overtaken):
                 ruling = await court.rule()
-                if not act and ruling.decision != "held":
-                    return ruling
-                return await self._runner.io(partial(self._clerk.record, request, ruling, hold, court.newest))
+                if act or ruling.decision == "held":
+                    ruling = await self._runner.io(
+                        partial(self._clerk.record, request, ruling, hold, court.newest)
+                    )
+                return court, ruling
         raise Overtaken("other writers kept changing what it rests on")
 
-    def _repeat(self, ruling: Ruling) -> Any:
+    async def _carry_snapshot(self, court: Court, ruling: Ruling, result: Any, hold: Hold | None) -> None:
+        """A conversation knows of its own write. If it knew the resource just before, it knows it now."""
+        request = self._requested()
+        snapshot = court.snapshots.get(request.resource.tag)
+        before = next(
+            (fact for fact in ruling.facts if fact.seen and fact.resource == request.resource), None
+        )
+        if not (self._effective and snapshot and before and before.live and before.live.digest):
+            return
+        if before.live.digest != snapshot.latest.content["digest"]:
+            return
+        (after,) = await read_afresh(self._runner, request.log, [before], request.call)
+        if (
+            not after.live
+            or after.live.digest in (None, before.live.digest)
+            or contradicts(request.log, result, before, after)
+        ):
+            return
+        with suppress(StoreError):
+            if hold:
+                await self._runner.io(hold.confirm)
+            await self._runner.io(
+                partial(record_read, self._site, after.resource, after.source, after.live, snapshot)
+            )
+
+    async def _repeat(self, ruling: Ruling) -> Any:
         assert ruling.earlier
         result = acting.result_of(ruling.earlier, self._write)
+        form = event.content.get("form") if (event := ruling.earlier.result_event) else None
         if withheld := find_withheld(result):
-            raise refusals.result_withheld(self._write.name, ruling, withheld)
+            if (instead := self._write.if_withheld) is None:
+                raise refusals.result_withheld(self._write.name, ruling, withheld)
+            action = self._requested().action_with(ruling.action_id)
+            result, form = await self._runner.call(lambda: instead(action)), None
         self._effective = True
         self._site.report(result, status="duplicate")
-        return result
+        return Finished(result, form).as_expected()
 
     async def _refuse(self, ruling: Ruling) -> Exception:
         refusal, shown = refusals.refusal(self._write.name, ruling)
@@ -150,17 +199,19 @@ class Passage:
             await refusals.notify(self._runner, self._site.journal.log, review)
         return refusal
 
-    async def _act(self, action: Action, body: Callable[[], Any]) -> Any:
+    async def _act(self, action: Action, body: Callable[[], Any]) -> Finished:
         acting.running.add(action.id or "")
         try:
             try:
                 with acting.acting(action):
-                    result = await self._runner.call(body)
+                    self._began = True
+                    finished = await to_its_end(self._runner, body)
             except BaseException as error:
-                await self._failed(action, error)
+                if self._began:
+                    await self._failed(action, as_raised(error))
                 raise
-            await self._returned(result)
-            return result
+            await self._returned(finished)
+            return finished
         finally:
             acting.running.discard(action.id or "")
 
@@ -171,12 +222,17 @@ class Passage:
             error.add_note(f"auditcore: action {action.id} is in doubt; settle it with `auditcore resolve`.")
         await self._conclude(Kind.NO_EFFECT if harmless else Kind.IN_DOUBT, {"detail": describe(error)})
 
-    async def _returned(self, result: Any) -> None:
+    async def _returned(self, finished: Finished) -> None:
+        result = finished.value
         harmless = await self._had_no_effect(result)
         self._effective = harmless is False
         self._site.report(result, status="error" if harmless else "ok")
         kind = Kind.IN_DOUBT if harmless is None else Kind.NO_EFFECT if harmless else Kind.COMMITTED
-        await self._conclude(kind, {"result": detached(result)})
+        await self._conclude(
+            kind, {"result": detached(result), **({"form": finished.form} if finished.form else {})}
+        )
+        if self._effective and (outcome := self._clerk.outcome):
+            refusals.warn_if_withheld(self._write, outcome)
 
     async def _had_no_effect(self, outcome: Any) -> bool | None:
         """None when the user's rule fails. One written for results may choke on an exception."""
@@ -192,15 +248,17 @@ class Passage:
 
     async def _conclude(self, kind: Kind, fields: dict[str, Any]) -> None:
         """The effect is past refusing. If its outcome cannot be stored, the log shows the action in doubt."""
-        if (intent := self._clerk.intent) is None:
-            return
-        pauses = [] if self._in_shadow() else list(_OUTCOME_RETRY_SECONDS)
-        while True:
-            try:
-                await self._runner.io(partial(self._clerk.record_outcome, intent, kind, fields))
-                return
-            except Exception as error:
-                if not pauses:
-                    warn(f"action {intent.action} ran, but stays in doubt in the log: {describe(error)}")
+
+        def record() -> None:
+            for pause in (*(() if self._in_shadow() else _OUTCOME_RETRY_SECONDS), None):
+                try:
+                    self._clerk.record_outcome(kind, fields)
                     return
-            await self._runner.sleep(pauses.pop(0))
+                except Exception as error:
+                    if pause is None:
+                        action = self._clerk.intent and self._clerk.intent.action
+                        warn(f"action {action} ran, but stays in doubt in the log: {describe(error)}")
+                        return
+                time.sleep(pause)
+
+        await self._runner.tidy(record)

@@ -9,8 +9,8 @@ from typing import Any
 from auditcore._gate import acting, refusals
 from auditcore._gate.doubts import locks_of, open_undo_review, person, recorded, sequel, unchanged_since
 from auditcore._gate.facts import Fact
-from auditcore._gate.holding import Hold, holding
-from auditcore._gate.runners import ASYNC, SYNC, Runner, finish
+from auditcore._gate.holding import Hold, locked
+from auditcore._gate.runners import SYNC, Async, Runner, finish
 from auditcore._gate.signatures import takes
 from auditcore._log.events import Draft, Kind
 from auditcore._log.log import Log
@@ -31,14 +31,16 @@ def undo(action_id: str, *, by: str | None = None, reason: str | None = None) ->
 
 async def aundo(action_id: str, *, by: str | None = None, reason: str | None = None) -> bool:
     """`undo`, on the running event loop."""
-    return await _undo(ASYNC, action_id, person(by), reason)
+    return await _undo(Async(), action_id, person(by), reason)
 
 
 async def _undo(runner: Runner, action_id: str, by: str, reason: str | None) -> bool:
-    log = existing_log()
-    async with holding(runner, log, locks_of(await runner.io(lambda: recorded(log, action_id)))) as hold:
-        attempt = await runner.io(lambda: recorded(log, action_id))
-        return await reverse(runner, log, hold, attempt, by, reason)
+    log = await runner.io(existing_log)
+
+    async def undo_it(hold: Hold) -> bool:
+        return await reverse(runner, log, hold, await runner.io(lambda: recorded(log, action_id)), by, reason)
+
+    return await locked(runner, log, locks_of(await runner.io(lambda: recorded(log, action_id))), undo_it)
 
 
 async def reverse(

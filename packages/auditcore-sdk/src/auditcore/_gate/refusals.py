@@ -1,19 +1,25 @@
 """What the caller, the model and the reviewers are told when a write does not run."""
 
+from weakref import WeakSet
+
 from auditcore._gate.facts import Fact
 from auditcore._gate.ruling import Ruling
 from auditcore._gate.runners import Runner
+from auditcore._gate.tools import Write
+from auditcore._log.events import Event
 from auditcore._log.log import Log
+from auditcore._model.differences import differences
 from auditcore._model.display import display
 from auditcore._model.errors import ActionBlocked, ActionInDoubt, Refusal, ReviewRequired, describe, warn
 from auditcore._model.guarded import Review
 from auditcore._model.values import Withheld
 
-_LONGEST_VALUE_SHOWN = 2000
+_LONGEST_CHANGE_SHOWN = 4200
+_warned: WeakSet[Write] = WeakSet()
 
 
 def refusal(tool: str, ruling: Ruling) -> tuple[Refusal, list[Fact]]:
-    """The error, and the facts whose new values its message shows in full."""
+    """The error, and the facts whose changes its message shows in full."""
     if ruling.decision == "held" and ruling.review:
         message = (
             f"{tool} has not run: it waits for a person's decision (review {ruling.review.id}), "
@@ -29,12 +35,16 @@ def refusal(tool: str, ruling: Ruling) -> tuple[Refusal, list[Fact]]:
     for fact in ruling.facts:
         if not (fact.changed and fact.seen and fact.live):
             continue
-        old, new = display(fact.seen.value, _LONGEST_VALUE_SHOWN), display(fact.live.value)
-        if len(new) > _LONGEST_VALUE_SHOWN:
-            message += f" {fact.resource.name} has changed: call {fact.source.tool} again."
-        else:
-            message += f" {fact.resource.name} was {old} when it was read, and is now {new}."
+        changes = differences(fact.resource.name, fact.seen.value, fact.live.value)
+        told = "".join(
+            f" {path} was {display(old, 2000)} when it was read, and is now {display(new)}."
+            for path, old, new in changes[:_LONGEST_CHANGE_SHOWN]
+        )
+        if 0 < len(told) <= _LONGEST_CHANGE_SHOWN:
+            message += told
             shown.append(fact)
+        else:
+            message += f" {fact.resource.name} has changed: call {fact.source.tool} again."
     return ActionBlocked(message, "blocked", ruling.action_id), shown
 
 
@@ -47,6 +57,18 @@ def _for_the_model(ruling: Ruling) -> str:
 def result_withheld(tool: str, ruling: Ruling, withheld: Withheld) -> Refusal:
     message = f"{tool} was already done, result withheld: it is {withheld.reason} in the log."
     return ActionBlocked(message, "duplicate", ruling.action_id)
+
+
+def warn_if_withheld(write: Write, outcome: Event) -> None:
+    """At the first call, while it can still be mended. A repeat would be the first to find out."""
+    stored = outcome.row.content or b""
+    withheld = b'"$t":"lossy"' in stored or (write.key and b'"$t":"redacted"' in stored)
+    if withheld and not write.if_withheld and write not in _warned:
+        _warned.add(write)
+        warn(
+            f"the result of {write.name} cannot be stored whole, so a repeat in another process is refused. "
+            "Return plain data, or say what a repeat returns with writes(if_withheld=...)."
+        )
 
 
 async def notify(runner: Runner, log: Log, review: Review) -> None:

@@ -32,13 +32,21 @@ class Request:
         self.write, self.bound, self.site, self.approved = write, bound, site, approved
         log = self.log = site.journal.log
         arguments, labels = bound.arguments, site.labels
-        self.action = Action(write.name, detached(arguments), self._cost(), labels=labels)
-        call = ToolCall(arguments, labels, bound.injected)
+        self.action = action_of(write, bound, labels)
+        call = self.call = ToolCall(arguments, labels, bound.injected)
         self.resource = Resource.of(log, write.resource.one(call))
-        self.relied = {name: Resource.of(log, text.one(call)) for name, text in write.relies_on.items()}
+        named = write.relied_on(call)
+        self.lists = [name for name, value in named.items() if isinstance(value, list)]
+        self.relied = [
+            (name, Resource.of(log, item))
+            for name, value in named.items()
+            for item in (value if isinstance(value, list) else [value])
+        ]
         self.checks = [self._check(name, read) for name, read in write.checks.items()]
-        site.touches(reads=[resource.name for resource in self.relied.values()], writes=[self.resource.name])
-        others = (*self.relied.values(), *(check.resource for check in self.checks))
+        relied = [resource for _, resource in self.relied]
+        site.touches(reads=[resource.name for resource in relied], writes=[self.resource.name])
+        self.relies_on_itself = self.resource in relied
+        others = (*relied, *(check.resource for check in self.checks))
         self.resource_tags = {resource.tag for resource in (self.resource, *others)}
 
         chosen, defaults = write.signature.split_defaults(arguments)
@@ -48,6 +56,10 @@ class Request:
         self._call = log.tag("arguments", write.name, fingerprint(tree))
         self.arguments_tag = log.tag("effect", self._call, self.resource.tag, labels.get("tenant", ""))
         """What a repeat under the same key must share: the arguments, the resource and the tenant."""
+        self.injected_tags = {
+            name: log.tag("injected", fingerprint(encode(value)))
+            for name, value in write.signature.injected_fields(bound).items()
+        }
         business = write.key and log.tag("key", write.name, str(write.key.one(call, strict=True)))
         asker = (
             [site.conversation] if site.conversation else [labels.get(n, "") for n in ("subject", "actor")]
@@ -70,6 +82,16 @@ class Request:
             keys, content = approved.asked.envelope["keys"], approved.asked.content
             self.key, self.call_key, self.own_keys = keys[0], keys[-1], keys[1:] or keys
             self.arguments_tag, self.request_tag = content["arguments_tag"], content["request"]
+            if content["resource"] != self.resource.name or self.difference_from(approved.asked):
+                raise InputError("its injected values are not those of the call that was approved")
+
+    def difference_from(self, earlier: Event) -> str | None:
+        """What shows that a call with this one's key and arguments was someone else's."""
+        if self.write.is_rival_of(origin := earlier.content.get("origin", "")):
+            return f"by another tool of this name ({origin.partition('#')[0]}): give each its own name="
+        recorded = earlier.content.get("injected_tags", {})
+        differing = [name for name, tag in self.injected_tags.items() if recorded.get(name, tag) != tag]
+        return f"with another {differing[0]}" if differing else None
 
     @property
     def keys(self) -> list[str]:
@@ -91,6 +113,7 @@ class Request:
         self.site.free_shared_ordinal(self._call, self.call_key)
 
     def content(self) -> dict[str, Any]:
+        rare = {"lists": self.lists, "injected_tags": self.injected_tags}
         return {
             **described(self.write, self.action.arguments, self.site),
             "classes": list(classes(self.action.arguments)),
@@ -98,15 +121,8 @@ class Request:
             "cost": self.log.conceal(self.action.cost),
             "arguments_tag": self.arguments_tag,
             "request": self.request_tag,
+            **{name: value for name, value in rare.items() if value},
         }
-
-    def _cost(self) -> Any:
-        if self.write.cost is None:
-            return 0.0
-        try:
-            return follow(self.bound.arguments, self.write.cost.split("."))
-        except (AttributeError, LookupError):
-            raise InputError(f"its cost is {self.write.cost}, which this call does not have") from None
 
     def _check(self, name: str, read: Read) -> Fact:
         """A label wins over an argument of the same name: the model must not choose whose cap is checked."""
@@ -117,6 +133,14 @@ class Request:
             raise InputError(f"the check {name!r} needs {missing[0]!r}, which is no argument and no label")
         resource = Resource.of(self.log, read.resource.one(ToolCall(filled, self.site.labels)))
         return Fact(name, resource, Source.of(read, Bound(filled)))
+
+
+def action_of(write: Write, bound: Bound, labels: Mapping[str, str]) -> Action:
+    try:
+        cost = follow(bound.arguments, write.cost.split(".")) if write.cost else 0.0
+    except (AttributeError, LookupError):
+        raise InputError(f"its cost is {write.cost}, which this call does not have") from None
+    return Action(write.name, detached(bound.arguments), cost, labels=labels)
 
 
 def described(write: Write, arguments: Mapping[str, Any], site: CallSite) -> dict[str, Any]:

@@ -44,7 +44,8 @@ def _is_open(review: Review) -> bool:
 
 def _with_live_values(log: Log, asked: Event, review: Review) -> Review:
     try:
-        facts = finish(read_afresh(SYNC, log, acting.recall(asked).facts, {}))
+        call = acting.recall(asked)
+        facts = finish(read_afresh(SYNC, log, call.facts, call.with_injected({})))
     except InputError as error:
         warn(f"review {review.id} shows its last recorded values: {error}")
         return review

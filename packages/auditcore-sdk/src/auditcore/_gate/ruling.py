@@ -6,17 +6,17 @@ from itertools import chain, islice
 from typing import Any, Literal
 
 from auditcore._gate.doubts import look_up
-from auditcore._gate.facts import Fact, read_afresh, snapshot
+from auditcore._gate.facts import Fact, read_afresh
 from auditcore._gate.holding import Hold
-from auditcore._gate.judging import judge
+from auditcore._gate.judging import judge, why_review
 from auditcore._gate.request import Request
 from auditcore._gate.runners import Runner
+from auditcore._gate.snapshots import Snapshot, SnapshotQuery, fact_from, ran_since
 from auditcore._gate.tools import Read, defined
 from auditcore._log.events import Event, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Wanted
 from auditcore._log.reading.actions import Attempt, latest_attempt, verified_review
-from auditcore._model.errors import describe
 from auditcore._model.guarded import Review
 from auditcore._model.records import FixAction
 
@@ -59,6 +59,9 @@ class Court:
         self._runner, self._request, self._hold, self._log = runner, request, hold, request.log
         self.newest: dict[bytes, int] = {}
         """The newest position of each index term that the ruling was made on."""
+        self.snapshots: dict[str, Snapshot | None] = {}
+        """By resource tag."""
+        self._may_have_review = False
 
     async def rule(self) -> Ruling:
         request = self._request
@@ -86,9 +89,19 @@ class Court:
         request, log = self._request, self._log
         request.site.journal.flush_reads()
         taken_over = retried.intent.envelope["keys"] if retried else ()
-        keyed = {key: Wanted(term("key", key)) for key in (*request.keys, *taken_over)}
-        written = [Wanted(term("writes", tag), 0) for tag in request.resource_tags]
-        survey = log.survey([*keyed.values(), *written], [request.resource.tag])
+        keyed = {key: Wanted(term("key", key)) for key in request.keys}
+        watched = [
+            *(term("writes", tag) for tag in request.resource_tags),
+            *(term("key", k) for k in taken_over),
+        ]
+        queries = {resource.tag: SnapshotQuery(request.site, resource) for _, resource in request.relied}
+        reviews = Wanted(term("request", request.request_tag), 1)
+        wanted = [*keyed.values(), reviews, *(Wanted(name, 0) for name in watched)]
+        survey = log.survey(
+            [*wanted, *(w for query in queries.values() for w in query.wanted)], [request.resource.tag]
+        )
+        self.snapshots = {tag: query.answer(survey) for tag, query in queries.items()}
+        self._may_have_review = any(survey.events[asked] for asked in (reviews, *keyed.values()))
         self.newest.update(survey.newest)
         under = {key: [e.action for e in survey.events[keyed[key]][::-1] if e.action] for key in request.keys}
         ids = [
@@ -117,6 +130,8 @@ class Court:
         if done and not self._request.comparable:
             return Ruling("blocked", f"it may repeat action {done[0].id}, but {_OPAQUE}")
         for attempt in done:
+            if difference := self._request.difference_from(attempt.intent):
+                return Ruling("blocked", f"its key was already used, by action {attempt.id}, {difference}")
             if (
                 attempt.intent.erased
                 or attempt.intent.content["arguments_tag"] == self._request.arguments_tag
@@ -142,7 +157,9 @@ class Court:
 
     async def _afresh(self, action_id: str, seen: list[Fact] | str) -> Ruling:
         request, runner = self._request, self._runner
-        asked = await runner.io(lambda: self._review_of(action_id))
+        asked = await runner.io(lambda: self._review_of(action_id)) if self._may_have_review else None
+        if asked and (difference := request.difference_from(asked[0])):
+            return Ruling("blocked", f"its key was already put up for review {difference}")
         if asked and asked[1].state in ("rejected", "withdrawn"):
             review = asked[1]
             reason = f"its review was {review.state}" + (f": {review.note}" if review.note else "")
@@ -152,8 +169,10 @@ class Court:
         outdated = asked and asked[1]
         if isinstance(seen, str):
             return Ruling("blocked", _never_read(seen, request.site.alone), action_id)
-        facts = await read_afresh(runner, self._log, [*seen, *request.checks], request.bound.injected)
-        judgement = await judge(runner, request.write.policy, request.action_with(action_id), facts)
+        facts = await read_afresh(runner, self._log, [*seen, *request.checks], request.call)
+        judgement = await judge(
+            runner, request.write.policy, request.action_with(action_id), facts, request.lists
+        )
         ruling = Ruling("allowed", judgement.reason, action_id, judgement.verdict, facts, outdated=outdated)
         if judgement.verdict in (FixAction.ROLLBACK, FixAction.BLOCK):
             return replace(ruling, decision="blocked")
@@ -163,7 +182,10 @@ class Court:
 
     async def _reviewed(self, ruling: Ruling, asked: tuple[Event, Review] | None) -> Ruling:
         doubt = ruling.verdict is FixAction.HUMAN_REVIEW
-        wanted = ruling.reason if doubt else await self._why_review(ruling)
+        action = self._request.action_with(ruling.action_id)
+        wanted = (
+            ruling.reason if doubt else await why_review(self._runner, self._request.write.review, action)
+        )
         basis = self._basis(ruling.facts, doubt)
         current = asked if asked and basis.items() <= asked[0].content["basis"].items() else None
         if current and current[1].state == "approved":
@@ -176,14 +198,6 @@ class Court:
             return replace(ruling, decision="held", reason=wanted, review=current[1], outdated=None)
         again = "; what it rests on has changed since it was first put up for review" if asked else ""
         return replace(ruling, decision="held", reason=wanted + again, basis=basis)
-
-    async def _why_review(self, ruling: Ruling) -> str | None:
-        rule, action = self._request.write.review, self._request.action_with(ruling.action_id)
-        try:
-            wanted = await self._runner.call(lambda: rule(action)) if callable(rule) else rule
-            return f"{action.type} needs a person's approval" if wanted else None
-        except Exception as error:
-            return f"its review rule raised {describe(error)}"
 
     def _basis(self, facts: Sequence[Fact], doubt: bool) -> dict[str, Any]:
         """A policy that passes vouches for new values. Without one, the person vouched for those shown."""
@@ -199,14 +213,23 @@ class Court:
     def _snapshots(self) -> list[Fact] | str:
         """Finding them gives the step its edges, which a blocked or repeated write keeps too."""
         request = self._request
-        queued = {fact.name: fact for fact in request.approved.facts} if request.approved else {}
-        found = {}
-        for name, resource in request.relied.items():
-            fact = found[name] = queued.get(name) or snapshot(request.site, name, resource, request.write)
-            if fact and name in queued and (read := self._log.event(fact.read_event or 0)):
+        queued = {(f.name, f.resource.tag): f for f in request.approved.facts} if request.approved else {}
+        found, unread = [], None
+        for name, resource in request.relied:
+            if fact := queued.get((name, resource.tag)):
+                reads = [self._log.event(fact.read_event or 0)]
+            elif snapshot := self.snapshots[resource.tag]:
+                # Its own write excuses no call that equals one which has run: only staleness stops that one.
+                again = snapshot.carried and ran_since(self._log, request.arguments_tag, snapshot.read)
+                reads = [snapshot.read, event := snapshot.read if again else snapshot.latest]
+                fact = fact_from(self._log, name, resource, event, request.write)
+            else:
+                unread = unread or resource.name
+                continue
+            found.append(fact)
+            for read in filter(None, reads):
                 request.site.rests_on(read.run, read.step or "", resource.name)
-        unread = next((request.relied[name].name for name, fact in found.items() if fact is None), None)
-        return [fact for fact in found.values() if fact] if unread is None else unread
+        return unread or found
 
     def _review_of(self, action_id: str) -> tuple[Event, Review] | None:
         """The review that speaks for this call: its action's own, else that of an equal call.
@@ -225,7 +248,9 @@ class Court:
                 continue
             asked, review = found
             mine = review.action_id == action_id
-            if not mine and asked.content.get("request") != request.request_tag:
+            if not mine and (
+                asked.content.get("request") != request.request_tag or request.difference_from(asked)
+            ):
                 continue
             asked_again = request.site.model_decides and asked.content.get("turn") != turn
             if review.state == "approved" or (review.state == "pending" and (mine or asked_again)):

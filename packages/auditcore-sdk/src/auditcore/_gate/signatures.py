@@ -4,9 +4,12 @@ import inspect
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from decimal import Decimal
+from enum import Enum
 from functools import cached_property, partial
 from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+from uuid import UUID
 
 from auditcore._gate.identity import classes, same
 from auditcore._model.errors import InputError
@@ -19,6 +22,8 @@ _INJECTED_TYPE = re.compile(
 )
 _INJECTED_UNLESS_ANNOTATED = frozenset({"runtime", "config", "context", "ctx", "run_manager", "callbacks"})
 _SAME_OBJECT = {"ToolContext": "RunContextWrapper", "InjectedStore": "BaseStore"}
+_NO_IDENTITY = frozenset({"InjectedToolCallId", "tool_call_id"})
+_SCALARS = (str, int, float, Decimal, UUID, Enum)
 _EMPTY = inspect.Parameter.empty
 
 
@@ -45,6 +50,7 @@ class Signature:
             (self._injected.keys() & _INJECTED_UNLESS_ANNOTATED) - self._hints.keys() - set(injected)
         )
         self.names = [name for name in parameters if name not in self._injected and name != self._rest]
+        self.injected_names = list(self._injected)
         self.takes_any_name = self._rest is not None
         if unknown := set(injected) - set(parameters):
             raise InputError(f"injected names {min(unknown)!r}, which is not a parameter")
@@ -61,19 +67,43 @@ class Signature:
             arguments.update(arguments.pop(self._rest))
         return Bound(arguments, injected)
 
-    def applied(self, function: Callable[..., Any], bound: Bound) -> Callable[[], Any]:
-        """`function` with its arguments, and with injected ones, which may come from another call."""
-        values = dict(bound.arguments)
+    def injected_from(self, bound: Bound) -> dict[str, Any]:
+        """Its injected parameters, filled from a call that may be another function's."""
+        values = {}
         for name, kind in self._injected.items():
-            if name in values:
+            if name in bound.arguments:
                 continue
             source = next((key for key in (kind, name) if bound.injected.get(key) is not None), None)
-            if source:
-                values[name] = bound.injected[source]
-            elif name in bound.injected:
-                values[name] = None
+            if source or name in bound.injected:
+                values[name] = bound.injected[source or name]
             elif self._signature.parameters[name].default is _EMPTY:
                 raise InputError(f"it needs the injected argument {name!r}, which this call does not have")
+        return values
+
+    def injected_fields(self, bound: Bound) -> dict[str, Any]:
+        """The plain values that were injected one by one, such as a user's id. They tell callers apart."""
+        found = {name: bound.injected[name] for name in self._by_field if name in bound.injected}
+        return {
+            name: value
+            for name, value in found.items()
+            if isinstance(value, _SCALARS)
+            or (self._by_field[name] and _is_data(value) and not any(classes(value)))
+        }
+
+    @cached_property
+    def _by_field(self) -> dict[str, bool]:
+        """For each parameter that may hold one: whether it names a field, and so cannot be a whole state."""
+        found = {}
+        for name, parameter in self._signature.parameters.items():
+            hint = self._hints.get(name, parameter.annotation)
+            marks = set(_framework_types(hint))
+            if marks & {"InjectedState", "InjectedToolArg"} and not {name, *marks} & _NO_IDENTITY:
+                found[name] = any(getattr(mark, "field", None) for mark in get_args(hint)[1:])
+        return found
+
+    def applied(self, function: Callable[..., Any], bound: Bound) -> Callable[[], Any]:
+        """`function` with its arguments, and with injected ones, which may come from another call."""
+        values = {**self.injected_from(bound), **bound.arguments}
         call = self._signature.bind_partial()
         call.arguments.update(
             {name: values.pop(name) for name in self._signature.parameters if name in values}

@@ -3,16 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from itertools import takewhile
 from typing import Any, Literal
 
 from auditcore._gate import acting
 from auditcore._gate.doubts import locks_of, recorded
 from auditcore._gate.facts import read_afresh
-from auditcore._gate.holding import Hold, holding
+from auditcore._gate.holding import Hold, locked
 from auditcore._gate.judging import on_live_state
 from auditcore._gate.recovery import reverse
-from auditcore._gate.runners import ASYNC, SYNC, Runner, finish
+from auditcore._gate.runners import SYNC, Async, Runner, finish
 from auditcore._log.events import Kind
 from auditcore._log.index import term
 from auditcore._log.opening import existing_log
@@ -58,7 +59,7 @@ async def asweep(
     injected: Mapping[str, Any] | None = None,
 ) -> list[Swept]:
     """`sweep`, on the running event loop."""
-    return await _Sweep(ASYNC, apply, by, injected).run(parse_time(since))
+    return await _Sweep(Async(), apply, by, injected).run(parse_time(since))
 
 
 class _Sweep:
@@ -66,11 +67,11 @@ class _Sweep:
         self, runner: Runner, apply: bool, by: str | None, injected: Mapping[str, Any] | None
     ) -> None:
         self._runner, self._apply, self._by, self._injected = runner, apply, by or "sweep", injected or {}
-        self._log = existing_log()
         self._still_needed: set[str] = set()
         """The resources that actions rest on which could not be checked or undone."""
 
     async def run(self, since: float) -> list[Swept]:
+        self._log = await self._runner.io(existing_log)
         standing = await self._runner.io(lambda: self._recent(since))
         found: list[Swept] = []
         while True:
@@ -93,8 +94,8 @@ class _Sweep:
             call = acting.recall(attempt.intent)
             if call.write.still_holds is None:
                 return None
-            async with holding(self._runner, self._log, locks_of(attempt)) as hold:
-                swept = await self._judged(unchecked, call, hold)
+            judge = partial(self._judged, unchecked, call)
+            swept = await locked(self._runner, self._log, locks_of(attempt), judge)
         except AuditError as error:
             swept = replace(unchecked, reason=str(error))
         if swept and swept.status != "undone":
@@ -108,8 +109,8 @@ class _Sweep:
             return None
         if call.lacks:
             return replace(swept, reason=call.lacks)
-        facts = await read_afresh(runner, log, call.facts, {**call.receiver, **self._injected})
-        ok, reason = await on_live_state(runner, call.write.still_holds, call.action, facts)
+        facts = await read_afresh(runner, log, call.facts, call.with_injected(self._injected))
+        ok, reason = await on_live_state(runner, call.write.still_holds, call.action, facts, call.lists)
         if ok:
             return None
         evidence = evidence_in({"evidence": [fact.content(log) for fact in facts]})

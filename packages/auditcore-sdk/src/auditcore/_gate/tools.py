@@ -5,7 +5,7 @@ import hashlib
 import inspect
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
 from types import CellType
@@ -14,9 +14,10 @@ from weakref import WeakValueDictionary
 
 from auditcore._gate.replay import Policy
 from auditcore._gate.signatures import Signature
+from auditcore._model.errors import InputError
 from auditcore._model.plan import Declaration, Reviewed
 from auditcore._model.sameness import fingerprint
-from auditcore._model.templates import Template
+from auditcore._model.templates import Name, Namer, Template, ToolCall, computed, names_from
 from auditcore._model.values import encode
 
 ATTRIBUTE = "__auditcore_tool__"
@@ -66,8 +67,8 @@ class Read(Tool):
 
 @dataclass(eq=False, kw_only=True)
 class Write(Tool):
-    relies_on: Mapping[str, Template] = field(default_factory=dict)
-    checks: Mapping[str, Read] = field(default_factory=dict)
+    relies_on: Mapping[str, Template] | Namer
+    checks: Mapping[str, Read]
     policy: Policy | None
     key: Template | None
     cost: str | None
@@ -79,18 +80,47 @@ class Write(Tool):
     undo: Callable[..., Any] | None
     still_holds: Policy | None
     shadow: bool | None
+    if_withheld: Callable[..., Any] | None
 
     @cached_property
     def policy_identity(self) -> tuple[str, str | None]:
         return identify(self.policy) if self.policy else (DEFAULT_POLICY, None)
 
+    def relied_on(self, call: ToolCall) -> dict[str, Name | list[Name]]:
+        if not callable(self.relies_on):
+            return {name: template.fill(call) for name, template in self.relies_on.items()}
+        if not isinstance(answer := computed(self.relies_on, call), Mapping):
+            raise InputError("a relies_on function returns a mapping from each name to its resource")
+        if clash := answer.keys() & self.checks.keys():
+            raise InputError(f"{min(clash)!r} is named in both relies_on and checks")
+        return {str(name): names_from(resource) for name, resource in answer.items()}
+
+    def is_rival_of(self, origin: str) -> bool:
+        """Whether that is another tool of this process with this one's name. A moved or renamed one is not.
+
+        A sync and an async function side by side are two ways into one tool.
+        """
+
+        def owner(tool: Tool) -> tuple[str, str]:
+            return tool.function.__module__, tool.function.__qualname__.rpartition(".")[0]
+
+        def is_twin(other: Tool) -> bool:
+            kinds = {inspect.iscoroutinefunction(tool.function) for tool in (self, other)}
+            return len(kinds) == 2 and owner(other) == owner(self)
+
+        return origin != self.origin and any(
+            other.name == self.name and other.origin == origin and not is_twin(other)
+            for other in defined(Write)
+        )
+
     def declaration(self) -> Declaration:
+        relied = [Template(self.relies_on)] if callable(self.relies_on) else self.relies_on.values()
         review: Reviewed = "sometimes" if callable(self.review) else "always" if self.review else "none"
         return Declaration(
             name=self.name,
             effect="write",
             resource=self.resource.text,
-            relies_on=tuple(template.text for template in self.relies_on.values()),
+            relies_on=tuple(template.text for template in relied),
             checks=tuple(read.resource.text for read in self.checks.values()),
             has_policy=self.policy is not None,
             key=self.key.text if self.key else None,

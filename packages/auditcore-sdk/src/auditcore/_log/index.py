@@ -81,7 +81,11 @@ def _of_step(event: Event) -> _Parts:
 
 
 def _of_read(event: Event) -> _Parts:
-    yield "read", event.content["audience"], event.content["resource_tag"]
+    yield (
+        "carried" if "carries" in event.content else "read",
+        event.content["audience"],
+        event.content["resource_tag"],
+    )
 
 
 def _of_call(event: Event) -> _Parts:

@@ -9,7 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 from auditcore._capture.calls import CallSite, call_site
 from auditcore._gate.doubts import recorded, sequel
 from auditcore._gate.facts import concealed_as
-from auditcore._gate.holding import holding
+from auditcore._gate.holding import Hold, locked
 from auditcore._gate.recovery import carry_out_undo
 from auditcore._gate.runners import SYNC, finish
 from auditcore._log.events import Draft, Event, Kind
@@ -109,35 +109,36 @@ class ActionGate:
             return GateOutcome(
                 fix, "compensation_unavailable", f"There is no receipt to reverse. {verdict.reason}"
             )
-        return finish(self._compensate(current_log(), fix, verdict, receipt))
+        log = current_log()
+        compensate = partial(self._compensate, log, fix, verdict, receipt)
+        return finish(locked(SYNC, log, [_receipt_tag(log, receipt)], compensate))
 
-    async def _compensate(self, log: Log, fix: FixAction, verdict: Verdict, receipt: Any) -> GateOutcome:
-        async with holding(SYNC, log, [_receipt_tag(log, receipt)]) as hold:
-            attempt = self._committed_as(log, verdict, receipt)
-            if attempt is None:
-                return GateOutcome(
-                    fix, "refused", "The receipt is not known to be that of the verdict's action."
-                )
-            if attempt.state == "undone":
-                return GateOutcome(fix, "already_compensated", "It was reversed earlier.")
-            if not attempt.in_effect:
-                return GateOutcome(
-                    fix, "refused", f"Action {attempt.id} is {attempt.state}: see `auditcore resolve`."
-                )
-            started: dict[str, Any] = {
-                "by": "ActionGate",
-                "detail": log.scrub(verdict.reason),
-                "verdict": fix.value,
-            }
-            started |= {"record_id": verdict.record_id, "evidence": _evidence(log, verdict)}
+    async def _compensate(
+        self, log: Log, fix: FixAction, verdict: Verdict, receipt: Any, hold: Hold
+    ) -> GateOutcome:
+        attempt = self._committed_as(log, verdict, receipt)
+        if attempt is None:
+            return GateOutcome(fix, "refused", "The receipt is not known to be that of the verdict's action.")
+        if attempt.state == "undone":
+            return GateOutcome(fix, "already_compensated", "It was reversed earlier.")
+        if not attempt.in_effect:
+            return GateOutcome(
+                fix, "refused", f"Action {attempt.id} is {attempt.state}: see `auditcore resolve`."
+            )
+        started: dict[str, Any] = {
+            "by": "ActionGate",
+            "detail": log.scrub(verdict.reason),
+            "verdict": fix.value,
+        }
+        started |= {"record_id": verdict.record_id, "evidence": _evidence(log, verdict)}
 
-            def keys() -> list[str]:
-                """A rail may mark the receipt as it reverses it. The marked one is the same receipt."""
-                self._by_receipt[marked := _receipt_tag(log, receipt)] = attempt.id
-                return [marked, *(e.envelope["keys"][1] for e in attempt.later[:1] if "keys" in e.envelope)]
+        def keys() -> list[str]:
+            """A rail may mark the receipt as it reverses it. The marked one is the same receipt."""
+            self._by_receipt[marked := _receipt_tag(log, receipt)] = attempt.id
+            return [marked, *(e.envelope["keys"][1] for e in attempt.later[:1] if "keys" in e.envelope)]
 
-            compensate = partial(self.rail.compensate, receipt)
-            await carry_out_undo(SYNC, log, hold, attempt, started, compensate, keys)
+        compensate = partial(self.rail.compensate, receipt)
+        await carry_out_undo(SYNC, log, hold, attempt, started, compensate, keys)
         return GateOutcome(fix, "rolled_back" if fix is FixAction.ROLLBACK else "reversed", verdict.reason)
 
     def _committed_as(self, log: Log, verdict: Verdict, receipt: Any) -> Attempt | None:
