@@ -12,8 +12,8 @@ from cryptography.exceptions import InvalidSignature
 
 import auditcore
 from auditcore._log.bundles.check import verify_source
-from auditcore._log.integrity.statements import sign_statement
 from auditcore._log.signing.keys import local_signer
+from auditcore._log.statements import sign_statement
 from support import bundles
 from support.bundles import envelope, files_of, lines_of, repack
 from support.refunds import get_order, refund, serve

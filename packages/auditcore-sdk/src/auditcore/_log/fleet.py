@@ -11,7 +11,6 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from auditcore._inputs.files import read_text, write_file
 from auditcore._log.events import Link
 from auditcore._log.identity import TRUST_RECHECK_SECONDS
-from auditcore._log.integrity.statements import read_checkpoint
 from auditcore._log.integrity.verify import verify
 from auditcore._log.log import Log
 from auditcore._log.signing.keys import (
@@ -23,6 +22,7 @@ from auditcore._log.signing.keys import (
     public_pem,
 )
 from auditcore._log.signing.trust import ROLES, Trust, TrustedKey, read_trust_file
+from auditcore._log.statements import read_checkpoint
 from auditcore._log.stores import tables
 from auditcore._model.errors import InputError, VerificationError, suggestion
 from auditcore._model.settings import is_postgres, settings

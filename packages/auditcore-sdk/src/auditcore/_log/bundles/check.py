@@ -8,9 +8,9 @@ from typing import Any
 
 from auditcore._log.bundles.archive import STATEMENT, Bundle, is_bundle
 from auditcore._log.events import Event, Kind, Link, refuse_newer
-from auditcore._log.integrity.statements import check_statement
 from auditcore._log.integrity.verify import Verification, tombstoned, verify
 from auditcore._log.signing.trust import Trust, load_trust
+from auditcore._log.statements import check_statement
 from auditcore._model.errors import InputError, VerificationError
 from auditcore._model.settings import StrPath, settings
 

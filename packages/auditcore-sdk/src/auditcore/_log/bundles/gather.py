@@ -13,13 +13,13 @@ from auditcore._log.bundles.archive import EVENTS, event_lines, pack
 from auditcore._log.bundles.check import BadEvent, BundleVerification, check_events, cited_reads, counts
 from auditcore._log.events import Event, Kind, Link, envelope_hash
 from auditcore._log.index import term
-from auditcore._log.integrity.statements import sign_statement
 from auditcore._log.integrity.verify import verify
 from auditcore._log.log import Log
 from auditcore._log.opening import open_log
 from auditcore._log.reading.search import as_stored, find
 from auditcore._log.reading.traces import find_run, read_trace
 from auditcore._log.signing.keys import Signer, load_signer
+from auditcore._log.statements import sign_statement
 from auditcore._model.errors import InputError, StoreError, VerificationError
 from auditcore._model.filters import RunFilter
 from auditcore._model.settings import StrPath

@@ -5,12 +5,12 @@ from typing import Any
 
 from auditcore._log.events import Draft, Kind
 from auditcore._log.identity import Identity
-from auditcore._log.integrity.statements import sign_statement
 from auditcore._log.integrity.verify import Verification, verify
 from auditcore._log.lines import LineFile
 from auditcore._log.log import new_id
 from auditcore._log.opening import is_database, open_log
 from auditcore._log.signing.keys import load_signer
+from auditcore._log.statements import sign_statement
 from auditcore._log.stores import tables
 from auditcore._model.errors import InputError, VerificationError
 from auditcore._model.settings import StrPath, settings

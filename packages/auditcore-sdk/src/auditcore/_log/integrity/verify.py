@@ -10,11 +10,11 @@ from pathlib import Path
 
 from auditcore._log import index
 from auditcore._log.events import Event, Kind, Link, Row, envelope_hash, refuse_newer
-from auditcore._log.integrity.statements import read_checkpoint
 from auditcore._log.lines import TornTail, read_lines
 from auditcore._log.log import Log
 from auditcore._log.opening import is_database, open_log, require_log
 from auditcore._log.signing.trust import Trust, load_trust
+from auditcore._log.statements import read_checkpoint
 from auditcore._log.stores.base import Store
 from auditcore._model.errors import VerificationError
 from auditcore._model.records import digest_of
