@@ -4,10 +4,12 @@ import asyncio
 from typing import Annotated
 
 import pytest
-from langchain_core.tools import BaseTool, InjectedToolCallId, Tool, ToolException, tool
+from langchain_core.tools import BaseTool, InjectedToolCallId, StructuredTool, Tool, ToolException, tool
 from langchain_mcp_adapters.client import MultiServerMCPClient
 from langchain_mcp_adapters.tools import load_mcp_tools
 from langgraph.prebuilt import ToolRuntime
+from mcp.server.fastmcp import FastMCP
+from mcp.shared.memory import create_connected_server_and_client_session
 
 import auditcore
 from auditcore import reads, writes
@@ -125,3 +127,44 @@ def test_mistakes_are_named_when_the_tool_is_guarded():
         guard(guard(Shelf(taken=[]), reads("shelf")), reads("shelf"))
     with pytest.raises(auditcore.InputError, match="decorate a function directly"):
         guard(print, reads("shelf"))
+    with pytest.raises(auditcore.InputError, match="second argument"):
+        guard(Shelf(taken=[]), lambda function: function)
+
+
+def test_an_explicit_null_is_passed_on_and_an_absent_argument_is_not(invoke):
+    schema = {
+        "type": "object",
+        "properties": {"id": {"type": "string"}, "owner": {"type": ["string", "null"]}},
+    }
+    assign = StructuredTool(
+        name="assign", description="Assign.", args_schema=schema, func=lambda **sent: sent
+    )
+    guarded = guard(assign, writes("ticket:{id}"))
+
+    for arguments in ({"id": "1", "owner": None}, {"id": "1"}):
+        assert invoke(guarded, arguments) == arguments
+
+
+@pytest.mark.parametrize("value", [[], ["a"], ["a", "b"], "007", 7, {"result": 1}], ids=repr)
+def test_a_policy_sees_the_structured_content_of_an_mcp_result(value):
+    server, seen = FastMCP("shop", log_level="CRITICAL"), []
+
+    def look():
+        return value
+
+    look.__annotations__["return"] = {list: list[str], dict: dict[str, int]}.get(type(value), type(value))
+    server.tool()(look)
+
+    @writes("order", relies_on={"shelf": "shelf"}, policy=lambda state, _: not seen.append(state["shelf"]))
+    async def order() -> None:
+        """Order."""
+
+    async def main():
+        async with create_connected_server_and_client_session(server) as session:
+            (found,) = await load_mcp_tools(session)
+            script = Script(asks(call("look")), asks(call("order")), says("Done."))
+            await agent(script, [guard(found, reads("shelf")), order]).ainvoke(user("Go"))
+
+    asyncio.run(main())
+
+    assert seen == [value]

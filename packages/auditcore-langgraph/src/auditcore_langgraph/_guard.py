@@ -2,15 +2,18 @@
 
 import inspect
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import wraps
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
-from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool
+from langchain_core.messages import ToolMessage
+from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool, ToolException
 
 from auditcore import ActionBlocked, InputError
-from auditcore.adapter import declaration, function_from_schema, unwrap_content
+from auditcore.adapter import apply_gate, declaration, function_from_schema, mcp_value
+from auditcore_langgraph._attempts import Attempt, sending_once
 from auditcore_langgraph._frames import unobserved
 from auditcore_langgraph._tools import body_of
 
@@ -20,23 +23,26 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 def guard(tool: BaseTool, decorator: Decorator) -> BaseTool:
     """A copy of `tool` under `reads(...)` or `writes(...)`, whose templates name the schema's properties.
 
-    Policies and the log get the data inside MCP content. The model gets what the tool returned.
+    Policies and the log get the data in an MCP result. The model gets what the tool returned.
     """
     if not isinstance(tool, BaseTool):
-        raise InputError(
-            f"guard takes a LangChain tool, not a {type(tool).__name__}; decorate a function directly"
+        advice = (
+            "guard the tool first, and add retries or fallbacks to the result"
+            if isinstance(tool, Runnable)
+            else "decorate a function directly"
         )
+        raise InputError(f"guard takes a LangChain tool, not a {type(tool).__name__}; {advice}")
     if declaration(body_of(tool)):
         raise InputError(f"{tool.name} is already marked with reads or writes")
-    foreign = _Foreign(tool)
+    foreign = _Foreign(tool, decorator)
     only_async = getattr(tool, "func", True) is None
     return StructuredTool(
         name=tool.name,
         description=tool.description,
         args_schema=tool.args_schema
         or (foreign.schema if isinstance(tool, Tool) else tool.get_input_schema()),
-        func=None if only_async else foreign.synchronous(decorator),
-        coroutine=foreign.asynchronous(decorator) if only_async or _has_async_body(tool) else None,
+        func=None if only_async else foreign.synchronous(),
+        coroutine=foreign.asynchronous() if only_async or _has_async_body(tool) else None,
         **{name: getattr(tool, name) for name in (*_SETTINGS, *_HANDLING)},
     )
 
@@ -49,63 +55,83 @@ def _has_async_body(tool: BaseTool) -> bool:
     return bool(tool.coroutine) if hasattr(tool, "coroutine") else type(tool)._arun is not BaseTool._arun
 
 
+class _Failed(ToolException):
+    """A write has answered with an error message. `no_effect` finds that message's fields here."""
+
+    def __init__(self, message: ToolMessage) -> None:
+        super().__init__(message.text)
+        vars(self).update(dict(message), text=message.text)
+
+
 class _Foreign:
     """Errors and artifacts are handled by the copy, outside the gate, which must see a failure as one."""
 
-    def __init__(self, tool: BaseTool) -> None:
+    def __init__(self, tool: BaseTool, decorator: Decorator) -> None:
+        self._decorator = decorator
         self._has_artifact = tool.response_format == "content_and_artifact"
         self.schema = _schema(tool)
         self._hints = _injected(tool, self.schema.get("properties", {}))
         # With a JSON Schema in place of its own, it does not validate what the copy has validated.
         self._tool = tool.model_copy(update={**_HANDLING, "callbacks": None, "args_schema": self.schema})
+        # A schema that is silent on other properties allows them, but a template that names one has a typo.
+        declared = declaration(self._gated(print, {"additionalProperties": False, **self.schema}))
+        self._is_write = declared is not None and declared.effect == "write"
+        if self._is_write:
+            self._tool = sending_once(self._tool)
         self._returned: ContextVar[list[Any] | None] = ContextVar(
             "auditcore_langgraph_returned", default=None
         )
 
-    def synchronous(self, decorator: Decorator) -> Callable[..., Any]:
+    def synchronous(self) -> Callable[..., Any]:
         def call(**arguments: Any) -> Any:
-            with _unobserved():
-                return self._data(self._tool.invoke(arguments, {"callbacks": []}))
+            with self._once() as config:
+                return self._data(self._tool.invoke(arguments, config))
 
-        gated = self._gated(call, decorator)
+        gated = self._gated(call, self.schema)
 
         @wraps(gated)
         def body(**arguments: Any) -> Any:
             self._require_fit(gated, arguments)
             with self._catching() as returned:
                 return self._response(gated(**arguments), returned)
+            return returned[-1]
 
         return body
 
-    def asynchronous(self, decorator: Decorator) -> Callable[..., Any]:
+    def asynchronous(self) -> Callable[..., Any]:
         async def call(**arguments: Any) -> Any:
-            with _unobserved():
-                return self._data(await self._tool.ainvoke(arguments, {"callbacks": []}))
+            with self._once() as config:
+                return self._data(await self._tool.ainvoke(arguments, config))
 
-        gated = self._gated(call, decorator)
+        gated = self._gated(call, self.schema)
 
         @wraps(gated)
         async def body(**arguments: Any) -> Any:
             self._require_fit(gated, arguments)
             with self._catching() as returned:
                 return self._response(await gated(**arguments), returned)
+            return returned[-1]
 
         return body
 
-    def _gated(self, call: Callable[..., Any], decorator: Decorator) -> Callable[..., Any]:
+    def _gated(self, call: Callable[..., Any], schema: dict[str, Any]) -> Callable[..., Any]:
         parameters = [
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint)
             for name, hint in self._hints.items()
         ]
-        # A schema that is silent on other properties allows them, but a template that names one has a typo.
-        decorator(
-            function_from_schema(
-                self._tool.name, {"additionalProperties": False, **self.schema}, call, parameters
-            )
-        )
-        function = function_from_schema(self._tool.name, self.schema, call, parameters)
+        function = function_from_schema(self._tool.name, schema, call, parameters)
         function.__annotations__ = self._hints
-        return decorator(function)
+        return apply_gate(self._decorator, function)
+
+    @contextmanager
+    def _once(self) -> Iterator[RunnableConfig]:
+        """The config for the original's call. That is no step: the copy's call is."""
+        token, attempt = unobserved.set(True), Attempt()
+        try:
+            with attempt.making():
+                yield {"callbacks": [attempt] if self._is_write else []}
+        finally:
+            unobserved.reset(token)
 
     def _require_fit(self, gated: Callable[..., Any], arguments: dict[str, Any]) -> None:
         """LangChain does not check arguments against a JSON Schema. The model is told what is missing."""
@@ -120,13 +146,19 @@ class _Foreign:
         token = self._returned.set(returned)
         try:
             yield returned
+        except _Failed:  # The gate has seen it as a failure. The model gets the message as it was.
+            if not returned:
+                raise
         finally:
             self._returned.reset(token)
 
     def _data(self, response: Any) -> Any:
         if (returned := self._returned.get()) is not None:
             returned.append(response)
-        return unwrap_content(response[0] if self._has_artifact else response)
+        content, artifact = response if self._has_artifact else (response, None)
+        if self._is_write and isinstance(content, ToolMessage) and content.status == "error":
+            raise _Failed(content)
+        return mcp_value(content, artifact.get("structured_content") if isinstance(artifact, dict) else None)
 
     def _response(self, data: Any, returned: list[Any]) -> Any:
         """A repeat has only the stored data."""
@@ -143,22 +175,20 @@ def _schema(tool: BaseTool) -> dict[str, Any]:
 def _injected(tool: BaseTool, properties: Any) -> dict[str, Any]:
     """The parameters that the framework fills in, which the model does not see."""
     names = {*tool._injected_args_keys, *getattr(tool.args_schema, "model_fields", ())} - set(properties)
-    own = inspect.signature(body_of(tool)).parameters
-    return {
-        name: Annotated[own[name].annotation if _is_resolved(own.get(name)) else Any, InjectedToolArg]
-        for name in sorted(names)
-    }
+    return {name: Annotated[_hint(tool, name), InjectedToolArg] for name in sorted(names)}
 
 
-def _is_resolved(parameter: inspect.Parameter | None) -> bool:
-    return parameter is not None and not isinstance(parameter.annotation, str)
-
-
-@contextmanager
-def _unobserved() -> Iterator[None]:
-    """The copy's call is the step. The call of the original inside it is not another."""
-    token = unobserved.set(True)
-    try:
-        yield
-    finally:
-        unobserved.reset(token)
+def _hint(tool: BaseTool, name: str) -> Any:
+    """As the tool declares it: the gate tells one field of the state from the whole by that."""
+    body = body_of(tool)
+    parameter = inspect.signature(body).parameters.get(name)
+    if (
+        parameter
+        and parameter.annotation is not parameter.empty
+        and not isinstance(parameter.annotation, str)
+    ):
+        return parameter.annotation
+    for owner in (body, tool.args_schema):
+        with suppress(NameError, TypeError, KeyError):
+            return get_type_hints(owner, include_extras=True)[name]
+    return Any
