@@ -371,3 +371,44 @@ def test_a_tool_that_outlives_its_cancelled_request_stays_in_its_run():
     asyncio.run(main())
 
     assert (bank.payments, calls(only_run())[-1]) == ([("INV-1", 1)], ("pay", "ok"))
+
+
+def by_hand(script, *functions, **options):
+    """A tool node as LangGraph's own tutorial writes it."""
+    model, tools = ScriptedModel(script), {function.__name__: tool(function) for function in functions}
+
+    def run_tools(state):
+        (asked,) = state["messages"][-1].tool_calls
+        result = tools[asked["name"]].invoke(asked["args"])
+        return {"messages": [ToolMessage(result, tool_call_id=asked["id"])]}
+
+    def ask(state):
+        return {"messages": model.invoke(state["messages"])}
+
+    return instrument(build(MessagesState, ask=ask, tools=run_tools, answer=ask).compile(), **options)
+
+
+def test_a_hand_written_tool_node_can_get_a_refusal_as_the_result(invoke):
+    bank, script = Bank(), Script(asks(payment()), asks(payment()), says("I must look first."))
+    with pytest.raises(auditcore.ActionBlocked):
+        invoke(by_hand(script, bank.pay), user("Pay"))
+
+    invoke(by_hand(script, bank.pay, refusals="return"), user("Pay"))
+
+    assert ("pay did not run" in script.prompts[-1], bank.payments) == (True, [])
+    assert (all_runs()[1].status, calls(all_runs()[1])) == ("ok", [("pay", "blocked")])
+
+
+def test_a_refusal_is_never_returned_into_the_body_of_another_tool(invoke):
+    pay = tool(Bank().pay)
+
+    def settle() -> str:
+        """Settle up."""
+        pay.invoke(payment().args)
+        return "settled"
+
+    script = Script(asks(call("settle")), says("It failed."))
+
+    invoke(by_hand(script, settle, refusals="return"), user("Go"))
+
+    assert calls(only_run()) == [("settle", "blocked"), ("pay", "blocked")]

@@ -23,7 +23,7 @@ from support.bank import Bank, payment, read_budget
 from support.graphs import THREAD, agent, all_runs, build, calls, only_run, user
 from support.langchain_models import ScriptedModel, chat_openai
 from support.openai_server import openai_server
-from support.scripts import Script, asks, call, says
+from support.scripts import ModelDown, Script, asks, call, fails, says
 
 
 def test_models_and_tools_in_plain_nodes_are_answered_and_nothing_of_the_users_is_touched():
@@ -245,3 +245,29 @@ def test_a_run_that_began_by_time_travel_says_why_it_cannot_be_played():
 
     with pytest.raises(auditcore.InputError, match="does not begin with an input"):
         playback(app, all_runs()[1])
+
+
+class OutOfStock(Exception):
+    def __init__(self, item, *, left):
+        super().__init__(f"{left} of {item}")
+
+
+def test_a_tool_and_a_model_raise_what_they_raised_as_its_own_type():
+    @tool
+    def reserve(item: str) -> str:
+        """Reserve."""
+        raise OutOfStock(item, left=0)
+
+    model = ScriptedModel(Script(fails()))
+
+    def act(_):
+        with pytest.raises(OutOfStock, match="0 of tea"):
+            reserve.invoke({"item": "tea"})
+        with pytest.raises(ModelDown):
+            model.invoke("What now?")
+        return {"a": 1}
+
+    app = instrument(build(act=act).compile())
+    app.invoke({})
+
+    assert playback(app, only_run()).departure is None

@@ -5,6 +5,7 @@ from decimal import Decimal
 import pytest
 from langchain.agents import AgentState
 from langchain_core.messages import ToolMessage
+from langchain_core.messages.content import create_text_block
 from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
 
@@ -13,7 +14,7 @@ from auditcore._gate import acting
 from auditcore._gate.originals import Originals
 from auditcore_langgraph import playback
 from support.graphs import agent, all_runs, calls, only_run, user
-from support.scripts import Call, Script, asks, says
+from support.scripts import Call, Script, asks, call, says
 
 
 class Billing(AgentState):
@@ -84,3 +85,36 @@ def test_playback_applies_the_recorded_update():
     played = playback(app, only_run())
 
     assert (played.departure, played.output["total"], paid) == (None, Decimal("12.50"), ["INV-1"])
+
+
+def as_message(value, call_id):
+    return ToolMessage([create_text_block(str(value))], tool_call_id=call_id, id=call_id)
+
+
+def as_command(value, call_id):
+    return Command(update={"messages": [as_message(value, call_id)]})
+
+
+def as_command_with_a_dict(value, call_id):
+    return Command(update={"messages": [{"role": "tool", "content": str(value), "tool_call_id": call_id}]})
+
+
+@pytest.mark.parametrize("form", [as_message, as_command, as_command_with_a_dict])
+def test_a_read_that_answers_its_call_is_compared_by_its_content(form, invoke):
+    stock = [3]
+
+    @auditcore.reads("stock")
+    def count(runtime: ToolRuntime):
+        """Count."""
+        return form(stock[0], runtime.tool_call_id)
+
+    @auditcore.writes("order", relies_on={"stock": "stock"})
+    def order(runtime: ToolRuntime) -> None:
+        """Order."""
+
+    sold = asks(call("order"), before=lambda: stock.insert(0, 2))
+    script = Script(asks(call("count")), asks(call("order")), sold, says("Done."))
+
+    invoke(agent(script, [count, order]), user("Go"))
+
+    assert calls(only_run()) == [("count", "ok"), ("order", "ok"), ("order", "blocked")]

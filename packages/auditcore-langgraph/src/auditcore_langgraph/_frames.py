@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 from uuid import UUID
 from weakref import WeakKeyDictionary
 
-from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.runnables import RunnableConfig
+from langgraph.config import get_config
 
 from auditcore.adapter import Scope, add_locator
 from auditcore_langgraph._options import Graph
+from auditcore_langgraph._rivals import SharedSite
 
 if TYPE_CHECKING:
     from auditcore_langgraph._flow import Flow
@@ -38,7 +40,9 @@ class Frame:
     place = ""
     """The path, with the index of each task that a `Send` or a call started."""
     agent: str | None = None
+    shared_site: SharedSite | None = None
     blocks_undeclared = False
+    returns_refusals = False
     pauses = True
     graph: Graph | None = None
     flow: "Flow | None" = None
@@ -54,12 +58,17 @@ class Frame:
         self.scope, self.run, self.node, self.agent = parent.scope, parent.run, parent.node, parent.agent
         self.namespace, self.path, self.place = parent.namespace, parent.path, parent.place
         self.blocks_undeclared, self.pauses = parent.blocks_undeclared, parent.pauses
+        self.returns_refusals, self.shared_site = parent.returns_refusals, parent.shared_site
 
     def end(self, output: Any) -> None:
         """It has returned."""
 
     def fail(self, error: BaseException) -> None:
         """It has raised, which is also how LangGraph pauses and jumps."""
+
+    def let_go(self) -> None:
+        """Drop what may lead to a config or a traceback. Those name it, so it would linger for good."""
+        self.given = None
 
 
 def find(run_id: UUID | None) -> Frame | None:
@@ -71,10 +80,16 @@ def frame_of(callbacks: Any) -> Frame | None:
     return find(getattr(callbacks, "parent_run_id", None))
 
 
+def current_config() -> RunnableConfig:
+    try:
+        return get_config()
+    except RuntimeError:  # No runnable is around the calling code.
+        return {}
+
+
 def ambient() -> Frame | None:
     """The frame around the calling code."""
-    config = var_child_runnable_config.get()
-    return frame_of(config.get("callbacks")) if config else None
+    return frame_of(current_config().get("callbacks"))
 
 
 def _locate() -> Scope | None:

@@ -14,7 +14,7 @@ from langgraph.types import Command
 
 from auditcore_langgraph._frames import Frame, ambient, find, frames, lingering, unobserved
 from auditcore_langgraph._nodes import NodeFrame
-from auditcore_langgraph._options import Call, Labels, Options, Undeclared
+from auditcore_langgraph._options import Call, Labels, Options, Refusals, Undeclared
 from auditcore_langgraph._runs import RunFrame
 from auditcore_langgraph._tools import wrap_tool_calls
 from auditcore_langgraph._turns import RetrievalFrame, ToolFrame, TurnFrame
@@ -34,9 +34,14 @@ class AuditCallbackHandler(GraphCallbackHandler):
     _opens_runs = True
 
     def __init__(
-        self, *, labels: Labels | None = None, undeclared: Undeclared = "allow", name: str | None = None
+        self,
+        *,
+        labels: Labels | None = None,
+        undeclared: Undeclared = "allow",
+        name: str | None = None,
+        refusals: Refusals = "raise",
     ) -> None:
-        self._options = Options(labels, undeclared, "queue", name)
+        self._options = Options(labels, undeclared, "queue", name, refusals)
         _install()
 
     def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **event: Any) -> None:
@@ -57,12 +62,14 @@ class AuditCallbackHandler(GraphCallbackHandler):
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], *, run_id: UUID, **event: Any
     ) -> None:
-        metadata = event.get("metadata") or {}
-        self._step(run_id, serialized, messages[0], event, lambda at: TurnFrame(at, messages[0], metadata))
+        name, metadata = _name(serialized, event), event.get("metadata") or {}
+        self._step(
+            run_id, serialized, messages[0], event, lambda at: TurnFrame(at, name, messages[0], metadata)
+        )
 
     def on_llm_start(self, serialized: Any, prompts: list[str], *, run_id: UUID, **event: Any) -> None:
-        metadata = event.get("metadata") or {}
-        self._step(run_id, serialized, prompts[0], event, lambda at: TurnFrame(at, (), metadata))
+        name, metadata = _name(serialized, event), event.get("metadata") or {}
+        self._step(run_id, serialized, prompts[0], event, lambda at: TurnFrame(at, name, (), metadata))
 
     def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, **event: Any) -> None:
         arguments = {"input": input_str} if event.get("inputs") is None else event["inputs"]
@@ -106,6 +113,7 @@ class AuditCallbackHandler(GraphCallbackHandler):
     def _open_run(
         self, parent: Frame | None, call: Call | None, name: str, given: Any, event: Mapping[str, Any]
     ) -> RunFrame:
+        wrap_tool_calls()
         metadata = dict(event.get("metadata") or {})
         if call is None:
             thread = {"thread_id": metadata.get("thread_id")}
@@ -143,8 +151,12 @@ class _InsideAuditedRun:
 
 
 @cache
-def _install() -> None:
+def _register() -> None:
     register_configure_hook(cast(Any, _InsideAuditedRun()), True, AuditCallbackHandler)
+
+
+def _install() -> None:
+    _register()
     wrap_tool_calls()
 
 
@@ -186,6 +198,8 @@ def _close(run_id: UUID, output: Any, error: BaseException | None) -> None:
     frame.run.open.discard(run_id)
     with frame.scope.observing():
         frame.end(output) if error is None else frame.fail(error)
+    if error is not None:
+        frame.let_go()
     if frame.opened_run:
         answer = getattr(output, "generations", None)
         frame.run.end(answer[0][0].text if answer else output) if error is None else frame.run.fail(error)

@@ -1,10 +1,12 @@
 """`instrument`: a copy of a graph that opens a run for each call."""
 
 import asyncio
+import copy
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
 from functools import cache
 from typing import Any, TypeVar, cast
+from uuid import uuid4
 
 from langchain_core.callbacks import BaseCallbackManager
 from langchain_core.runnables import RunnableConfig
@@ -16,8 +18,10 @@ from langgraph.types import Command, StateSnapshot
 from auditcore import InputError
 from auditcore_langgraph import _private
 from auditcore_langgraph._handler import follower, starting
-from auditcore_langgraph._options import Call, Graph, Labels, Options, ReviewMode, Undeclared
+from auditcore_langgraph._options import Call, Graph, Labels, Options, Refusals, ReviewMode, Undeclared
 from auditcore_langgraph._reviews import review_of, settle, waiting_in
+from auditcore_langgraph._rivals import ORIGIN, origin_of
+from auditcore_langgraph._store import watched_store
 from auditcore_langgraph._wrapping import watched
 
 App = TypeVar("App", bound=Graph)
@@ -33,14 +37,16 @@ def instrument(
     undeclared: Undeclared = "allow",
     review: ReviewMode = "pause",
     name: str | None = None,
+    refusals: Refusals = "raise",
 ) -> App:
     """A copy of a compiled graph, agent or entrypoint that records its runs and gives the gate its context.
 
     `labels` is a mapping, or a function of `(config)` or `(config, context)`. `undeclared="block"` refuses
     tools that have neither `reads` nor `writes`. With `review="queue"`, a held write does not interrupt the
-    graph: the model is told that it waits. `name` is the run's, by default the graph's.
+    graph: the model is told that it waits. `name` is the run's, by default the graph's. With
+    `refusals="return"`, a node that calls `tool.invoke(call["args"])` gets a refusal as the tool's result.
     """
-    options = Options(labels, undeclared, review, name)
+    options = Options(labels, undeclared, review, name, refusals)
     if isinstance(app, Instrumented):
         options = options.over(app._auditcore)
         if options == app._auditcore:
@@ -53,9 +59,11 @@ def with_options(app: object, options: Options) -> "Instrumented":
     _private.check(graph)
     twin = watched(graph)
     if not isinstance(twin, Instrumented):
-        twin.__class__ = _instrumented_class(type(graph))
+        twin.__class__ = _mixed(Instrumented, type(graph))
     instrumented = cast(Instrumented, twin)
     instrumented._auditcore = options
+    if isinstance(builder := getattr(graph, "builder", None), StateGraph):
+        vars(instrumented)["builder"] = _instrumenting(builder, options)
     return instrumented
 
 
@@ -71,8 +79,25 @@ def require_graph(app: object) -> Graph:
 
 
 @cache
-def _instrumented_class(base: type) -> type:
-    return type(base.__name__, (Instrumented, base), {"__module__": __name__})
+def _mixed(ours: type, base: type) -> type:
+    return type(base.__name__, (ours, base), {"__module__": __name__})
+
+
+class _Builder(StateGraph[Any, Any, Any, Any]):
+    """`app.builder.compile(checkpointer=...)` is a common way to copy an app."""
+
+    _auditcore: Options
+
+    def compile(self, *args: Any, **kwargs: Any) -> Any:
+        return with_options(super().compile(*args, **kwargs), self._auditcore)
+
+
+def _instrumenting(builder: Any, options: Options) -> Any:
+    twin = copy.copy(builder)
+    if not isinstance(twin, _Builder):
+        twin.__class__ = _mixed(_Builder, cast(type, type(builder)))
+    twin._auditcore = options
+    return twin
 
 
 class Instrumented(Pregel[Any, Any, Any, Any]):
@@ -82,19 +107,19 @@ class Instrumented(Pregel[Any, Any, Any, Any]):
 
     def copy(self, update: dict[str, Any] | None = None) -> Any:
         twin = super().copy(update)
-        twin._auditcore = self._auditcore
+        twin._auditcore, twin.store = self._auditcore, watched_store(twin.store)
         return twin
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[Any]:
         call = self._call(config, kwargs)
-        if self._takes_up_thread(input, call):
+        if _takes_up_thread(input, call):
             snapshot = self.get_state(call.config)
             input = _resume(input, call, snapshot)
             if _waits_for_review(snapshot):
                 self._saver(call).put_writes(snapshot.config, *_FORGET_LAST_ANSWER)
         starting.set(call)
         try:
-            yield from super().stream(input, _followed(config), **kwargs)
+            yield from super().stream(input, _followed(config, call), **kwargs)
         finally:
             _forget(call)
 
@@ -102,14 +127,14 @@ class Instrumented(Pregel[Any, Any, Any, Any]):
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
     ) -> AsyncIterator[Any]:
         call = self._call(config, kwargs)
-        if self._takes_up_thread(input, call):
+        if _takes_up_thread(input, call):
             snapshot = await self.aget_state(call.config)
             input = await asyncio.to_thread(_resume, input, call, snapshot)
             if _waits_for_review(snapshot):
                 await self._saver(call).aput_writes(snapshot.config, *_FORGET_LAST_ANSWER)
         starting.set(call)
         try:
-            stream: Any = super().astream(input, _followed(config), **kwargs)
+            stream: Any = super().astream(input, _followed(config, call), **kwargs)
             async with aclosing(stream):
                 async for chunk in stream:
                     yield chunk
@@ -119,17 +144,21 @@ class Instrumented(Pregel[Any, Any, Any, Any]):
     def _call(self, config: RunnableConfig | None, kwargs: dict[str, Any]) -> Call:
         whole = _private.ensure_config(self.config, config)
         resumes = bool(whole["configurable"].get(_private.RESUMING))
-        return Call(self._auditcore, whole, kwargs.get("context"), self, resumes)
+        call = Call(self._auditcore, whole, kwargs.get("context"), self, resumes)
+        has_thread = (
+            isinstance(self._saver(call), BaseCheckpointSaver) and "thread_id" in whole["configurable"]
+        )
+        is_subgraph = _private.SEND in whole["configurable"]
+        call.origin = uuid4().hex if has_thread and not is_subgraph else None
+        return call
 
     def _saver(self, call: Call) -> Any:
         """A server gives the checkpointer in the config."""
         return call.config["configurable"].get(_private.CHECKPOINTER, self.checkpointer)
 
-    def _takes_up_thread(self, input: Any, call: Call) -> bool:
-        configurable = call.config["configurable"]
-        has_thread = isinstance(self._saver(call), BaseCheckpointSaver) and "thread_id" in configurable
-        is_subgraph = _private.SEND in configurable
-        return has_thread and not is_subgraph and (input is None or isinstance(input, Command))
+
+def _takes_up_thread(input: Any, call: Call) -> bool:
+    return call.origin is not None and (input is None or isinstance(input, Command))
 
 
 def _forget(call: Call) -> None:
@@ -147,16 +176,21 @@ def _resume(input: Any, call: Call, snapshot: StateSnapshot) -> Any:
     call.edited = (snapshot.metadata or {}).get("source") == "update"
     travels = call.config["configurable"].get("checkpoint_id") and not call.edited
     call.resumes = answers or not travels
+    if call.resumes and snapshot.tasks:
+        call.origin = origin_of(snapshot) or call.origin
     if answers:
         input, call.answers = settle(input, waiting_in(snapshot))
     return input
 
 
-def _followed(config: RunnableConfig | None) -> RunnableConfig:
+def _followed(config: RunnableConfig | None, call: Call) -> RunnableConfig:
     callbacks = (config or {}).get("callbacks")
     if isinstance(callbacks, BaseCallbackManager):
         callbacks = callbacks.copy()
         callbacks.add_handler(follower())
     else:
         callbacks = [*(callbacks or ()), follower()]
-    return {**(config or {}), "callbacks": callbacks}
+    followed: RunnableConfig = {**(config or {}), "callbacks": callbacks}
+    if call.origin:
+        followed["metadata"] = {**(followed.get("metadata") or {}), ORIGIN: call.origin}
+    return followed

@@ -10,7 +10,7 @@ from langgraph.func import entrypoint
 from auditcore.adapter import OpenStep
 from auditcore_langgraph._flow import ROOT, STATE, AnyStep, Finished, Flow, has_reducer
 from auditcore_langgraph._frames import Frame
-from auditcore_langgraph._messages import fields, is_tool_request, plain
+from auditcore_langgraph._messages import fields, is_history, is_tool_request, plain
 from auditcore_langgraph._options import Graph
 from auditcore_langgraph._private import PUSH
 from auditcore_langgraph._reviews import review_in
@@ -38,6 +38,7 @@ class NodeFrame(Frame):
         pushed, called = route[0] == PUSH, route[-1] is True
         self.path = f"{parent.path}/{self.name}" if parent.path else self.name
         self.place = f"{parent.place}/{self.name}" + (f"#{route[2 if called else 1]}" if pushed else "")
+        self.shared_site = parent.shared_site and parent.shared_site.of_task(metadata, called=called)
         self.takes_state = not pushed and "__start__" not in metadata["langgraph_triggers"]
         self._flow = None if called else _flow_of(parent)
         self._graph = self._flow.graph if self._flow else None
@@ -63,6 +64,7 @@ class NodeFrame(Frame):
             arguments if arguments is None or isinstance(arguments, dict) else {"value": arguments},
             agent=self.agent,
             site=self.task,
+            shared_site=self.shared_site.name if self.shared_site else None,
             after=after,
             attrs=attrs,
         )
@@ -124,6 +126,11 @@ class NodeFrame(Frame):
             self._finish(None, self._link_reads(), (), attrs, error=error)
         if self._flow:
             self._flow.attempts[self.task] = self.scope
+
+    def let_go(self) -> None:
+        super().let_go()
+        self.routed = None  # LangGraph adds the task's exception to it.
+        self.state = {key: value[-1:] for key, value in self.state.items() if is_history(value)}
 
     def _finish(
         self, result: Any, read: Iterable[str], written: Iterable[str], attrs: dict[str, Any], **how: Any

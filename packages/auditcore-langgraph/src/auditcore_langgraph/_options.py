@@ -14,6 +14,7 @@ Graph = Pregel[Any, Any, Any, Any]
 Labels = Mapping[str, object] | Callable[..., Mapping[str, object] | None]
 Undeclared = Literal["allow", "block"]
 ReviewMode = Literal["pause", "queue"]
+Refusals = Literal["raise", "return"]
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,15 @@ class Options:
     undeclared: Undeclared = "allow"
     review: ReviewMode = "pause"
     name: str | None = None
+    refusals: Refusals = "raise"
 
     def __post_init__(self) -> None:
         if self.undeclared not in ("allow", "block"):
             raise InputError(f'undeclared is "allow" or "block", not {self.undeclared!r}')
         if self.review not in ("pause", "queue"):
             raise InputError(f'review is "pause" or "queue", not {self.review!r}')
+        if self.refusals not in ("raise", "return"):
+            raise InputError(f'refusals is "raise" or "return", not {self.refusals!r}')
         if not (self.labels is None or callable(self.labels) or isinstance(self.labels, Mapping)):
             raise InputError(f"labels is a mapping or a function of the config, not {self.labels!r}")
 
@@ -54,6 +58,8 @@ class Call:
     graph: Graph | None = None
     resumes: bool = False
     """It goes on from where its thread stopped."""
+    origin: str | None = None
+    """Names the input that it goes back to. None if it keeps no checkpoints of its own."""
     edited: bool = False
     """`update_state` has been used since then, so earlier steps may not be the writers of the state."""
     answers: dict[int, Any] = field(default_factory=dict)

@@ -1,15 +1,20 @@
 """A stored result as the answer to today's call.
 
 A `ToolMessage` or a `Command` names the call that it first answered, and comes out of the log as plain data.
+For the same reason, two reads that return one are compared without its ids.
 """
 
 from dataclasses import fields, replace
 from typing import Any
 
-from langchain_core.messages import ToolMessage, messages_from_dict
+from langchain_core.messages import BaseMessage, ToolMessage, messages_from_dict
 from langgraph.types import Command
 
+from auditcore.adapter import compare_by
+from auditcore_langgraph._messages import role
+
 _COMMAND_KEYS = {field.name for field in fields(Command)}
+_IDS = ("id", "tool_call_id")
 _MESSAGE_KEYS = {"type", "content", "additional_kwargs", "response_metadata"}
 
 
@@ -60,3 +65,19 @@ def _swapped(value: Any, old: ToolMessage, new: ToolMessage) -> Any:
     if type(value) is list:
         return [_swapped(item, old, new) for item in value]
     return new if value is old else value
+
+
+def _content(value: Any) -> Any:
+    """LangChain gives each content block a new id that begins with "lc_"."""
+    if isinstance(value, BaseMessage):
+        return _content({key: getattr(value, key, None) for key in ("content", "artifact", "status")})
+    if isinstance(value, Command):
+        return _content({field.name: getattr(value, field.name) for field in fields(Command)})
+    if isinstance(value, dict):
+        ids = _IDS if role(value) == "tool" else ["id"] if str(value.get("id")).startswith("lc_") else []
+        return {key: _content(item) for key, item in value.items() if key not in ids}
+    return [_content(item) for item in value] if type(value) in (list, tuple) else value
+
+
+compare_by(BaseMessage, _content)
+compare_by(Command, _content)

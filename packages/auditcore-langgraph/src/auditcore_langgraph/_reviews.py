@@ -10,50 +10,32 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Command, Interrupt, StateSnapshot
 
 import auditcore
 from auditcore import AuditError, Review
 from auditcore.adapter import warn
-from auditcore_langgraph._frames import ambient
+from auditcore_langgraph._answers import decision_in, question_for, require_no_wish
+from auditcore_langgraph._frames import ambient, current_config
 from auditcore_langgraph._private import CHECKPOINTER, RESUME_MAP
 
 
 def pause(review: Review) -> bool:
     """Interrupt the graph. Where it could not be resumed, the review just stays in the queue."""
-    frame, config = ambient(), var_child_runnable_config.get() or {}
+    frame, config = ambient(), current_config()
     configurable = config.get("configurable", {})
     if not (frame and frame.pauses and configurable.get(CHECKPOINTER)):
         return False
     # An app that is nested in an uninstrumented one sees its answer only here.
-    if _decide(review.id, (configurable.get(RESUME_MAP) or {}).get(_interrupt_id(review.id))):
+    answer = (configurable.get(RESUME_MAP) or {}).get(_interrupt_id(review.id))
+    if (decision := decision_in(answer, review.id)) and decision.record():
         return True
-    raise GraphInterrupt((Interrupt(_question(review), _interrupt_id(review.id)),))
+    raise GraphInterrupt((Interrupt(question_for(review), _interrupt_id(review.id)),))
 
 
 def _interrupt_id(review_id: str) -> str:
     return hashlib.sha256(f"auditcore review {review_id}".encode()).hexdigest()[:32]
-
-
-def _question(review: Review) -> dict[str, Any]:
-    return {
-        "review": review.id,
-        "tool": review.tool,
-        "arguments": _storable(review.arguments),
-        "reason": review.reason,
-        "relies_on": {fact.resource: _storable(fact.live) for fact in review.evidence if not fact.is_check},
-        "how_to_answer": f'Command(resume={{"review": "{review.id}", "approve": True}})',
-    }
-
-
-def _storable(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _storable(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_storable(item) for item in value]
-    return str(value) if isinstance(value, auditcore.Withheld) else value
 
 
 def review_of(interrupt: Interrupt) -> str | None:
@@ -68,20 +50,6 @@ def review_in(error: BaseException) -> str | None:
 
 def waiting_in(snapshot: StateSnapshot) -> list[Interrupt]:
     return [asked for task in snapshot.tasks if not task.result for asked in task.interrupts]
-
-
-def _decide(review_id: str, answer: Any) -> bool:
-    """Record an answer that was addressed to this review. Returns whether that changed its state."""
-    given: Mapping[str, Any] = answer if isinstance(answer, Mapping) else {"approve": answer}
-    approves = given.get("approve")
-    if not isinstance(approves, bool) or given.get("review", review_id) != review_id:
-        return False
-    state = auditcore.review(review_id).state
-    if state != "pending" and (approves or state != "approved"):
-        return False
-    decide = auditcore.approve if approves else auditcore.reject
-    decide(review_id, by=given.get("by"), reason=given.get("reason"))
-    return True
 
 
 def settle(command: Command[Any], waiting: Sequence[Interrupt]) -> tuple[Command[Any], dict[int, Any]]:
@@ -101,13 +69,18 @@ def settle(command: Command[Any], waiting: Sequence[Interrupt]) -> tuple[Command
         and _is_answer(resume, reviews)
     ):
         by_id = {_interrupt_id(named): resume}
+        if named not in reviews:
+            decision_in(resume, named)  # It is late and decides nothing, but must not seem to be obeyed.
     elif reviews and not own:
         # An answer that names no review decides none. The gate goes by what the log says.
+        for review in reviews:
+            require_no_wish(resume, review)
         by_id = dict.fromkeys(reviews.values(), "look again")
     else:
         return command, {0: resume} if len(waiting) == 1 else {}
-    for review, interrupt_id in reviews.items():
-        _decide(review, by_id.get(interrupt_id))
+    decisions = [decision_in(by_id.get(asked), review) for review, asked in reviews.items()]
+    for decision in filter(None, decisions):
+        decision.record()
     answers = {place: by_id[asked] for place, asked in enumerate(own) if asked in by_id}
     return replace(command, resume=by_id), answers
 

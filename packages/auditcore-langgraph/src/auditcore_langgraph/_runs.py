@@ -15,6 +15,7 @@ from auditcore_langgraph._frames import Frame, frames, lingering
 from auditcore_langgraph._messages import Recorded, fields, final_output, is_history, plain, said_by_user
 from auditcore_langgraph._options import Call
 from auditcore_langgraph._reviews import pause, warn_of_lost_resume
+from auditcore_langgraph._rivals import SharedSite
 from auditcore_langgraph._updates import merged, repeated
 
 
@@ -27,16 +28,21 @@ class RunFrame(Frame):
         self.run, self.graph, self.given = self, call.graph, given
         self.is_outermost = parent is None
         self.blocks_undeclared |= call.options.undeclared == "block"
+        self.returns_refusals |= call.options.refusals == "return"
         self.pauses &= call.options.review == "pause"
+        if call.origin:
+            self.shared_site = SharedSite(call.origin)
         self.agent = call.options.name or name
         self.mutex = threading.Lock()
         self.open: set[UUID] = set()
+        self.turns: set[Any] = set()
+        """The model turns that are under way."""
         self.outside_writers: dict[str, tuple[OpenStep, str]] = parent.run.outside_writers if parent else {}
         self.recorded: Recorded = parent.run.recorded if parent else Recorded()
         self.messages: list[AnyStep] = []
         self.given_by: dict[str, list[AnyStep]] = {}
         self.paused = False
-        self._call = call
+        self._edited = call.edited
         self._at_start: dict[str, list[Any]] | None = None
         self._open(parent, call)
 
@@ -84,7 +90,7 @@ class RunFrame(Frame):
             tasks[step.idx] = step.node_attrs.get("task", "") if is_node else tasks.get(step.parent)
         nodes = [s for s in earlier.steps if "superstep" in s.node_attrs and tasks.get(s.parent) == task]
         edited = merged(self.given) if isinstance(self.given, Command) else {}
-        flow.resume(nodes, edited=None if self._call.edited else edited)
+        flow.resume(nodes, edited=None if self._edited else edited)
 
     def note_state(self, graph: Frame, state: Mapping[str, Any]) -> None:
         """Remember the lists that earlier runs of the thread filled, so as not to store them again."""
@@ -135,4 +141,5 @@ class RunFrame(Frame):
                 if not frame.outlives_run:
                     with self.scope.observing():
                         frame.fail(TimeoutError("it had not finished when the run ended"))
+                    frame.let_go()
         self.open.clear()

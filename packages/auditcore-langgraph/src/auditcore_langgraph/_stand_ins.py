@@ -1,10 +1,9 @@
 """In playback, models and undecorated tools are answered from the recording, wherever the code holds them."""
 
-import builtins
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, partial, wraps
+from functools import cache, partial
 from typing import Any
 
 from langchain_core.language_models import LLM, BaseChatModel, BaseLLM
@@ -13,10 +12,11 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
-from auditcore import ActionBlocked, Step
+from auditcore import Step
 from auditcore.adapter import Recording
 from auditcore_langgraph._frames import frames
 from auditcore_langgraph._messages import restored
+from auditcore_langgraph._patches import Patch
 from auditcore_langgraph._tools import answering
 
 _playing: ContextVar[Recording | None] = ContextVar("auditcore_langgraph_playing", default=None)
@@ -24,7 +24,8 @@ _playing: ContextVar[Recording | None] = ContextVar("auditcore_langgraph_playing
 
 @contextmanager
 def answered_from(recording: Recording) -> Iterator[None]:
-    _wrap_model_calls()
+    for patch in _model_patches():
+        patch.apply()
     models, tools = _playing.set(recording), answering.set(partial(_tool_result, recording))
     try:
         yield
@@ -33,25 +34,10 @@ def answered_from(recording: Recording) -> Iterator[None]:
         _playing.reset(models)
 
 
-def _recorded_error(text: str) -> Exception:
-    """Python's own exceptions come back as themselves, so that retry policies treat them as they did."""
-    name, _, message = text.partition(": ")
-    kind = getattr(builtins, name, None)
-    if (
-        isinstance(kind, type)
-        and issubclass(kind, Exception)
-        and not issubclass(kind, UnicodeError | ExceptionGroup)
-    ):
-        return kind(message)
-    return RuntimeError(text)
-
-
 def _tool_result(recording: Recording, tool: BaseTool, arguments: Any, call_id: str | None) -> Any:
     step = recording.call(tool.name, arguments, call_id)
     if step.error and step.result is None:
-        if step.status != "error":
-            raise ActionBlocked(step.error.partition(": ")[2], step.status)
-        raise _recorded_error(step.error)
+        raise recording.error(step)
     if command := step.node_attrs.get("command"):
         return Command(graph=command["graph"], **restored(step.result))
     if call_id is None:
@@ -67,7 +53,7 @@ def _turn(run_manager: Any) -> Step:
     place = frame.place if frame else None
     step = recording.answer(lambda turn: turn.node_attrs.get("place", place) == place)
     if step.error:
-        raise _recorded_error(step.error)
+        raise recording.error(step)
     for call in recording.trace.tool_calls:
         if call.turn == step.idx and call.node_attrs.get("hosted"):
             recording.call(call.name or "", call.args)
@@ -112,15 +98,16 @@ class _RecordedLLM(LLM):
 
 
 @cache
-def _wrap_model_calls() -> None:
+def _model_patches() -> list[Patch]:
     """Outside a playback the wrappers do nothing."""
-    for base, stand_in in ((BaseChatModel, _RecordedChatModel()), (BaseLLM, _RecordedLLM())):
-        for name in ("generate", "agenerate", "stream", "astream"):
-            setattr(base, name, _redirected(getattr(base, name), stand_in))
+    return [
+        Patch(base, name, partial(_redirected, stand_in=stand_in))
+        for base, stand_in in ((BaseChatModel, _RecordedChatModel()), (BaseLLM, _RecordedLLM()))
+        for name in ("generate", "agenerate", "stream", "astream")
+    ]
 
 
 def _redirected(method: Callable[..., Any], stand_in: object) -> Callable[..., Any]:
-    @wraps(method)
     def redirected(self: object, *args: Any, **kwargs: Any) -> Any:
         return method(stand_in if _playing.get() else self, *args, **kwargs)
 

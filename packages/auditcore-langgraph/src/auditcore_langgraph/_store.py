@@ -53,6 +53,10 @@ class WatchedStore(BaseStore):
         return _found(await self.store.asearch(*args, **options))
 
 
+def watched_store(store: BaseStore | None) -> BaseStore | None:
+    return store if store is None or isinstance(store, WatchedStore) else WatchedStore(store)
+
+
 def _note(how: str, namespace: tuple[str, ...], key: str, result: Any = None) -> Any:
     if (frame := ambient()) and frame.node:
         with frame.scope.observing():

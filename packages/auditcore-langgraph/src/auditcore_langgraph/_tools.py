@@ -1,14 +1,13 @@
 """The model's tool boundary, where a refusal becomes the tool's answer.
 
 A callback can neither answer for a tool nor see its function, and tools are also called from agents and
-nodes that only a closure holds. So `BaseTool.run` is wrapped, once. Outside an audited run it does nothing
+nodes that only a closure holds. So `BaseTool.run` is wrapped. Outside an audited run it does nothing
 to a tool that has no decorator.
 """
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, wraps
 from typing import Any
 
 from langchain_core.messages import ToolMessage
@@ -16,28 +15,39 @@ from langchain_core.tools import BaseTool
 from langchain_core.tools import base as tools_module
 
 from auditcore import Refusal
-from auditcore.adapter import declaration, undeclared
+from auditcore.adapter import current, declaration, undeclared
 from auditcore_langgraph._frames import Frame, ambient, frame_of, unobserved
+from auditcore_langgraph._handoffs import is_handoff
+from auditcore_langgraph._patches import Patch
 from auditcore_langgraph._repeats import as_answer
 
 Answer = Callable[[BaseTool, Any, str | None], Any]
 
-calling: ContextVar[BaseTool | None] = ContextVar("auditcore_langgraph_tool", default=None)
+_crossed: ContextVar["_Boundary | None"] = ContextVar("auditcore_langgraph_tool", default=None)
 answering: ContextVar[Answer | None] = ContextVar("auditcore_langgraph_answering", default=None)
 """In playback: what answers for a tool that has no decorator."""
+
+
+def calling() -> BaseTool | None:
+    """The innermost tool that is running."""
+    return boundary.tool if (boundary := _crossed.get()) else None
 
 
 def body_of(tool: BaseTool) -> Any:
     return getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
 
 
-def is_declared(tool: BaseTool) -> bool:
-    """Every way into it must be: the gate on a sync body does not cover an async one beside it."""
+def _bodies(tool: BaseTool) -> list[Any]:
+    """Every way into it: the gate on a sync body does not cover an async one beside it."""
     if hasattr(tool, "func"):
         bodies = [tool.func, getattr(tool, "coroutine", None)]
     else:
         bodies = [tool._run, None if type(tool)._arun is BaseTool._arun else tool._arun]
-    return all(declaration(body) for body in bodies if body)
+    return [body for body in bodies if body]
+
+
+def is_declared(tool: BaseTool) -> bool:
+    return all(map(declaration, _bodies(tool)))
 
 
 class _StandIn(BaseTool):
@@ -55,8 +65,9 @@ class _StandIn(BaseTool):
 
 
 def _to_run(tool: BaseTool, frame: Frame | None, given: Any, call_id: str | None) -> BaseTool:
-    answer, outer = answering.get(), calling.get()
+    answer, outer = answering.get(), calling()
     blocks = frame and frame.blocks_undeclared and not (outer and is_declared(outer))
+    blocks = blocks and not all(map(is_handoff, _bodies(tool)))
     if not (answer or blocks) or is_declared(tool):
         return tool
     arguments = tool._filter_injected_args(given) if isinstance(given, dict) else {"input": given}
@@ -72,56 +83,82 @@ def _to_run(tool: BaseTool, frame: Frame | None, given: Any, call_id: str | None
 
 
 class _Boundary:
-    def __init__(self, tool: BaseTool, given: Any, options: Mapping[str, Any]) -> None:
-        self._call_id = options.get("tool_call_id")
-        self._frame = frame_of(options.get("callbacks")) or ambient()
-        self.tool = _to_run(tool, self._frame, given, self._call_id)
-        self.refusal: ToolMessage | None = None
+    def __init__(self, tool: BaseTool, frame: Frame | None, given: Any, call_id: str | None) -> None:
+        self.frame, self._call_id = frame, call_id
+        self.tool = _to_run(tool, frame, given, call_id)
+        self.refusal: ToolMessage | str | None = None
 
     @contextmanager
     def crossing(self) -> Iterator[None]:
-        token = calling.set(self.tool)
+        token = _crossed.set(self)
         try:
             yield
         except Refusal as refusal:
-            if self._frame is None or self._call_id is None:
+            if self.frame and self._call_id is not None:
+                self.refusal = ToolMessage(
+                    str(refusal), name=self.tool.name, tool_call_id=self._call_id, status="error"
+                )
+            elif self._returns_refusal():
+                self.refusal = str(refusal)
+            else:
                 raise
-            self.refusal = ToolMessage(
-                str(refusal), name=self.tool.name, tool_call_id=self._call_id, status="error"
-            )
         finally:
-            calling.reset(token)
+            _crossed.reset(token)
+
+    def _returns_refusal(self) -> bool:
+        """Only to a node's own code. A tool or a write that went on after one would be recorded as done."""
+        frame = self.frame
+        return bool(frame and frame.returns_refusals and frame.node and current() is frame.node.scope)
 
 
-@cache
-def wrap_tool_calls() -> None:
-    plain_run, plain_arun = BaseTool.run, BaseTool.arun
-    plain_format = tools_module._format_output
+def _boundary(tool: BaseTool, given: Any, options: Mapping[str, Any]) -> _Boundary | None:
+    """None for a call that is not observed, or that has already passed another copy of the wrapper."""
+    frame, outer = frame_of(options.get("callbacks")) or ambient(), _crossed.get()
+    if unobserved.get() or (outer and outer.tool is tool and outer.frame is frame):
+        return None
+    return _Boundary(tool, frame, given, options.get("tool_call_id"))
 
-    @wraps(plain_run)
+
+def _wrap_run(plain: Callable[..., Any]) -> Callable[..., Any]:
     def run(self: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
-        if unobserved.get():
-            return plain_run(self, tool_input, *args, **options)
-        boundary = _Boundary(self, tool_input, options)
+        if not (boundary := _boundary(self, tool_input, options)):
+            return plain(self, tool_input, *args, **options)
         with boundary.crossing():
-            return plain_run(boundary.tool, tool_input, *args, **options)
+            return plain(boundary.tool, tool_input, *args, **options)
         return boundary.refusal
 
-    @wraps(plain_arun)
+    return run
+
+
+def _wrap_arun(plain: Callable[..., Any]) -> Callable[..., Any]:
     async def arun(self: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
-        if unobserved.get():
-            return await plain_arun(self, tool_input, *args, **options)
-        boundary = _Boundary(self, tool_input, options)
+        if not (boundary := _boundary(self, tool_input, options)):
+            return await plain(self, tool_input, *args, **options)
         with boundary.crossing():
-            return await plain_arun(boundary.tool, tool_input, *args, **options)
+            return await plain(boundary.tool, tool_input, *args, **options)
         return boundary.refusal
 
-    @wraps(plain_format)
+    return arun
+
+
+def _wrap_format(plain: Callable[..., Any]) -> Callable[..., Any]:
     def format_output(content: Any, artifact: Any, tool_call_id: str | None, *rest: Any, **more: Any) -> Any:
         """The last place that sees a result before it becomes text."""
-        if (tool := calling.get()) and is_declared(tool):
+        if (tool := calling()) and is_declared(tool):
             content = as_answer(content, tool_call_id)
-        return plain_format(content, artifact, tool_call_id, *rest, **more)
+        return plain(content, artifact, tool_call_id, *rest, **more)
 
-    BaseTool.run, BaseTool.arun = run, arun  # type: ignore[method-assign]
-    tools_module._format_output = format_output
+    return format_output
+
+
+_PATCHES = (
+    Patch(BaseTool, "run", _wrap_run),
+    Patch(BaseTool, "arun", _wrap_arun),
+    Patch(tools_module, "_format_output", _wrap_format),
+)
+
+
+def wrap_tool_calls() -> None:
+    """At the start of each run, since another tracer may have taken the wrappers off."""
+    for patch in _PATCHES:
+        patch.apply()

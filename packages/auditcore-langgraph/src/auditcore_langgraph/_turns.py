@@ -8,7 +8,7 @@ from langchain_core.outputs import LLMResult
 from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.types import Command
 
-from auditcore.adapter import OpenStep, ToolRequest
+from auditcore.adapter import OpenStep, ToolRequest, warn
 from auditcore_langgraph._frames import Frame
 from auditcore_langgraph._messages import is_history, plain, role
 from auditcore_langgraph._tools import body_of, calling
@@ -36,24 +36,38 @@ class RetrievalFrame(StepFrame):
 
 
 class TurnFrame(StepFrame):
-    def __init__(self, parent: Frame, messages: Sequence[BaseMessage], metadata: Mapping[str, Any]) -> None:
+    def __init__(
+        self, parent: Frame, name: str, messages: Sequence[BaseMessage], metadata: Mapping[str, Any]
+    ) -> None:
         super().__init__(parent)
+        self._name = name
         self._requested = metadata.get("ls_model_name")
         for message in messages:
             if role(message) != "system":
                 break
             parent.scope.system(str(message.text))
         self.scope = parent.scope.begin("decision", attrs={"place": self.place} if self.place else None)
+        self._heard: list[AIMessage] = []
+        """The answers of other models' turns that began and ended during this one."""
+        with self.run.mutex:
+            self._during = [turn for turn in self.run.turns if turn.node is self.node and turn._name != name]
+            self.run.turns.add(self)
 
     def end(self, output: LLMResult) -> None:
         generation = output.generations[0][0]
         message = getattr(generation, "message", None)
         if not isinstance(message, AIMessage):
             message = AIMessage(generation.text)
+        self._leave(message)
         self.run.recorded.add(message)
         served = {**(output.llm_output or {}), **message.response_metadata}
         usage: Mapping[str, Any] = message.usage_metadata or {}
         reported = served.get("token_usage") or {}
+        # A router or a fallback is a model that asks another, and passes on its answer and its usage.
+        if source := next((heard for heard in self._heard if _same_response(heard, message)), None):
+            if (source.content, source.tool_calls) == (message.content, message.tool_calls):
+                return
+            usage = {"input_tokens": 0, "output_tokens": 0}
         self.scope.finish(
             str(message.text),
             model=served.get("model_name") or served.get("model") or self._requested,
@@ -69,7 +83,16 @@ class TurnFrame(StepFrame):
 
     def fail(self, error: BaseException) -> None:
         """A caller that stops reading a stream has had part of an answer, at a cost that is not known."""
+        self._leave(None)
         self.scope.finish(error=None if isinstance(error, GeneratorExit) else error)
+
+    def _leave(self, answer: AIMessage | None) -> None:
+        with self.run.mutex:
+            self.run.turns.discard(self)
+            during, self._during = self._during, []
+            for turn in during:
+                if answer and turn in self.run.turns:
+                    turn._heard.append(answer.model_copy())
 
     def _record_hosted_tools(self, message: AIMessage) -> None:
         blocks: Sequence[Mapping[str, Any]] = message.content_blocks
@@ -85,6 +108,12 @@ class TurnFrame(StepFrame):
                     attrs={"hosted": True, "gated": False},
                 )
                 step.finish(result.get("output"), status="error" if result.get("status") == "error" else None)
+
+
+def _same_response(one: AIMessage, other: AIMessage) -> bool:
+    """By LangChain's id for it, or the provider's."""
+    pairs = (one.id, other.id), (one.response_metadata.get("id"), other.response_metadata.get("id"))
+    return one.usage_metadata == other.usage_metadata and any(left and left == right for left, right in pairs)
 
 
 def _rest_of(message: AIMessage) -> dict[str, Any]:
@@ -105,14 +134,18 @@ class ToolFrame(StepFrame):
 
     def __init__(self, parent: Frame, name: str, arguments: Any, call_id: str | None) -> None:
         super().__init__(parent)
-        tool = calling.get()
+        tool = calling()
+        if tool is None or tool.name != name:
+            tool = None
+            if parent.blocks_undeclared:
+                warn(f'undeclared="block" could not check {name}: BaseTool.run was replaced or bypassed')
         self.path, self.place = f"{parent.path}/{name}".lstrip("/"), f"{parent.place}/{name}"
         self.scope = parent.scope.begin(
             "tool_call",
             name,
             arguments,
             call_id=call_id or _requested_id(parent, name, arguments),
-            function=body_of(tool) if tool and tool.name == name else None,
+            function=body_of(tool) if tool else None,
         )
 
     def end(self, output: Any) -> None:

@@ -10,13 +10,19 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableSequence
 from langgraph.constants import START
 from langgraph.pregel import Pregel
 
-from auditcore_langgraph._frames import frame_of
+from auditcore.adapter import warn
+from auditcore_langgraph._frames import frame_of, unobserved
 from auditcore_langgraph._nodes import NodeFrame
 from auditcore_langgraph._options import Graph
 from auditcore_langgraph._private import SEND, RunnableCallable
 from auditcore_langgraph._source import read_code
-from auditcore_langgraph._store import WatchedStore
+from auditcore_langgraph._store import watched_store
 from auditcore_langgraph._watching import WatchedDict, release
+
+_LOST = (
+    "this app was made from an instrumented one and has lost its instrumentation: it records nothing, and a "
+    "retry or a resume may repeat a write that has no key. Call instrument() on it"
+)
 
 
 class WatchedNode(Runnable[Any, Any]):
@@ -34,6 +40,8 @@ class WatchedNode(Runnable[Any, Any]):
     def _enter(self, state: Any, config: RunnableConfig | None) -> Any:
         frame = frame_of(config.get("callbacks")) if config else None
         if not (config and isinstance(frame, NodeFrame)):
+            if frame is None and config and SEND in config.get("configurable", {}) and not unobserved.get():
+                warn(_LOST)
             return state
         frame.routed = getattr(config["configurable"].get(SEND), "__self__", None)
         if isinstance(self.runnable, Pregel):
@@ -92,8 +100,7 @@ def watched(graph: Graph) -> Graph:
         name: node if name == START else node.copy({"bound": _watched_node(node.bound)})
         for name, node in graph.nodes.items()
     }
-    if graph.store is not None and not isinstance(graph.store, WatchedStore):
-        twin.store = WatchedStore(graph.store)
+    twin.store = watched_store(graph.store)
     return twin
 
 
