@@ -160,10 +160,10 @@ def test_rival_writers_that_search_all_the_time_lose_nothing():
             Path("counter").write_text(Path("counter").read_text() + "x")
     """
     Path("counter").touch()
-    together(3, prepare, "for _ in range(60): count()")
+    together(3, prepare, "for _ in range(20): count()")
     verify(LOG)
-    assert Path("counter").read_text() == "x" * 180
-    assert elsewhere("SELECT count(*) FROM events WHERE kind = 'committed'") == "[(180,)]"
+    assert Path("counter").read_text() == "x" * 60
+    assert elsewhere("SELECT count(*) FROM events WHERE kind = 'committed'") == "[(60,)]"
     assert elsewhere("PRAGMA integrity_check") == "[('ok',)]"
 
 

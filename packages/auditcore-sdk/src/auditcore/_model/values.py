@@ -24,6 +24,8 @@ TAG = "$t"
 PREVIEW_CHARS = 200
 _EXACT_INTEGERS = 2**53
 _Value = TypeVar("_Value")
+NamedTuples = list[tuple[tuple[str, ...], list[Any]]]
+"""The names of each one's fields, which are not stored, and its items as they stand in the encoded copy."""
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -43,15 +45,15 @@ class Withheld:
 ERASED = Withheld("erased")
 
 
-def encode(value: Any, max_depth: int = Settings.max_depth) -> Any:
+def encode(value: Any, max_depth: int = Settings.max_depth, named: NamedTuples | None = None) -> Any:
     """A JSON-ready copy of `value`. It never raises: what cannot be copied is marked lossy."""
     try:
-        return _encode(value, max_depth, set())
+        return _encode(value, max_depth, set(), [] if named is None else named)
     except RecursionError:
         return _lossy("nested too deeply")
 
 
-def _encode(value: Any, depth: int, parents: set[int]) -> Any:
+def _encode(value: Any, depth: int, parents: set[int], named: NamedTuples) -> Any:
     kind = type(value)
     if kind is str:
         return value if value.isascii() else _text(value)
@@ -68,10 +70,10 @@ def _encode(value: Any, depth: int, parents: set[int]) -> Any:
     parents.add(identity)
     try:
         if kind is dict:
-            return _mapping(value, depth - 1, parents)
+            return _mapping(value, depth - 1, parents, named)
         if kind is list:
-            return [_encode(item, depth - 1, parents) for item in value]
-        return _other(value, depth - 1, parents)
+            return [_encode(item, depth - 1, parents, named) for item in value]
+        return _other(value, depth - 1, parents, named)
     except Exception:
         return _lossy(f"<{kind.__name__}>")
     finally:
@@ -86,13 +88,16 @@ def _text(value: str) -> Any:
     return value
 
 
-def _mapping(value: Mapping[Any, Any], depth: int, parents: set[int]) -> Any:
+def _mapping(value: Mapping[Any, Any], depth: int, parents: set[int], named: NamedTuples) -> Any:
     encoded = {}
     for key, item in value.items():
         if type(key) is not str or key == TAG or not (key.isascii() or _text(key) is key):
-            pairs = [[_encode(k, depth, parents), _encode(v, depth, parents)] for k, v in value.items()]
+            pairs = [
+                [_encode(k, depth, parents, named), _encode(v, depth, parents, named)]
+                for k, v in value.items()
+            ]
             return {TAG: "map", "v": pairs}
-        encoded[key] = item if type(item) is str and item.isascii() else _encode(item, depth, parents)
+        encoded[key] = item if type(item) is str and item.isascii() else _encode(item, depth, parents, named)
     return encoded
 
 
@@ -131,22 +136,24 @@ _COLLECTIONS: dict[str, type[Any]] = {"tuple": tuple, "set": set, "frozenset": f
 _SUBCLASSED: tuple[type[Any], ...] = (int, float, list)
 
 
-def _other(value: Any, depth: int, parents: set[int]) -> Any:
+def _other(value: Any, depth: int, parents: set[int], named: NamedTuples) -> Any:
     if isinstance(value, Withheld):
         return {TAG: value.reason, "v": value.preview, "digest": value.digest}
     if isinstance(value, Enum):
-        return _encode(value.value, depth, parents)
+        return _encode(value.value, depth, parents, named)
     for tag, (kind, write, _) in _SCALARS.items():
         if isinstance(value, kind):
             return {TAG: tag, "v": write(value)}
     for tag, kind in _COLLECTIONS.items():
         if isinstance(value, kind):
-            items = [_encode(item, depth, parents) for item in value]
+            items = [_encode(item, depth, parents, named) for item in value]
+            if kind is tuple and hasattr(value, "_fields"):
+                named.append((value._fields, items))
             return {TAG: tag, "v": items if kind is tuple else sorted(items, key=canonical_json)}
     if hasattr(type(value), "get_secret_value"):
-        return {TAG: "secret", "v": _encode(value.get_secret_value(), depth, parents)}
+        return {TAG: "secret", "v": _encode(value.get_secret_value(), depth, parents, named)}
     if (simpler := _simplify(value)) is not value:
-        return _encode(simpler, depth + 1, parents)
+        return _encode(simpler, depth + 1, parents, named)
     return _lossy(repr(value)[:PREVIEW_CHARS], type(value).__qualname__)
 
 
