@@ -16,6 +16,8 @@ CHAINING = {"v", "seq", "prev", "run_seq", "run_prev", "at", "key", "digest", "s
 ID = re.compile(r"\b(?:[0-9a-f]{16,}\b|[0-9a-f]{8}(?=\.\d))")
 LOCKS = re.compile(r'(?<="locks": \[)[^\]]*')
 """They are stored in the order of their tags, which differs with the secret."""
+READERS = re.compile(r"(?<=\. Call ).*?(?= first, then decide)")
+"""The advice names every reader in the process, and so those that other tests have defined."""
 TIME = re.compile(r"\b(?!1700000000\b)[12]\d{9}\.\d+")
 
 
@@ -32,6 +34,7 @@ def stored_events():
     text = ID.sub(lambda found: f"<id {numbers.setdefault(found[0], len(numbers))}>", "\n".join(lines))
     text = LOCKS.sub(lambda found: ", ".join(sorted(found[0].split(", "))), text)
     text = re.sub(rf"(?<=, ){os.getpid()}(?=\])", "<pid>", text)
+    text = READERS.sub("<readers>", text)
     return TIME.sub("<time>", text) + "\n"
 
 
