@@ -8,6 +8,7 @@ from functools import wraps
 from typing import Any, TypeVar, cast, overload
 
 from auditcore_langgraph._frames import ambient
+from auditcore_langgraph._nodes import NodeFrame
 from auditcore_langgraph._watching import release
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -74,7 +75,7 @@ def _several(names: Names) -> tuple[str, ...]:
 def _running(access: Access, args: tuple[Any, ...]) -> Iterator[tuple[Sequence[Any], Any]]:
     """Gives the arguments to call the node with, and its state if that is watched from here."""
     node = frame.node if (frame := ambient()) else None
-    if node is None:
+    if not isinstance(node, NodeFrame):
         yield args, None
         return
     for resource in (*access.reads, *access.revalidates):

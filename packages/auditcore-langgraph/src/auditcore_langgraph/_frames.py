@@ -3,22 +3,21 @@
 No context variable is set from a callback, since that would leak into the caller.
 """
 
+import threading
+from collections.abc import Mapping
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 from uuid import UUID
 from weakref import WeakKeyDictionary
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 
-from auditcore.adapter import Scope, add_locator
+from auditcore.adapter import OpenStep, Scope, add_locator
+from auditcore_langgraph._flow import Flow
+from auditcore_langgraph._messages import Recorded
 from auditcore_langgraph._options import Graph
 from auditcore_langgraph._rivals import SharedSite
-
-if TYPE_CHECKING:
-    from auditcore_langgraph._flow import Flow
-    from auditcore_langgraph._nodes import NodeFrame
-    from auditcore_langgraph._runs import RunFrame
 
 frames: dict[UUID | None, "Frame"] = {}
 lingering: WeakKeyDictionary[UUID, "Frame"] = WeakKeyDictionary()
@@ -27,12 +26,39 @@ around them, so those that stopped early stay here for as long as any config nam
 unobserved: ContextVar[bool] = ContextVar("auditcore_langgraph_unobserved", default=False)
 
 
+class RunAround(Protocol):
+    """What the frames inside a call of an app use of it."""
+
+    mutex: threading.Lock
+    open: set[UUID]
+    turns: set[Any]
+    recorded: Recorded
+    outside_writers: dict[str, tuple[OpenStep, str]]
+
+    def new_flow(self, graph: "Frame") -> Flow | None: ...
+    def take_up(self, flow: Flow, task: str | None) -> None: ...
+    def note_state(self, graph: "Frame", state: Mapping[str, Any]) -> None: ...
+    def note_pause(self, graph: "Frame") -> None: ...
+    def end(self, output: Any) -> None: ...
+    def fail(self, error: BaseException) -> None: ...
+
+
+class NodeAround(Protocol):
+    """What the frames inside a node use of it."""
+
+    scope: OpenStep
+    state: Mapping[str, Any]
+    answered: set[str]
+
+    def touch(self, how: str, resource: str, grade: str) -> None: ...
+
+
 class Frame:
     """As it stands, a runnable that is no step: a router, a prompt, a parser or a nested graph."""
 
     scope: Scope
-    run: "RunFrame"
-    node: "NodeFrame | None" = None
+    run: RunAround
+    node: NodeAround | None = None
     namespace: str | None = None
     """LangGraph's name for the task around it."""
     path = ""
@@ -45,7 +71,7 @@ class Frame:
     returns_refusals = False
     pauses = True
     graph: Graph | None = None
-    flow: "Flow | None" = None
+    flow: Flow | None = None
     given: Any = None
     closed = False
     outlives_run = False

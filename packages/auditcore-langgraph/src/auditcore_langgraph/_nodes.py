@@ -43,7 +43,9 @@ class NodeFrame(Frame):
         self._flow = None if called else _flow_of(parent)
         self._graph = self._flow.graph if self._flow else None
         self._is_one_value = self._graph is not None and ROOT in self._graph.channels
-        self.state = {} if not self.takes_state else {ROOT: given} if self._is_one_value else fields(given)
+        self.state: Mapping[str, Any] = (
+            {} if not self.takes_state else {ROOT: given} if self._is_one_value else fields(given)
+        )
         self._sizes = sizes(self.state)
         self.answered: set[str] = set()
         self._outside: dict[str, dict[str, str]] = {"reads": {}, "writes": {}}
@@ -193,13 +195,13 @@ def _flow_of(frame: Frame) -> Flow:
 
 
 def _new_flow(frame: Frame) -> Flow:
-    around, run = frame.node, frame.run
+    around, run = frame.node if isinstance(frame.node, NodeFrame) else None, frame.run
     writers: dict[str, list[AnyStep]] = {}
     if around and around is frame.parent and around.subgraph and around.takes_state and around._flow:
         shared = around._flow.writers
         flow = around.inner = Flow(around.subgraph, {k: shared[k] for k in around.state if k in shared}, ())
-    elif frame is run and run.is_outermost:
-        flow = Flow(frame.graph, run.given_by, run.messages)
+    elif outermost := run.new_flow(frame):
+        flow = outermost
     else:
         if isinstance(frame.scope, OpenStep):
             writers = {key: [frame.scope] for key in fields(frame.given)}

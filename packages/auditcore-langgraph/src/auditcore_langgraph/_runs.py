@@ -80,6 +80,10 @@ class RunFrame(Frame):
         for place, answer in call.answers.items():
             self.scope.begin("message", agent="user", attrs={"answers": place}).finish(plain(answer))
 
+    def new_flow(self, graph: Frame) -> Flow | None:
+        """For the outermost graph, whose state the user's messages wrote. None for any other."""
+        return Flow(self.graph, self.given_by, self.messages) if graph is self and self.is_outermost else None
+
     def take_up(self, flow: Flow, task: str | None) -> None:
         """In a resumed run, give a graph the nodes that it ran before, inside the given task or in none."""
         if not (earlier := self.scope.earlier):
