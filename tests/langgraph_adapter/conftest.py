@@ -1,6 +1,6 @@
 import pytest
 
-from auditcore_langgraph._frames import frames, lingering
+from auditcore_langgraph._context.frames import frames, lingering
 from support.graphs import call_async, call_sync
 
 

@@ -16,7 +16,7 @@ from langgraph.types import Command, interrupt
 
 import auditcore
 from auditcore_langgraph import instrument, playback
-from auditcore_langgraph._frames import lingering
+from auditcore_langgraph._context.frames import lingering
 from support.bank import Bank, payment, read_budget
 from support.graphs import THREAD, agent, all_runs, build, calls, edges, only_run, user
 from support.langchain_models import ScriptedModel

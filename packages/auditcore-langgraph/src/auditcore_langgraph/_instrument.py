@@ -17,12 +17,20 @@ from langgraph.types import Command, StateSnapshot
 
 from auditcore import InputError
 from auditcore_langgraph import _private
-from auditcore_langgraph._handler import follower, starting
-from auditcore_langgraph._options import Call, Graph, Labels, Options, Refusals, ReviewMode, Undeclared
-from auditcore_langgraph._reviews import review_of, settle, waiting_in
-from auditcore_langgraph._rivals import ORIGIN, origin_of
-from auditcore_langgraph._store import watched_store
-from auditcore_langgraph._wrapping import watched
+from auditcore_langgraph._capture.handler import follower, starting
+from auditcore_langgraph._capture.store import watched_store
+from auditcore_langgraph._capture.watched_graph import watched
+from auditcore_langgraph._context.options import (
+    Call,
+    Graph,
+    Labels,
+    Options,
+    Refusals,
+    ReviewMode,
+    Undeclared,
+)
+from auditcore_langgraph._context.rivals import ORIGIN, origin_of
+from auditcore_langgraph._gate.reviews import review_of, settle, waiting_in
 
 App = TypeVar("App", bound=Graph)
 _FORGET_LAST_ANSWER = [(_private.RESUME, None)], _private.NO_TASK

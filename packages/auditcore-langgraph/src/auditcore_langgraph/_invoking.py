@@ -11,10 +11,10 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
+from auditcore_langgraph._capture.watched_graph import unwatched
+from auditcore_langgraph._context.options import Graph
 from auditcore_langgraph._instrument import instrument
 from auditcore_langgraph._messages import final_output
-from auditcore_langgraph._options import Graph
-from auditcore_langgraph._wrapping import unwatched
 
 
 def invoke(app: Graph, input: Any) -> Any:

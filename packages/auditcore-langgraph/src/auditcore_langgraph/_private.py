@@ -10,7 +10,7 @@ from langgraph.prebuilt import ToolNode
 from langgraph.pregel import main as pregel
 
 from auditcore import AuditError
-from auditcore_langgraph._options import Graph
+from auditcore_langgraph._context.options import Graph
 
 TESTED_WITH = "langgraph 1.3.6 and langchain-core 1.9.6"
 CHECKPOINTER = "__pregel_checkpointer"

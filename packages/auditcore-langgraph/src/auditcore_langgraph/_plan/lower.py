@@ -12,11 +12,11 @@ from langgraph.graph import StateGraph
 from auditcore import Plan
 from auditcore.adapter import Part, PlanBuilder
 from auditcore_langgraph import _private
-from auditcore_langgraph import _recognising as kinds
-from auditcore_langgraph._flow import has_reducer
+from auditcore_langgraph._context.flow import has_reducer
+from auditcore_langgraph._context.options import Graph
 from auditcore_langgraph._instrument import require_graph
-from auditcore_langgraph._lower_nodes import Lowered, Nodes, tools_run_by
-from auditcore_langgraph._options import Graph
+from auditcore_langgraph._plan import kinds
+from auditcore_langgraph._plan.nodes import Lowered, Nodes, tools_run_by
 from auditcore_langgraph._source import Code, Jump, read_code
 
 

@@ -9,7 +9,7 @@ from langgraph.types import Send
 
 from auditcore import Step
 from auditcore.adapter import OpenStep
-from auditcore_langgraph._options import Graph
+from auditcore_langgraph._context.options import Graph
 
 STATE = "state."
 ROOT = "__root__"

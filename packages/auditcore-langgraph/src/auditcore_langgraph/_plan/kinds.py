@@ -14,7 +14,7 @@ from langgraph.pregel import Pregel
 from langgraph.types import Overwrite, interrupt
 
 from auditcore.adapter import declaration
-from auditcore_langgraph._wrapping import unwatched
+from auditcore_langgraph._capture.watched_graph import unwatched
 
 _AGENT_FACTORIES = ("langchain.agents.factory", "langgraph.prebuilt.chat_agent_executor")
 

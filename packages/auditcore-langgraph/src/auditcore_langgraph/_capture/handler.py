@@ -12,12 +12,12 @@ from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent
 from langgraph.constants import START
 from langgraph.types import Command
 
-from auditcore_langgraph._frames import Frame, ambient, find, frames, lingering, unobserved
-from auditcore_langgraph._nodes import NodeFrame
-from auditcore_langgraph._options import Call, Labels, Options, Refusals, Undeclared
-from auditcore_langgraph._runs import RunFrame
-from auditcore_langgraph._tools import wrap_tool_calls
-from auditcore_langgraph._turns import RetrievalFrame, ToolFrame, TurnFrame
+from auditcore_langgraph._capture.nodes import NodeFrame
+from auditcore_langgraph._capture.runs import RunFrame
+from auditcore_langgraph._capture.steps import RetrievalFrame, ToolFrame, TurnFrame
+from auditcore_langgraph._context.frames import Frame, ambient, find, frames, lingering, unobserved
+from auditcore_langgraph._context.options import Call, Labels, Options, Refusals, Undeclared
+from auditcore_langgraph._gate.tool_calls import wrap_tool_calls
 
 starting: ContextVar[Call | None] = ContextVar("auditcore_langgraph_starting", default=None)
 """From an instrumented graph to the first callback of its call, which clears it."""

@@ -10,12 +10,12 @@ from langgraph.pregel import Pregel
 from langgraph.types import interrupt
 
 from auditcore.adapter import Declaration, Part, PlanBuilder, PlanTool, Source, declaration, find_calls
-from auditcore_langgraph import _recognising as kinds
-from auditcore_langgraph._audited import Access, access_of
-from auditcore_langgraph._flow import STATE
-from auditcore_langgraph._options import Graph
+from auditcore_langgraph._capture.audited import Access, access_of
+from auditcore_langgraph._context.flow import STATE
+from auditcore_langgraph._context.options import Graph
+from auditcore_langgraph._gate.tool_calls import body_of
+from auditcore_langgraph._plan import kinds
 from auditcore_langgraph._source import Code, Jump, read_code
-from auditcore_langgraph._tools import body_of
 
 
 @dataclass

@@ -13,9 +13,9 @@ from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool
 
 from auditcore import ActionBlocked, InputError
 from auditcore.adapter import apply_gate, declaration, function_from_schema, mcp_value
-from auditcore_langgraph._attempts import Attempt, sending_once
-from auditcore_langgraph._frames import unobserved
-from auditcore_langgraph._tools import body_of
+from auditcore_langgraph._context.frames import unobserved
+from auditcore_langgraph._gate.attempts import Attempt, sending_once
+from auditcore_langgraph._gate.tool_calls import body_of
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 

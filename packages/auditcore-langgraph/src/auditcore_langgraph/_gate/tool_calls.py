@@ -16,10 +16,10 @@ from langchain_core.tools import base as tools_module
 
 from auditcore import Refusal
 from auditcore.adapter import current, declaration, undeclared
-from auditcore_langgraph._frames import Frame, ambient, frame_of, unobserved
-from auditcore_langgraph._handoffs import is_handoff
+from auditcore_langgraph._context.frames import Frame, ambient, frame_of, unobserved
+from auditcore_langgraph._gate.handoffs import is_handoff
+from auditcore_langgraph._gate.repeats import as_answer
 from auditcore_langgraph._patches import Patch
-from auditcore_langgraph._repeats import as_answer
 
 Answer = Callable[[BaseTool, Any, str | None], Any]
 

@@ -16,8 +16,8 @@ from langgraph.types import Command, Interrupt, StateSnapshot
 import auditcore
 from auditcore import AuditError, Review
 from auditcore.adapter import warn
-from auditcore_langgraph._answers import decision_in, question_for, require_no_wish
-from auditcore_langgraph._frames import ambient, current_config
+from auditcore_langgraph._context.frames import ambient, current_config
+from auditcore_langgraph._gate.answers import decision_in, question_for, require_no_wish
 from auditcore_langgraph._private import CHECKPOINTER, RESUME_MAP
 
 

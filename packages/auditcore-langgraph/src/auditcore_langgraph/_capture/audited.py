@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Any, TypeVar, cast, overload
 
-from auditcore_langgraph._frames import ambient
-from auditcore_langgraph._nodes import NodeFrame
-from auditcore_langgraph._watching import release
+from auditcore_langgraph._capture.nodes import NodeFrame
+from auditcore_langgraph._capture.watched_state import release
+from auditcore_langgraph._context.frames import ambient
 
 F = TypeVar("F", bound=Callable[..., Any])
 Names = str | Sequence[str]

@@ -8,14 +8,14 @@ from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.func import entrypoint
 
 from auditcore.adapter import OpenStep
-from auditcore_langgraph._flow import ROOT, STATE, AnyStep, Finished, Flow, has_reducer
-from auditcore_langgraph._frames import Frame
+from auditcore_langgraph._capture.updates import is_overwrite, merged, repeated, sizes
+from auditcore_langgraph._capture.watched_state import Reads, watch
+from auditcore_langgraph._context.flow import ROOT, STATE, AnyStep, Finished, Flow, has_reducer
+from auditcore_langgraph._context.frames import Frame
+from auditcore_langgraph._context.options import Graph
+from auditcore_langgraph._gate.reviews import review_in
 from auditcore_langgraph._messages import fields, is_history, is_tool_request, plain
-from auditcore_langgraph._options import Graph
 from auditcore_langgraph._private import PUSH
-from auditcore_langgraph._reviews import review_in
-from auditcore_langgraph._updates import is_overwrite, merged, repeated, sizes
-from auditcore_langgraph._watching import Reads, watch
 
 
 class NodeFrame(Frame):

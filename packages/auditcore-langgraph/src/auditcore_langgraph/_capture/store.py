@@ -5,7 +5,7 @@ from typing import Any
 
 from langgraph.store.base import BaseStore, GetOp, Op, PutOp, Result, SearchOp
 
-from auditcore_langgraph._frames import ambient
+from auditcore_langgraph._context.frames import ambient
 
 
 class WatchedStore(BaseStore):

@@ -11,13 +11,13 @@ from langgraph.constants import START
 from langgraph.pregel import Pregel
 
 from auditcore.adapter import warn
-from auditcore_langgraph._frames import frame_of, unobserved
-from auditcore_langgraph._nodes import NodeFrame
-from auditcore_langgraph._options import Graph
+from auditcore_langgraph._capture.nodes import NodeFrame
+from auditcore_langgraph._capture.store import watched_store
+from auditcore_langgraph._capture.watched_state import WatchedDict, release
+from auditcore_langgraph._context.frames import frame_of, unobserved
+from auditcore_langgraph._context.options import Graph
 from auditcore_langgraph._private import SEND, RunnableCallable
 from auditcore_langgraph._source import read_code
-from auditcore_langgraph._store import watched_store
-from auditcore_langgraph._watching import WatchedDict, release
 
 _LOST = (
     "this app was made from an instrumented one and has lost its instrumentation: it records nothing, and a "

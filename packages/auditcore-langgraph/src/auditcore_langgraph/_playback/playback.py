@@ -13,13 +13,13 @@ from langgraph.types import Command
 import auditcore
 from auditcore import AuditError, InputError, Step, Trace
 from auditcore.adapter import Playback, Recording, latest_run
+from auditcore_langgraph._capture.watched_graph import unwatched
+from auditcore_langgraph._context.options import Graph, Options
+from auditcore_langgraph._gate.reviews import waiting_in
 from auditcore_langgraph._instrument import Instrumented, require_graph, with_options
 from auditcore_langgraph._invoking import run_to_end
 from auditcore_langgraph._messages import restored
-from auditcore_langgraph._options import Graph, Options
-from auditcore_langgraph._reviews import waiting_in
-from auditcore_langgraph._stand_ins import answered_from
-from auditcore_langgraph._wrapping import unwatched
+from auditcore_langgraph._playback.stand_ins import answered_from
 
 
 def playback(

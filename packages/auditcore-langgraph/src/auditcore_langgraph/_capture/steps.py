@@ -9,9 +9,9 @@ from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.types import Command
 
 from auditcore.adapter import OpenStep, ToolRequest, warn
-from auditcore_langgraph._frames import Frame
+from auditcore_langgraph._context.frames import Frame
+from auditcore_langgraph._gate.tool_calls import body_of, calling
 from auditcore_langgraph._messages import is_history, plain, role
-from auditcore_langgraph._tools import body_of, calling
 
 
 class StepFrame(Frame):

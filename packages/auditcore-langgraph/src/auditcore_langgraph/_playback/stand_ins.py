@@ -14,10 +14,10 @@ from langgraph.types import Command
 
 from auditcore import Step
 from auditcore.adapter import Recording
-from auditcore_langgraph._frames import frames
+from auditcore_langgraph._context.frames import frames
+from auditcore_langgraph._gate.tool_calls import answering
 from auditcore_langgraph._messages import restored
 from auditcore_langgraph._patches import Patch
-from auditcore_langgraph._tools import answering
 
 _playing: ContextVar[Recording | None] = ContextVar("auditcore_langgraph_playing", default=None)
 

@@ -14,10 +14,10 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 
 from auditcore.adapter import OpenStep, Scope, add_locator
-from auditcore_langgraph._flow import Flow
+from auditcore_langgraph._context.flow import Flow
+from auditcore_langgraph._context.options import Graph
+from auditcore_langgraph._context.rivals import SharedSite
 from auditcore_langgraph._messages import Recorded
-from auditcore_langgraph._options import Graph
-from auditcore_langgraph._rivals import SharedSite
 
 frames: dict[UUID | None, "Frame"] = {}
 lingering: WeakKeyDictionary[UUID, "Frame"] = WeakKeyDictionary()

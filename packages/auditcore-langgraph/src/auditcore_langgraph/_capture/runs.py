@@ -10,13 +10,13 @@ from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.types import Command
 
 from auditcore.adapter import OpenStep, Run, latest_run, open_run
-from auditcore_langgraph._flow import ROOT, AnyStep, Flow, has_reducer
-from auditcore_langgraph._frames import Frame, frames, lingering
+from auditcore_langgraph._capture.updates import merged, repeated
+from auditcore_langgraph._context.flow import ROOT, AnyStep, Flow, has_reducer
+from auditcore_langgraph._context.frames import Frame, frames, lingering
+from auditcore_langgraph._context.options import Call
+from auditcore_langgraph._context.rivals import SharedSite
+from auditcore_langgraph._gate.reviews import pause, warn_of_lost_resume
 from auditcore_langgraph._messages import Recorded, fields, final_output, is_history, plain, said_by_user
-from auditcore_langgraph._options import Call
-from auditcore_langgraph._reviews import pause, warn_of_lost_resume
-from auditcore_langgraph._rivals import SharedSite
-from auditcore_langgraph._updates import merged, repeated
 
 
 class RunFrame(Frame):

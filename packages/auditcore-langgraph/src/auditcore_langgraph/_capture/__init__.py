@@ -1,0 +1,1 @@
+"""Recording a run: its nodes, model turns and tool calls, and what each relied on."""

@@ -1,0 +1,1 @@
+"""The gate in LangGraph's terms: refusals as tool messages, reviews as interrupts, and `guard`."""

@@ -1,0 +1,1 @@
+"""A graph as a plan for the lints, read without running it."""

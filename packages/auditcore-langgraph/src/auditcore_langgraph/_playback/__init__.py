@@ -1,0 +1,1 @@
+"""Today's graph against a recorded run."""
