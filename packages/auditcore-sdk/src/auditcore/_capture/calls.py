@@ -9,7 +9,7 @@ from typing import Any
 
 from auditcore._capture.journal import Journal
 from auditcore._capture.run import capture
-from auditcore._capture.scopes import OpenStep, current
+from auditcore._capture.scopes import OpenStep, Scope, current
 from auditcore._model.guarded import Review
 from auditcore._model.trace import Effect
 
@@ -26,12 +26,29 @@ class CallSite:
         self.conversation = step.conversation
         self.conversation_key = step._conversation_key()
         self.labels = step.labels
-        self._deciding = next((scope for scope in step._lineage() if scope._turn), None)
         bodies = (s for s in step._lineage() if s is not step and isinstance(s, OpenStep) and s._is_write)
         self.audiences = [*(f"{self.run}/{body._step_id}" for body in bodies), self.conversation_key]
         """Who sees a read made here, innermost first. One inside a write's body is for that body alone."""
-        self._attempt = next(scope for scope in step._lineage() if scope._site)
         self._sharing = next((scope for scope in step._lineage() if scope._shared_site), None)
+
+    @property
+    def needs_its_turn(self) -> bool:
+        return any(scope._turn_query for scope in self._step._lineage())
+
+    def find_its_turn(self) -> None:
+        """Ask the store for a turn that this process did not see. Raises if it cannot say."""
+        for scope in self._step._lineage():
+            if isinstance(scope, OpenStep) and (query := scope._turn_query):
+                self.journal.flush_inputs()
+                scope._decided_in(query.answer(self.journal.log.survey(query.wanted)))
+
+    @property
+    def _deciding(self) -> Scope | None:
+        return next((scope for scope in self._step._lineage() if scope._turn), None)
+
+    @property
+    def _attempt(self) -> Scope:
+        return next(scope for scope in self._step._lineage() if scope._site)
 
     @property
     def model_decides(self) -> bool:
@@ -55,23 +72,24 @@ class CallSite:
         deciding = self._deciding
         if deciding is None or deciding._turn is None or resource in deciding._read_inside:
             return None
-        return deciding._turn.seen_upto
+        return deciding._turn.began.position or 0
 
     def note_read(self, resource: str) -> None:
         """Code that reads and then writes inside one tool call has seen the value, whatever the model had."""
         for scope in self._step._lineage():
             if isinstance(scope, OpenStep) and scope._is_write:
                 return
-            if scope._turn:
+            if scope._turn or scope._turn_query:
                 scope._read_inside.add(resource)
 
     def take_ordinal(self, call: str) -> int:
         """The lowest number that no equal call of this attempt holds."""
+        attempt = self._attempt
         with self._step._run.mutex:
-            taken = self._attempt._ordinals.setdefault(call, set())
+            taken = attempt._ordinals.setdefault(call, set())
             ordinal = next(number for number in count() if number not in taken)
             taken.add(ordinal)
-            for scope in takewhile(lambda scope: scope is not self._attempt, self._step._lineage()):
+            for scope in takewhile(lambda scope: scope is not attempt, self._step._lineage()):
                 scope._took[self.step] = taken, ordinal
             return ordinal
 

@@ -8,6 +8,7 @@ from auditcore._capture import scopes
 from auditcore._log import opening
 from auditcore._log.identity import Identity
 from auditcore._log.log import Log
+from auditcore._log.outbox import outbox_of
 from auditcore._log.reading.traces import read_traces
 from auditcore._log.stores.sqlite import SqliteStore
 from auditcore._model.settings import settings
@@ -19,6 +20,7 @@ class Scratch:
     log: Log
 
     def traces(self) -> list[Trace]:
+        outbox_of(self.log).flush()
         return list(read_traces(self.log))
 
 

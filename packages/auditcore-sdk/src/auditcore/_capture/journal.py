@@ -1,40 +1,32 @@
 """One run's way into the log. Observation fails open: nothing here raises unless the gate asks."""
 
-import atexit
 import os
-import threading
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import wait
 from contextlib import suppress
 from itertools import count
 
 from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.log import Fence, Log
-from auditcore._log.opening import current_log
-from auditcore._model.errors import describe, warn
-
-_BATCH = 64
-_LONGEST_WAIT_SECONDS = 1.0
-_RETRY_SECONDS = 5.0
-_MOST_KEPT_WHILE_DOWN = 10_000
+from auditcore._log.opening import current_log, is_ready
+from auditcore._log.outbox import Entry, Outbox, outbox_of
+from auditcore._model.errors import StoreError, describe, warn
+from auditcore._model.threads import done_within, in_thread, on_event_loop
 
 
 class Journal:
-    """Holds a few events back so that they share a transaction, and keeps them while the store is down."""
-
     def __init__(self) -> None:
         self.lost = False
-        self._warned = False
+        self._lost_input = self._warned = False
         self._log: Log | None = None
-        self._retry_at = 0.0
         self._begin_segment()
 
     def _begin_segment(self) -> None:
         """Each process that adds to a run numbers its steps under a prefix of its own."""
         self._process = os.getpid()
         self._segment, self._numbers = os.urandom(4).hex(), count()
-        self._mutex = threading.RLock()
-        self._waiting: list[Draft] = []
+        self._last: Entry | None = None
+        self._last_input: Entry | None = None
 
     def _follow_fork(self) -> None:
         if self._process != os.getpid():
@@ -43,64 +35,92 @@ class Journal:
     @property
     def log(self) -> Log:
         if self._log is None:
-            self._log = current_log()
+            # The first use reads the settings and the secret from files, which servers forbid on their loop.
+            self._log = in_thread(_readied).result() if on_event_loop() and not is_ready() else current_log()
         return self._log
+
+    @property
+    def outbox(self) -> Outbox:
+        self._follow_fork()
+        return outbox_of(self.log)
 
     def next_step(self) -> tuple[str, int]:
         self._follow_fork()
         number = next(self._numbers)
         return f"{self._segment}.{number}", number
 
-    def add(self, draft: Callable[[Log], Draft], *, soon: bool = False) -> None:
-        """Record an event: now if `soon`, else with the next batch."""
+    def add(
+        self, make: Callable[[Log], Draft | Entry], *, soon: bool = False, is_input: bool = False
+    ) -> None:
+        """Record an event: now if `soon`, else with the next batch. A write needs its run's inputs."""
         try:
-            made = draft(self.log)
+            entry = made if isinstance(made := make(self.log), Entry) else Entry(made)
+            entry.failed, outbox = self._warn, self.outbox
+            is_start = entry.draft is not None and entry.draft.kind == Kind.RUN_STARTED
+            if not outbox.put(entry, urgent=soon and is_input):
+                self._lost_input |= is_input
+                raise StoreError("the store is away, and there is no room for more events")
         except Exception as error:
             self.lose(error)
             return
-        self._follow_fork()
-        with self._mutex:
-            if len(self._waiting) >= _MOST_KEPT_WHILE_DOWN:
-                self.lost = True
-            else:
-                self._waiting.append(made)
-            due = soon or len(self._waiting) >= _BATCH
-        if due:
-            self.try_flush()
-        else:
-            _sweeper.watch(self)
+        self._last = entry
+        if is_input or is_start:
+            self._last_input = entry
+        if soon or outbox.has_a_batch:
+            self.store(waits=soon and entry.draft is not None)
+
+    def mark(self) -> Entry:
+        """Learns how far the log has come: every read recorded so far is at or before its position."""
+        mark = Entry()
+        if self._is_at_hand() and not self.outbox.has_urgent:
+            with suppress(StoreError):
+                mark.position = self.log.store.size()
+                return mark
+        self.add(lambda _: mark, soon=True, is_input=True)
+        return mark
+
+    def _is_at_hand(self) -> bool:
+        """A local store is quicker to write to than to hand over to a thread."""
+        return self.log.store.is_local and self.outbox.is_healthy and not on_event_loop()
+
+    def store(self, *, waits: bool = True, last_chance: bool = False) -> None:
+        """Store what has been added. It waits briefly, for a healthy store, and never on an event loop."""
+        if self._last is None:
+            return
+        if self._is_at_hand():
+            try:
+                self.outbox.flush(self._last)
+            except Exception as error:
+                self._warn(error)
+            return
+        tried, seconds = self.outbox.hurry(self._last, also_if_failing=last_chance)
+        if waits and not on_event_loop():
+            wait([tried], seconds)
+
+    async def stored(self, *, last_chance: bool = False) -> None:
+        """`store`, for a caller on an event loop."""
+        if self._last and self._last.position is None:
+            await done_within(*self.outbox.hurry(self._last, also_if_failing=last_chance))
 
     def flush(self) -> None:
-        """Store what is waiting, or raise."""
-        self.append([])
+        """Store what has been added, or raise."""
+        self.outbox.flush(self._last)
 
-    def flush_reads(self) -> None:
-        if any(draft.kind == Kind.READ for draft in self._waiting):
-            self.flush()
+    def flush_inputs(self) -> None:
+        """Store the reads, turns and outcomes that this process knows of, before the gate looks, or raise."""
+        if self._lost_input:
+            raise StoreError("a read, a message or a model's turn in this run could not be recorded")
+        self.outbox.flush_urgent()
 
     def append(
-        self, drafts: list[Draft], *, durable: bool = False, fence: Fence | None = None
+        self, drafts: Sequence[Draft], *, durable: bool = False, fence: Fence | None = None
     ) -> list[Event]:
-        """Store the gate's own events after what is waiting, in one transaction, or raise."""
-        self._follow_fork()
-        with self._mutex:
-            held, batch = len(self._waiting), [*self._waiting, *drafts]
-            events = self.log.append(batch, durable=durable, fence=fence) if batch else []
-            self._waiting, self._retry_at = [], 0.0
-            _sweeper.forget(self)
-        return events[held:]
-
-    def try_flush(self, *, last_chance: bool = False, only_for_reads: bool = False) -> bool:
-        """After a failure it rests a while, so that a store that times out does not stall every step."""
-        if time.monotonic() < self._retry_at and not last_chance:
-            return False
-        try:
-            (self.flush_reads if only_for_reads else self.flush)()
-        except Exception as error:
-            self._retry_at = time.monotonic() + _RETRY_SECONDS
-            self._warn(error)
-            return False
-        return True
+        """Store the gate's own events, after the inputs that they rest on, or raise."""
+        if self.log.store.is_local:
+            return self.outbox.append(drafts, durable=durable, fence=fence)
+        if self._last_input and self._last_input.position is None:
+            self.outbox.flush(self._last_input)
+        return self.log.append(drafts, durable=durable, fence=fence)
 
     def lose(self, error: BaseException) -> None:
         self.lost = True
@@ -112,38 +132,8 @@ class Journal:
             warn(f"auditcore could not record part of this run, which goes on: {describe(error)}")
 
 
-class _Sweeper:
-    """Stores what is waiting within a second, as during a long model call, and at exit."""
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self._journals: dict[Journal, None] = {}
-        self._running = threading.Lock()
-
-    def watch(self, journal: Journal) -> None:
-        self._journals[journal] = None
-        if self._running.acquire(blocking=False):
-            with suppress(RuntimeError):  # No thread can start while the interpreter shuts down.
-                threading.Thread(target=self._work, daemon=True, name="auditcore-journal").start()
-
-    def forget(self, journal: Journal) -> None:
-        self._journals.pop(journal, None)
-
-    def sweep(self) -> None:
-        """One try for each: a journal that fails is watched again when its run adds to it."""
-        for journal in list(self._journals):
-            self.forget(journal)
-            journal.try_flush()
-
-    def _work(self) -> None:
-        time.sleep(_LONGEST_WAIT_SECONDS)
-        self._running.release()
-        self.sweep()
-
-
-_sweeper = _Sweeper()
-atexit.register(_sweeper.sweep)
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_sweeper.reset)
+def _readied() -> Log:
+    log = current_log()
+    with suppress(Exception):  # Whoever needs the secret is told what is wrong with it.
+        log.tag()
+    return log

@@ -1,15 +1,17 @@
 """Opening and ending runs."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from types import TracebackType
 from typing import Any
 
 from auditcore._capture.scopes import OpenStep, Pause, RunState, Scope, current
+from auditcore._capture.streaming import follow_generators, stop_following
 from auditcore._log.events import Draft, Kind
 from auditcore._log.index import term
-from auditcore._log.log import Log, new_id
+from auditcore._log.log import Log, Survey, Wanted, new_id
 from auditcore._log.opening import current_log
+from auditcore._log.outbox import Entry, settle
 from auditcore._log.reading.traces import read_trace
 from auditcore._log.redaction import REDACTED_MARK
 from auditcore._model.errors import AuditError, describe
@@ -29,33 +31,31 @@ class Run(Scope):
     def end(
         self, output: Any = None, *, error: BaseException | str | None = None, paused: bool = False
     ) -> None:
-        """Other processes can read the run once this returns. Ending twice changes nothing."""
+        """Other processes can read the run once this returns, or on an event loop, `stored`. It ends once."""
         if self.ended:
             return
         self.ended = True
         journal = self._run.journal
         if isinstance(self._parent, OpenStep):
             self._parent.finish(output, error=error, status="held" if paused else None)
-            journal.try_flush()
+            journal.store()
             return
 
-        def draft(log: Log) -> Draft:
+        def entry(log: Log) -> Entry:
             text = describe(error) if isinstance(error, BaseException) else error
             status = (
                 "incomplete" if journal.lost else "paused" if paused else "ok" if text is None else "error"
             )
             content = {"status": status, "output": log.conceal(output), "error": text and log.scrub(text)}
-            return Draft(Kind.RUN_ENDED, self.run_id, content)
+            return Entry(Draft(Kind.RUN_ENDED, self.run_id, content), stored=self._announce)
 
-        journal.add(draft)
-        self._close()
+        journal.add(entry)
+        journal.store(last_chance=True)
 
-    def _close(self) -> None:
-        self.ended, journal = True, self._run.journal
-        if journal.try_flush(last_chance=True):
-            with self.observing():
-                for listener in list(on_run_ended):
-                    listener(journal.log, self.run_id)
+    def _announce(self) -> None:
+        with self.observing():
+            for listener in list(on_run_ended):
+                listener(self._run.journal.log, self.run_id)
 
 
 def open_run(
@@ -89,7 +89,7 @@ def open_run(
             run.labels = {k: v for k, v in earlier.labels.items() if REDACTED_MARK not in v}
         run.labels = {**run.labels, **{str(k): str(v) for k, v in (labels or {}).items() if v is not None}}
 
-    def draft(log: Log) -> Draft:
+    def draft(log: Log) -> Draft | Entry:
         content: dict[str, Any] = {
             "conversation": run.conversation and log.scrub(run.conversation),
             "labels": {name: log.scrub(value) for name, value in run.labels.items()},
@@ -97,9 +97,17 @@ def open_run(
         if outer:
             return Draft(Kind.CONTEXT, state.id, content)
         content.update(name=log.scrub(name), task=task, framework=framework, input=log.conceal(input))
-        with suppress(AuditError):
-            content["continues"] = not resume and _latest_run(log, run.conversation) is not None
-        return Draft(Kind.RUN_STARTED, state.id, content)
+        content["continues"] = False
+        started = Draft(Kind.RUN_STARTED, state.id, content)
+        if resume or run.conversation is None:
+            return started
+        earlier = Wanted(term("conversation", content["conversation"]), 0)
+
+        def complete(survey: Survey, ahead: Sequence[Draft]) -> None:
+            named = (other.content.get("conversation") for other in ahead)
+            content["continues"] = bool(survey.newest[earlier.term]) or content["conversation"] in named
+
+        return Entry(started, [earlier], complete=complete)
 
     if not outer or (run.conversation, run.labels) != (outer.conversation, outer.labels):
         state.journal.add(draft)
@@ -119,7 +127,9 @@ def added_to(run_id: str, conversation: str | None, labels: Mapping[str, str], t
             yield
     finally:
         step.finish()
-        run._close()
+        run.ended = True
+        state.journal.add(lambda _: Entry(stored=run._announce))
+        state.journal.store(last_chance=True)
 
 
 def _latest_run(log: Log, conversation: str | None) -> str | None:
@@ -133,6 +143,7 @@ def latest_run(conversation: object) -> Trace | None:
     """A conversation's latest run, for an adapter to see whether it is one to resume. It never raises."""
     with suppress(AuditError):
         log = current_log()
+        settle()
         if run := _latest_run(log, None if conversation is None else str(conversation)):
             return read_trace(log, run)
     return None
@@ -178,10 +189,12 @@ class capture:
         self._run = open_run(**self._options, nest=False)
         self._activation = self._run.active()
         self._activation.__enter__()
+        follow_generators(self._run)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         assert self._activation
+        stop_following(self._opened())
         self._opened().end(error=error)
         # A generator or a fixture may leave in another context than it entered. The run has ended anyway.
         with suppress(ValueError):
@@ -194,3 +207,4 @@ class capture:
         self, kind: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
         self.__exit__(kind, error, traceback)
+        await self._opened().stored()

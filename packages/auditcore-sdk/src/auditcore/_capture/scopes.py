@@ -9,9 +9,10 @@ from itertools import count
 from typing import Any
 
 from auditcore._capture.journal import Journal
-from auditcore._capture.turns import ToolRequest, Turn, Turns
+from auditcore._capture.turns import ToolRequest, Turn, TurnQuery, Turns
 from auditcore._log.events import Draft, Kind
-from auditcore._log.log import Log
+from auditcore._log.log import Log, Survey
+from auditcore._log.outbox import Entry, settle
 from auditcore._log.reading.traces import read_trace
 from auditcore._model.errors import InputError, Refusal, describe
 from auditcore._model.guarded import Review
@@ -76,6 +77,7 @@ class Scope:
         self._took: dict[str, tuple[set[int], int]] = {}
         """The ordinals of an enclosing site that calls inside this scope hold, by step."""
         self._turn: Turn | None = None
+        self._turn_query: TurnQuery | None = None
         self._read_inside: set[str] = set()
         self._failure: Exception | None = None
         """Why this call's turn could not be found. The gate refuses it: its key is not known."""
@@ -90,6 +92,7 @@ class Scope:
         run = self._run
         if run.resumed and run.earlier is None:
             with self.observing():
+                settle()
                 run.earlier = read_trace(run.journal.log, run.id)
         return run.earlier
 
@@ -159,7 +162,12 @@ class Scope:
 
     def flush(self) -> None:
         """Store the steps that are held back for a batch. For hooks that may not hear of the run's end."""
-        self._run.journal.try_flush()
+        self._run.journal.store()
+
+    async def stored(self) -> None:
+        """On an event loop, where nothing waits for the store: await this before a run returns or pauses."""
+        with self.observing():
+            await self._run.journal.stored(last_chance=True)
 
     def rewind(self) -> None:
         """Say that the work in this step is about to be tried again, so that its calls repeat their keys.
@@ -200,8 +208,8 @@ class OpenStep(Scope):
         self._step_id, self._number = self._run.journal.next_step()
         self._agent = agent or self._agent
         self._function = function
-        self._claimed = False
-        self._seen_upto = 0
+        self._claimed = self._follows_turn = False
+        self._began = Entry(position=0)
         self._deps: list[tuple[str, str, str | None]] = []
         self._content: dict[str, Any] = {"kind": kind, "name": name, "started_at": time.time()}
 
@@ -219,22 +227,33 @@ class OpenStep(Scope):
         content.update(
             args=log.conceal(args), attrs=log.conceal(attrs), parent=parent._step_id, call_id=call_id
         )
-        if content["kind"] == "decision" and run.journal.try_flush(only_for_reads=True):
-            self._seen_upto = log.store.size()
-        if turn:
-            self._turn = Turn(turn.run_id, turn._step_id or "", turn._seen_upto)
-        elif call_id:
-            request = ToolRequest(call_id, content["name"] or "", args)
-            self._turn = run.turns.find(log, self._conversation_key(), request)
-        if call_id and not self._site:
-            self._site = f"{self._turn.run}/{self._turn.step}/{call_id}" if self._turn else f"call/{call_id}"
-        if self._turn and self._turn.run == run.id:
-            content["turn"] = self._turn.step
+        if content["kind"] == "decision":
+            self._began = run.journal.mark()
+        found: Turn | TurnQuery | None = Turn(turn.run_id, turn._step_id or "", turn._began) if turn else None
+        if call_id and not turn:
+            found = run.turns.find(
+                log, self._conversation_key(), ToolRequest(call_id, content["name"] or "", args)
+            )
+        self._follows_turn = after is None
+        if isinstance(found, TurnQuery):
+            self._turn_query = found
+        else:
+            self._decided_in(found)
         if after is not None:
             before = [step_id for step in after if (step_id := self._id_of(step))]
         else:
             before = [content["turn"]] if "turn" in content else list(parent._frontier)
         content["after"] = before or ([parent._step_id] if parent._step_id else None if run.resumed else [])
+
+    def _decided_in(self, turn: Turn | None) -> None:
+        self._turn, content = turn, self._content
+        if (call_id := content["call_id"]) and not self._site:
+            self._site = f"{turn.run}/{turn.step}/{call_id}" if turn else f"call/{call_id}"
+        if turn and turn.run == self.run_id:
+            content["turn"] = turn.step
+            if self._follows_turn:
+                content["after"] = [turn.step]
+        self._turn_query = None
 
     def depends_on(
         self, source: "OpenStep | Step", resource: str | None = None, grade: str = "observed"
@@ -279,7 +298,7 @@ class OpenStep(Scope):
             followed = self._content.get("after") or ()
             parent._frontier = [*(s for s in parent._frontier if s not in followed), self._step_id or ""]
 
-        def draft(log: Log) -> Draft:
+        def entry(log: Log) -> Entry:
             if self._number >= (limit := log.identity.settings.max_steps):
                 raise InputError(f"the run has more than {limit:,} steps (the max_steps setting)")
             content = self._content
@@ -298,10 +317,21 @@ class OpenStep(Scope):
                 content["attrs"] = {**(content.get("attrs") or {}), **extra}
             names = self._ask_for(log, calls) if calls else []
             known = {name: value for name, value in content.items() if value is not None}
-            return Draft(Kind.STEP, run.id, known, step=self._step_id, keys=names)
+            query = self._turn_query
+
+            def complete(survey: Survey, _: object) -> None:
+                if calls:
+                    known["seen_upto"] = self._began.position or 0
+                if query:
+                    with self.observing():
+                        self._decided_in(query.answer(survey))
+                    known.update({name: content[name] for name in ("turn", "after") if content.get(name)})
+
+            draft = Draft(Kind.STEP, run.id, known, step=self._step_id, keys=names)
+            return Entry(draft, query.wanted if query else (), self._began if calls else None, complete)
 
         # A turn's calls may be dispatched by another process. Other steps can wait for the next batch.
-        run.journal.add(draft, soon=bool(calls))
+        run.journal.add(entry, soon=bool(calls), is_input=bool(calls) or self._content["kind"] == "message")
 
     def _report(
         self, log: Log, result: Any, error: BaseException | str | None, status: str | None = None
@@ -319,9 +349,9 @@ class OpenStep(Scope):
             )
 
     def _ask_for(self, log: Log, calls: Sequence[ToolRequest]) -> list[str]:
-        self._content["seen_upto"] = self._seen_upto
+        self._content["seen_upto"] = 0
         self._content["calls"] = [{"id": c.id, "name": c.name, "args": log.conceal(c.args)} for c in calls]
-        turn = Turn(self.run_id, self._step_id or "", self._seen_upto)
+        turn = Turn(self.run_id, self._step_id or "", self._began)
         return self._run.turns.note(log, self._conversation_key(), turn, calls)
 
     @property

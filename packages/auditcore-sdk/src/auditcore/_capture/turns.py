@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from auditcore._log.events import Kind
 from auditcore._log.index import term
-from auditcore._log.log import Log
+from auditcore._log.log import Log, Survey, Wanted
+from auditcore._log.outbox import Entry
 from auditcore._model.sameness import fingerprint
 from auditcore._model.values import encode
 
@@ -21,14 +22,29 @@ class ToolRequest(NamedTuple):
 class Turn(NamedTuple):
     run: str
     step: str
-    seen_upto: int
-    """The size of the log when the turn began. The model cannot have seen a read recorded later."""
+    began: Entry
+    """A mark of how far the log had come. The model cannot have seen a read recorded later."""
 
 
 def _names(log: Log, conversation: str, request: ToolRequest) -> tuple[str, str]:
     """The exact name of a request and the loose one: providers reuse ids, and people edit arguments."""
     exact = log.tag("request", conversation, request.id, request.name, fingerprint(encode(request.args)))
     return exact, log.tag("request", conversation, request.id)
+
+
+class TurnQuery:
+    """For a turn that only the store knows. It is asked when the answer is needed, and off any event loop."""
+
+    def __init__(self, log: Log, names: Iterable[str]) -> None:
+        self._log = log
+        self.wanted = [Wanted(term("key", name), 1) for name in names]
+
+    def answer(self, survey: Survey) -> Turn | None:
+        for event in (event for wanted in self.wanted for event in survey.events[wanted]):
+            if event.kind == Kind.STEP and event.step:
+                began = Entry(position=self._log.vouch(event).content.get("seen_upto", 0))
+                return Turn(event.run, event.step, began)
+        return None
 
 
 class Turns:
@@ -41,13 +57,6 @@ class Turns:
         self._by_name.update(names)
         return list(names)
 
-    def find(self, log: Log, conversation: str, request: ToolRequest) -> Turn | None:
+    def find(self, log: Log, conversation: str, request: ToolRequest) -> Turn | TurnQuery:
         names = _names(log, conversation, request)
-        for name in names:
-            if turn := self._by_name.get(name):
-                return turn
-        for name in names:
-            for event in log.newest(term("key", name)):
-                if event.kind == Kind.STEP and event.step:
-                    return Turn(event.run, event.step, log.vouch(event).content.get("seen_upto", 0))
-        return None
+        return next(filter(None, map(self._by_name.get, names)), None) or TurnQuery(log, names)

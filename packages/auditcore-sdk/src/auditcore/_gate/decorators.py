@@ -46,7 +46,7 @@ def reads(
     inform the lints. `injected` names parameters that are not data, such as a connection. With
     `same_thread` the second read runs on the caller's thread, in its transaction, and cannot time out.
     """
-    template = Template(resource)
+    template = _resource(resource)
 
     def decorate(function: F) -> F:
         read = Read(
@@ -90,7 +90,7 @@ def writes(
     """
     if not isinstance(relies_on or {}, Mapping) and not callable(relies_on):
         raise InputError('relies_on maps a name to a resource, as in {"budget": "budget:{team}"}')
-    template, business_key = Template(resource), None if key is None else Template(key)
+    template, business_key = _resource(resource), None if key is None else Template(key)
     relied = {} if callable(relies_on) else {name: Template(text) for name, text in (relies_on or {}).items()}
     checked = {label: _check(label, function) for label, function in (checks or {}).items()}
     if checked and not policy:
@@ -132,6 +132,18 @@ def writes(
         return _wrapped(function, write, partial(_write, write))
 
     return decorate
+
+
+def _resource(resource: str | Namer) -> Template:
+    """A decorator without its parentheses is handed the tool itself, which must not pass for a resource."""
+    if inspect.isfunction(resource) and resource.__name__ != "<lambda>":
+        parameters = [str(parameter) for parameter in inspect.signature(resource).parameters.values()]
+        if not any(text.partition(":")[0] == "call" or ToolCall.__name__ in text for text in parameters[:1]):
+            raise InputError(
+                'expected a template such as "order:{order_id}", or a function of one parameter, `call`, '
+                f"not {resource!r}"
+            )
+    return Template(resource)
 
 
 def _default_name(function: Callable[..., Any]) -> str:
@@ -242,14 +254,21 @@ async def _read(read: Read, runner: Runner, bound: Bound, body: Body) -> Any:
             site.touches(reads=[resource.name])
             site.note_read(resource.tag)
             record_read(site, resource, source, Reading.of(site.journal.log, read, value))
-        return value
+    if runner is not SYNC:
+        await site.journal.stored()
+    return value
 
 
 async def _write(write: Write, runner: Runner, bound: Bound, body: Body) -> Any:
     if recording := playing.get():
         return await played(runner, recording, write, bound)
-    with call_site(write.name, write.function, "write", bound.arguments) as site:
-        return await Passage(runner, write, bound, site).run(body)
+    site = None
+    try:
+        with call_site(write.name, write.function, "write", bound.arguments) as site:
+            return await Passage(runner, write, bound, site).run(body)
+    finally:
+        if site and site.alone and runner is not SYNC:
+            await site.journal.stored()
 
 
 async def pending_review(function: object, /, *args: Any, **kwargs: Any) -> Review | None:

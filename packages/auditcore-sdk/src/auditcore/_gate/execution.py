@@ -51,9 +51,14 @@ async def _execute(runner: Runner, review_id: str, injected: Mapping[str, Any]) 
     except InputError as error:
         raise InputError(f"{review.tool} cannot be executed: {error}; pass it in injected=") from None
 
-    with (
-        added_to(review.run, review.conversation, call.action.labels, write.name),
-        call_site(write.name, write.function, "write", bound.arguments) as site,
-    ):
-        approved = Approved(asked, [fact for fact in call.facts if fact.seen])
-        return await Passage(runner, write, bound, site, approved).run(body)
+    site = None
+    try:
+        with (
+            added_to(review.run, review.conversation, call.action.labels, write.name),
+            call_site(write.name, write.function, "write", bound.arguments) as site,
+        ):
+            approved = Approved(asked, [fact for fact in call.facts if fact.seen])
+            return await Passage(runner, write, bound, site, approved).run(body)
+    finally:
+        if site and runner is not SYNC:
+            await site.journal.stored()

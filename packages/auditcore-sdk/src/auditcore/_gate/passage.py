@@ -74,8 +74,14 @@ class Passage:
             return settings().shadow
         return False
 
-    def _requested(self) -> Request:
+    async def _prepare(self) -> Request:
+        if self._site.needs_its_turn:
+            await self._runner.io(self._site.find_its_turn)
         self._request = self._request or Request(self._write, self._bound, self._site, self._approved)
+        return self._request
+
+    def _requested(self) -> Request:
+        assert self._request
         return self._request
 
     async def _enforce(self, body: Callable[[], Any]) -> Any:
@@ -97,7 +103,7 @@ class Passage:
         )
         court = None
         try:
-            request = self._requested()
+            request = await self._prepare()
             action, court = request.action_with(action_id), Court(self._runner, request, None)
             ruling = await court.rule()
             await self._runner.io(partial(self._clerk.record_shadow, request, ruling, action_id))
@@ -112,7 +118,7 @@ class Passage:
     async def _under_locks(self, body: Callable[[], Any] | None) -> tuple[Ruling, Any]:
         """Rule, record the ruling, and act. If anything goes wrong before the body, it does not run."""
         try:
-            request = self._requested()
+            request = await self._prepare()
             return await locked(self._runner, request.log, request.locks, partial(self._rule_and_act, body))
         except Exception as error:
             if self._began:

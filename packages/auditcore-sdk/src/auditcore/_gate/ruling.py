@@ -87,7 +87,7 @@ class Court:
     def _survey(self, retried: Attempt | None = None) -> _Past:
         """`retried` was in doubt until just now and equals this call, which is therefore a retry of it."""
         request, log = self._request, self._log
-        request.site.journal.flush_reads()
+        request.site.journal.flush_inputs()
         taken_over = retried.intent.envelope["keys"] if retried else ()
         keyed = {key: Wanted(term("key", key)) for key in request.keys}
         watched = [
@@ -276,7 +276,8 @@ def _in_doubt(attempt: Attempt, why: str) -> Ruling:
 def _never_read(resource: str, alone: bool) -> str:
     if alone:
         return f"it relies on {resource}, and no run is open in this thread: use `capture` or `instrument`"
-    readers = sorted({read.name for read in defined(Read) if read.resource.could_give(resource)})
+    fitting = [(len(r.resource.fixed_text), r.name) for r in defined(Read) if r.resource.could_give(resource)]
+    readers = sorted({name for closeness, name in fitting if closeness == max(fitting)[0]})
     advice = f"Call {' or '.join(readers)}" if readers else "No function reads it. Read it"
     unread = f"it relies on {resource}, which had not been read when this was decided"
     return f"{unread}. {advice} first, then decide again"

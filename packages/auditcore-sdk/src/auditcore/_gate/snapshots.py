@@ -44,7 +44,7 @@ def record_read(
         _reads.keep((site.run, site.step, resource.tag), (source, reading), (source.arguments, reading.value))
         return Draft(Kind.READ, site.run, content, step=site.step)
 
-    site.journal.add(draft, soon=True)
+    site.journal.add(draft, soon=True, is_input=True)
 
 
 class SnapshotQuery:

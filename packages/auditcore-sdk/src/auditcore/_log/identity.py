@@ -38,6 +38,10 @@ class Identity:
         return self._signer
 
     @property
+    def has_secret(self) -> bool:
+        return self._secret is not None
+
+    @property
     def secret(self) -> Secret:
         if self._secret is None:
             self._secret = load_secret(self.settings, create=not is_postgres(self.settings.store))

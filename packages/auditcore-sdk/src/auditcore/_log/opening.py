@@ -10,12 +10,13 @@ from auditcore._log.events import Event, Kind, Row, dump_content
 from auditcore._log.identity import Identity
 from auditcore._log.lines import TornTail, is_line_log, read_lines
 from auditcore._log.log import Log
+from auditcore._log.outbox import settle
 from auditcore._log.stores import tables
 from auditcore._log.stores.base import Store
 from auditcore._log.stores.sqlite import MAGIC, SqliteStore
 from auditcore._model.errors import InputError, VerificationError, missing_extra, warn
 from auditcore._model.records import record_from
-from auditcore._model.settings import Settings, StrPath, is_postgres, settings
+from auditcore._model.settings import Settings, StrPath, are_resolved, is_postgres, settings
 
 UNSIGNED_RUN = "unsigned"
 
@@ -39,6 +40,11 @@ def current_log() -> Log:
                 _configured = Log(_store(chosen.store, chosen, create=True), Identity(chosen))
             log = _configured
     return log
+
+
+def is_ready() -> bool:
+    """Whether `current_log` can be had, and tags made for it, without reading a file."""
+    return are_resolved() and current_log().identity.has_secret
 
 
 def existing_log() -> Log:
@@ -95,6 +101,7 @@ def require_log(location: StrPath) -> None:
 
 def open_log(location: StrPath | None = None) -> Log:
     """An existing log, by default the current one. A file of lines is loaded into memory, for reading."""
+    settle()
     chosen = settings()
     if location is None:
         log = existing_log()

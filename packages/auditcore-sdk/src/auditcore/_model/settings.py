@@ -159,6 +159,10 @@ def reset() -> None:
     configure()
 
 
+def are_resolved() -> bool:
+    return _resolved is not None and _resolved[0] == [os.environ.get(name) for name in _VARIABLES.values()]
+
+
 def settings() -> Settings:
     """The settings in force. Paths are fixed at first use: a `chdir` must not lose the gate's memory."""
     global _resolved, _home

@@ -117,6 +117,10 @@ class Template:
             pieces.append((field_name, text))
         return Name(tuple(pieces))
 
+    @property
+    def fixed_text(self) -> str:
+        return "".join(literal for literal, _, _ in self._parts)
+
     def could_give(self, resource: str) -> bool:
         pattern = "".join(re.escape(literal) + (".*" if path else "") for literal, path, _ in self._parts)
         return re.fullmatch(pattern, resource[:300], re.DOTALL) is not None

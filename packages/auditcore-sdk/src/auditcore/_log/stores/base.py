@@ -12,6 +12,7 @@ class Store(Queries):
     name: str
     """For messages. It holds no password."""
     locks: LockSpace
+    is_local = True
 
     @abstractmethod
     def writing(self, *, durable: bool = False) -> AbstractContextManager[Session]:

@@ -31,6 +31,7 @@ class PostgresStore(Store):
     """Unless `create`, the database must hold a store already. Nothing connects until it is used."""
 
     locks: AdvisoryLocks
+    is_local = False
 
     def __init__(self, url: str, *, create: bool = True, timeout: float = 30.0) -> None:
         self._server = Server(url, timeout)

@@ -1,0 +1,289 @@
+"""Events on their way into a log, in order. A thread stores them in batches, also after an outage."""
+
+import atexit
+import os
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from dataclasses import dataclass
+
+from auditcore._log.events import Draft, Event, Kind, dump_content
+from auditcore._log.log import Fence, Log, Overtaken, Survey, Wanted
+from auditcore._model.errors import StoreError, describe, warn
+from auditcore._model.threads import promise
+
+MOST_BYTES = 64 * 2**20
+PATIENCE_SECONDS = 2.0
+"""How long recording waits for a store that has not been failing."""
+_BYTES_PER_ENTRY = 600
+_BATCH, _LARGEST_BATCH, _LARGEST_BATCH_BYTES = 64, 1000, 4 * 2**20
+_LONGEST_WAIT_SECONDS = 1.0
+_SHORTEST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.1, 2.0
+_GLANCE_SECONDS = 0.25
+
+
+@dataclass(eq=False)
+class Entry:
+    """An event to store. With no draft it is a mark, which learns how far the log has come at its place."""
+
+    draft: Draft | None = None
+    wanted: Sequence[Wanted] = ()
+    after: "Entry | None" = None
+    complete: Callable[[Survey, Sequence[Draft]], None] | None = None
+    """Fills in what only the store knows, once `after` has its position. It gets the answers to `wanted`, and
+    the drafts ahead of this one that are not stored yet."""
+    stored: Callable[[], None] | None = None
+    failed: Callable[[Exception], None] | None = None
+    position: int | None = None
+    size: int = 0
+
+
+class Outbox:
+    def __init__(self, log: Log) -> None:
+        self._log = weakref.ref(log)
+        mutex = threading.RLock()
+        self._changed, self._turn_is_free = threading.Condition(mutex), threading.Condition(mutex)
+        self._entries: deque[Entry] = deque()
+        self._duties: deque[Callable[[], None]] = deque()
+        self._waiters: list[tuple[Entry, Future[None]]] = []
+        self._bytes = self._dropped = 0
+        self._dropped_from = ""
+        self._urgent: Entry | None = None
+        self._sending_since: float | None = None
+        self._due: float | None = None
+        self._rest = 0.0
+        self._has_thread = False
+
+    @property
+    def is_healthy(self) -> bool:
+        since = self._sending_since
+        return not self._rest and (since is None or time.monotonic() - since < PATIENCE_SECONDS)
+
+    @property
+    def has_urgent(self) -> bool:
+        return bool(self._duties or (self._urgent and self._urgent.position is None))
+
+    def put(self, entry: Entry, *, urgent: bool = False) -> bool:
+        """False if it was dropped for lack of room. An urgent one is stored before the gate next looks."""
+        entry.size = _BYTES_PER_ENTRY + (len(dump_content(entry.draft.content)) if entry.draft else 0)
+        with self._changed:
+            if self._entries and self._bytes + entry.size > MOST_BYTES:
+                if entry.draft:
+                    self._dropped, self._dropped_from = self._dropped + 1, entry.draft.run
+                return False
+            self._entries.append(entry)
+            self._bytes += entry.size
+            self._urgent = entry if urgent else self._urgent
+            self._schedule(_LONGEST_WAIT_SECONDS)
+        return True
+
+    @property
+    def has_a_batch(self) -> bool:
+        return len(self._entries) >= _BATCH
+
+    def insist(self, duty: Callable[[], None]) -> None:
+        """Do this until the store lets it through, ahead of any entry. It is never dropped."""
+        with self._changed:
+            self._duties.append(duty)
+            self._schedule(0)
+
+    def hurry(
+        self, entry: Entry | None = None, *, also_if_failing: bool = False
+    ) -> tuple[Future[None], float]:
+        """Have the thread store it now; by default, everything. Gives what to wait on, and for how long."""
+        tried = promise()
+        with self._changed:
+            entry = entry or (self._entries[-1] if self._entries else None)
+            patience = PATIENCE_SECONDS if self.is_healthy else _GLANCE_SECONDS * also_if_failing
+            if entry is None or entry.position is not None or not patience:
+                tried.set_result(None)
+                return tried, 0
+            self._waiters.append((entry, tried))
+            self._schedule(0)
+        return tried, patience
+
+    def flush(self, entry: Entry | None = None) -> None:
+        """Store it on this thread, or raise; by default, everything."""
+        with self._changed:
+            last = entry or (self._entries[-1] if self._entries else None)
+        while self._take_turn(lambda: bool(self._duties or (last and last.position is None))):
+            self._send()
+
+    def flush_urgent(self) -> None:
+        if self.has_urgent:
+            self.flush(self._urgent)
+
+    def append(self, drafts: Sequence[Draft], *, durable: bool, fence: Fence | None) -> list[Event]:
+        """Store these in one transaction with all that waits, or raise."""
+        while True:
+            self._take_turn(lambda: True)
+            if (events := self._send(drafts, durable, fence)) is not None:
+                return events
+
+    def close(self) -> None:
+        """One last try, unless the store has stopped answering. What is lost is said aloud."""
+        try:
+            if self.is_healthy or self._sending_since is None:
+                self.flush()
+        except Exception as error:
+            warn(f"auditcore could not store its last events: {describe(error)}")
+
+    def _take_turn(self, needed: Callable[[], bool]) -> bool:
+        log = self._log()
+        assert log
+        with self._changed:
+            timeout = log.identity.settings.lock_timeout
+            if not self._turn_is_free.wait_for(lambda: self._sending_since is None or not needed(), timeout):
+                raise StoreError(f"{log.store.name}: no answer within {timeout:g} s (lock_timeout)")
+            if wanted := needed():
+                self._sending_since = time.monotonic()
+            return wanted
+
+    def _send(
+        self, extra: Sequence[Draft] = (), durable: bool = False, fence: Fence | None = None
+    ) -> list[Event] | None:
+        """One batch, in the caller's turn. `extra` goes with it only if nothing is left before them."""
+        sent: list[Entry] = []
+        failure = None
+        try:
+            while self._duties:
+                self._duties[0]()
+                self._duties.popleft()
+            batch, is_all = self._next_batch()
+            events = self._store(batch, *((extra, durable, fence) if is_all else ()))
+            sent = batch
+            return events if is_all else None
+        except Overtaken:
+            raise
+        except Exception as error:
+            failure = error
+            raise
+        finally:
+            self._end_turn(sent, failure)
+
+    def _next_batch(self) -> tuple[list[Entry], bool]:
+        batch: list[Entry] = []
+        size = 0
+        with self._changed:
+            for entry in self._entries:
+                size += entry.size
+                full = len(batch) >= _LARGEST_BATCH or size > _LARGEST_BATCH_BYTES
+                if batch and (full or (entry.after and entry.after.position is None)):
+                    return batch, False
+                batch.append(entry)
+        return batch, True
+
+    def _store(
+        self,
+        batch: list[Entry],
+        extra: Sequence[Draft] = (),
+        durable: bool = False,
+        fence: Fence | None = None,
+    ) -> list[Event]:
+        log = self._log()
+        assert log
+        wanted = [asked for entry in batch if entry.complete for asked in entry.wanted]
+        survey, drafts = log.survey(wanted) if wanted else Survey({}, {}, {}), list[Draft]()
+        for entry in batch:
+            complete, entry.complete = entry.complete, None
+            if complete:
+                complete(survey, drafts)
+            if entry.draft:
+                drafts.append(entry.draft)
+        events = log.append([*drafts, *extra], durable=durable, fence=fence) if drafts or extra else []
+        following = 0
+        for entry in batch:
+            if following < len(events):
+                entry.position = events[following].seq - (entry.draft is None)
+            else:
+                entry.position = events[-1].seq if events else batch[0].position or log.store.size()
+            following += entry.draft is not None
+        return events[len(drafts) :]
+
+    def _end_turn(self, sent: list[Entry], failure: Exception | None) -> None:
+        with self._changed:
+            while self._entries and self._entries[0].position is not None:
+                self._bytes -= self._entries.popleft().size
+            if failure:
+                self._rest = min(max(self._rest * 2, _SHORTEST_REST_SECONDS), _LONGEST_REST_SECONDS)
+                self._due = time.monotonic() + self._rest
+            elif sent or not self._entries:
+                self._rest = 0.0
+                self._count_the_dropped()
+            told = list(dict.fromkeys(e.failed for e in self._entries if e.failed)) if failure else []
+            woken = [pair for pair in self._waiters if failure or pair[0].position is not None]
+            self._waiters = [pair for pair in self._waiters if pair not in woken]
+            if not self._entries and not self._duties:
+                self._due = self._urgent = None
+            self._sending_since = None
+            self._turn_is_free.notify_all()
+        for entry in sent:
+            if entry.stored:
+                entry.stored()
+            entry.draft = entry.stored = entry.failed = None
+        for tell in told:
+            assert failure
+            tell(failure)
+        for _, tried in woken:
+            tried.set_result(None)
+
+    def _count_the_dropped(self) -> None:
+        if self._dropped:
+            note = Draft(Kind.CONTEXT, self._dropped_from, {"dropped": self._dropped})
+            self._entries.append(Entry(note))
+            self._dropped = 0
+            self._schedule(0)
+
+    def _schedule(self, seconds: float) -> None:
+        due = time.monotonic() + seconds
+        if self._due is None or due < self._due:
+            self._due = due
+            if not seconds:
+                self._changed.notify_all()
+        if not self._has_thread:
+            with suppress(RuntimeError):  # No thread can start while the interpreter shuts down.
+                threading.Thread(
+                    target=self._work, args=[self._log()], daemon=True, name="auditcore-outbox"
+                ).start()
+                self._has_thread = True
+
+    def _work(self, _keeps_alive: Log) -> None:
+        while self._wait_until_due():
+            with suppress(Exception):  # The entries' owners have been told, and the next try is scheduled.
+                self.flush()
+
+    def _wait_until_due(self) -> bool:
+        with self._changed:
+            idle_until = time.monotonic() + _LONGEST_WAIT_SECONDS
+            while (left := (self._due or idle_until) - time.monotonic()) > 0:
+                self._changed.wait(min(left, _LONGEST_WAIT_SECONDS))
+            self._has_thread = bool(self._entries or self._duties)
+            self._due = None
+            return self._has_thread
+
+
+_outboxes: weakref.WeakKeyDictionary[Log, Outbox] = weakref.WeakKeyDictionary()
+
+
+def outbox_of(log: Log) -> Outbox:
+    return _outboxes.get(log) or _outboxes.setdefault(log, Outbox(log))
+
+
+def settle() -> None:
+    """Give what this process has recorded a moment to be stored, as before it reads a log."""
+    waits = [outbox.hurry(also_if_failing=True) for outbox in list(_outboxes.values())]
+    wait([tried for tried, _ in waits], max((seconds for _, seconds in waits), default=0))
+
+
+def _at_exit() -> None:
+    for outbox in list(_outboxes.values()):
+        outbox.close()
+
+
+atexit.register(_at_exit)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_outboxes.clear)
