@@ -66,12 +66,14 @@ def open_run(
     input: Any = None,
     task: str | None = None,
     framework: str | None = None,
-    resume: str | None = None,
+    resume: str | Trace | None = None,
     pause: Pause | None = None,
     nest: bool = True,
     shared_site: str | None = None,
 ) -> Run:
     """Start a run, or with `resume` go on with an earlier one. It never raises.
+
+    Given an id, it reads that run from the store. On an event loop, give the Trace, fetched in a thread.
 
     Inside an open run, and unless `nest` is false, it is a node of that run: a nested agent.
     The gate calls `pause(review)`, with no lock held, when a write needs a person. That may raise the
@@ -79,7 +81,9 @@ def open_run(
     `shared_site` is as for `Scope.begin`.
     """
     outer = current() if nest else None
-    state = outer._run if outer else RunState(resume or new_id())
+    state = outer._run if outer else RunState(resume.id if isinstance(resume, Trace) else resume or new_id())
+    if isinstance(resume, Trace) and not outer:
+        state.earlier = resume
     state.resumed = state.resumed or bool(resume and not outer)
     run = Run(state, outer.begin("node", name, input, agent=name) if outer else None)
     run._pause, run._agent, run._shared_site = pause or run._pause, name, shared_site
@@ -92,7 +96,7 @@ def open_run(
     def draft(log: Log) -> Draft | Entry:
         content: dict[str, Any] = {
             "conversation": run.conversation and log.scrub(run.conversation),
-            "labels": {name: log.scrub(value) for name, value in run.labels.items()},
+            "labels": log.identity.redactor.labels(run.labels),
         }
         if outer:
             return Draft(Kind.CONTEXT, state.id, content)

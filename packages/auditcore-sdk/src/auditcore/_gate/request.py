@@ -152,5 +152,5 @@ def described(write: Write, arguments: Mapping[str, Any], site: CallSite) -> dic
         "arguments": log.conceal(arguments),
         "resource": None,
         "conversation": site.conversation and log.scrub(site.conversation),
-        "labels": {name: log.scrub(value) for name, value in site.labels.items()},
+        "labels": log.identity.redactor.labels(site.labels),
     }
