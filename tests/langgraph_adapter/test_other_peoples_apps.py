@@ -7,8 +7,11 @@ from deepagents import create_deep_agent
 from deepagents.backends import FilesystemBackend, StateBackend
 from deepagents.middleware import FilesystemMiddleware
 from langchain.agents import create_agent
+from langchain_core.messages import ToolMessage
 from langchain_core.tools import ToolException, tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import MessagesState
+from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
 from langgraph_supervisor import create_supervisor
 from langgraph_supervisor.handoff import create_forward_message_tool
@@ -17,7 +20,7 @@ from langgraph_swarm import create_handoff_tool, create_swarm
 from auditcore import reads, writes
 from auditcore_langgraph import guard, instrument, playback
 from support.bank import Bank, payment, read_budget
-from support.graphs import THREAD, agent, calls, only_run, user
+from support.graphs import THREAD, agent, build, calls, only_run, user
 from support.langchain_models import ScriptedModel
 from support.scripts import Script, asks, call, says
 
@@ -184,3 +187,23 @@ def test_an_edit_of_a_file_on_disk_is_refused_once_someone_else_has_changed_it(i
     assert [status for _, status in calls(only_run())] == ["ok", "ok", "blocked", "ok", "ok", "blocked"]
     assert plan.read_text() == "dentist at 4, tea at 5"
     assert "dentist" in script.prompts[3].rpartition("Tool:")[2]
+
+
+def test_a_handoff_of_ones_own_passes_once_it_is_marked_and_the_next_agent_is_still_checked(invoke):
+    @tool
+    @reads("handoff")
+    def transfer_to_payer(runtime: ToolRuntime) -> Command:
+        """Hand over."""
+        told = ToolMessage("Over to you.", tool_call_id=runtime.tool_call_id)
+        return Command(goto="payer", graph=Command.PARENT, update={"messages": [told]})
+
+    model = ScriptedModel(Script(asks(call("transfer_to_payer")), asks(call("wipe")), says("No.")))
+    desk, payer = create_agent(model, [transfer_to_payer]), create_agent(model, [wipe])
+    app = instrument(
+        build(MessagesState, edges="START>desk", desk=desk, payer=payer).compile(), undeclared="block"
+    )
+
+    invoke(app, user("Go"))
+
+    assert calls(only_run()) == [("transfer_to_payer", "ok"), ("wipe", "blocked")]
+    assert playback(app, only_run()).departure is None
