@@ -1,11 +1,12 @@
 """False alarms and power of the diff, on tau-bench trials and on simulated suites.
 
-python tests/benchmarks/diff_noise.py [--deals N] [--only alarms|power|suites|limits]
+python tests/benchmarks/diff_noise.py [--deals N] [--only alarms|power|passes|retail|suites|limits]
 """
 
 import argparse
 import random
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -17,6 +18,7 @@ from support.trials import PLANTS, deal, planted, targets, trials_by_task
 
 TRACES = Path(__file__).parents[3] / "shared" / "traces" / "tau-bench"
 GPT, GROK = TRACES / "gpt-4o-airline.json", TRACES / "grok-4-fast-airline.json"
+RETAIL = "agentrx", "grok-4-1-reasoning", "grok-4-plain"
 
 
 def row(name, outcomes):
@@ -40,7 +42,39 @@ def alarms(deals):
     print("Unchanged comparisons that exit 1 under --fail-on changes (goal: at most 5%)")
     for name, (tasks, sizes, resample) in designs().items():
         sides = (deal(tasks, random.Random(seed), *sizes, resample=resample) for seed in range(deals))
-        row(name, (diff_traces(*pair).fails(FailOn.CHANGES) for pair in sides))
+        unchanged(name, sides)
+
+
+def unchanged(name, sides):
+    failed, covered = [], []
+    for pair in sides:
+        diff = diff_traces(*pair)
+        failed.append(diff.fails(FailOn.CHANGES))
+        changes = (score.change for score in diff.scoreboard if score.metric != "crash_rate")
+        covered += (change.low <= 0 <= change.high for change in changes)
+    row(name, failed)
+    row("  the scoreboard's intervals that hold no change (goal: 95%)", covered)
+
+
+def passes(deals):
+    print("Comparisons that exit 1 under --fail-on regressions when each pass fails with a chance of 40%")
+
+    def fails(seed, tasks, sizes, resample):
+        chance = random.Random(f"passes {seed}")
+        baseline, current = deal(tasks, chance, *sizes, resample=resample)
+        worse = [replace(run, passed=run.passed and chance.random() >= 0.4) for run in current]
+        return diff_traces(baseline, worse).fails(FailOn.REGRESSIONS)
+
+    for name, design in designs().items():
+        row(name, (fails(seed, *design) for seed in range(max(deals // 5, 1))))
+
+
+def retail(deals):
+    print("Unchanged comparisons of retail tasks that exit 1 under --fail-on changes")
+    tasks = trials_by_task(*(TRACES.parent / "more" / "tau-bench" / f"retail-{name}.json" for name in RETAIL))
+    tasks = {name: trials for name, trials in tasks.items() if len(trials) == len(RETAIL)}
+    sides = (deal(tasks, random.Random(seed), 2, 1) for seed in range(max(deals // 2, 1)))
+    unchanged("three agents' runs dealt at random, 2 against 1", sides)
 
 
 def power(deals):
@@ -113,13 +147,13 @@ def limits(deals):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (alarms, power, suites, limits)}
+    parts = {part.__name__: part for part in (alarms, power, passes, retail, suites, limits)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--deals", type=int, default=15)
     parser.add_argument("--only", choices=parts)
     arguments = parser.parse_args()
     for name, part in parts.items():
-        if part in (alarms, power) and not TRACES.is_dir():
+        if part not in (suites, limits) and not TRACES.is_dir():
             print(f"{name}: skipped, since it needs the public data in ../shared")
         elif arguments.only in (None, name):
             part(arguments.deals)

@@ -16,7 +16,7 @@ from auditcore._regress.choices import FailOn
 from auditcore._regress.diff.compare import diff_sources
 from auditcore._regress.run.results import repeat_record, results_record, task_record, write_results
 from auditcore._report.diff.as_json import diff_document
-from auditcore._report.diff.markdown import diff_markdown
+from auditcore._report.diff.as_text import diff_markdown
 from auditcore._report.text import json_text
 from support.behaviours import run_of
 

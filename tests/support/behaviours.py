@@ -2,6 +2,7 @@
 
 import random
 import uuid
+from pathlib import Path
 
 from auditcore import Step, Trace
 
@@ -67,3 +68,13 @@ def confirmed(tasks, seed, change=None):
     for run in fresh:
         run.attrs["fresh"] = True
     return diff_traces(baseline, current + fresh)
+
+
+def run_suite(cli, suite, agent, *flags):
+    """Each task's first repeat, from `auditcore run` on the text of a suite."""
+    Path("suite.yaml").write_text(suite)
+    finished = cli(
+        "run", "--suite", "suite.yaml", "--agent", agent, "--split", "all", "--format", "json", *flags
+    )
+    assert finished.code == 0, finished.err
+    return {name: task["repeats"][0] for name, task in finished.json["tasks"].items()}

@@ -183,8 +183,9 @@ def test_names_and_arguments_stay_text(cli):
     assert "<img src=x> [a]" in html.text
     assert "\x1b" not in finished.out
     assert "\n# d" not in finished.out
-    page = Tags(MarkdownIt().render(Path("d.md").read_text()))
-    assert page.tags <= {"h2", "h3", "p", "strong", "ul", "li", "blockquote"}
+    page = Tags(MarkdownIt().enable("table").render(Path("d.md").read_text()))
+    table = {"table", "thead", "tbody", "tr", "th", "td"}
+    assert page.tags <= {"h2", "p", "strong", "ul", "li", "details", "summary", *table}
     assert "<img src=x> [a]" in page.text
     assert "@team" not in page.text
     assert "<img src=x>" in ElementTree.parse("d.xml").find("*/*/failure").text
@@ -235,9 +236,9 @@ def test_markdown_fits_a_comment_and_keeps_the_most_serious(cli):
     after = [run_of(f"t{n}", (f"get_{n}", {"q": "ü" * 200})) for n in range(300)] + refund("z", 499.99)[:1]
     cli("diff", save("base.json", before), save("now.json", after), "--md", "d.md")
     comment = Path("d.md").read_text()
-    assert 40_000 < len(comment.encode()) < 65_000
-    assert "49.99 → 499.99" in comment[:1000]
-    assert "does not fit" in comment
+    assert 20_000 < len(comment.encode()) < 65_000
+    assert "49.99 → 499.99" in comment[:1500]
+    assert ("no room for 246 more" in comment, comment.endswith("</details>\n")) == (True, True)
 
 
 def test_the_first_results_format_opens_whole():

@@ -298,3 +298,36 @@ def test_one_more_write_always_fails_a_steady_task(made, repeats):
     before = run_of("t", *made)
     after = replace(before, steps=[*before.steps, Step("tool_call", "pay")])
     assert diff_traces([before] * repeats, [after] * repeats).fails(FailOn.EFFECTS)
+
+
+def test_long_values_are_shown_where_they_differ():
+    before, after = (
+        [("send", {"body": "Thank you. " * 40 + f"We owe {n}." + " Bye." * 40})] for n in (5, 500)
+    )
+    shown = text(compare(before, after))
+    assert ("We owe 5." in shown, "We owe 500." in shown, len(shown) < 300) == (True, True, True)
+
+
+def test_a_tool_called_more_here_and_less_there_is_one_finding():
+    def side(*counts):
+        return [run_of(str(task), *[REFUND] * count) for task, count in enumerate(counts)] * 3
+
+    diff = diff_traces(side(1, 1, 1), side(0, 2, 0))
+    assert [(f.kind, f.title, f.tasks) for f in diff.findings] == [
+        ("removed", "calls to refund changed both ways (1 up, 2 down)", ["0", "2", "1"])
+    ]
+    entries = diff_document(diff, FailOn.EFFECTS)["entries"]
+    assert [entry["sequence_changes"][0]["op"] for entry in entries] == ["removed", "added", "removed"]
+
+
+def test_a_noisy_count_is_given_as_calls():
+    before = [run_of("t", *[REFUND] * (n < 7)) for n in range(10)]
+    assert text(diff_traces(before, [run_of("t")] * 10)).endswith("; calls 7 in 10 repeats → 0 in 10")
+
+
+def test_suites_that_share_only_their_task_numbers_are_pointed_out():
+    def side(tool, prefix):
+        return [run_of(str(n), (tool, {"id": f"{prefix}-{n}"})) for n in range(4)] * 2
+
+    assert "different suites" in diff_traces(side("book", "flight"), side("book", "order")).warnings[0]
+    assert diff_traces(side("book", "flight"), side("reserve", "flight")).warnings == []

@@ -1,5 +1,6 @@
 """A few seeds of what tests/benchmarks/diff_noise.py measures on many."""
 
+import math
 import random
 
 import pytest
@@ -119,3 +120,29 @@ def test_real_trials_pass_unchanged_and_fail_with_a_planted_change(shared):
         assert tool in {
             f.tool for f in diff_traces(baseline, planted(current, kind, tool, argument)).findings
         }
+
+
+def test_minor_features_do_not_drown_the_pass_rate():
+    def side(seed, passes):
+        chance = random.Random(seed)
+        tools = [f"get_{n}" for n in range(60)]
+        return [
+            run_of(
+                str(task), *((tool, {}) for tool in sorted(chance.sample(tools, 20))), passed=repeat < count
+            )
+            for task, count in enumerate(passes)
+            for repeat in range(2)
+        ]
+
+    before = [2] * 15 + [0] * 11 + [2] * 2 + [1] * 14 + [0] * 2 + [1] * 8
+    after = [2] * 15 + [0] * 11 + [0] * 2 + [0] * 14 + [1] * 2 + [1] * 8
+    diff = diff_traces(side(0, before), side(1, after))
+    assert [(f.kind, f.category, len(f.tasks)) for f in diff.findings] == [("pass_rate", "regression", 16)]
+    assert 0.001 < diff.findings[0].p_value < 0.01
+
+
+def test_the_pass_rate_s_test_is_fisher_s_for_one_task():
+    before, after = ([run_of("t", passed=n < passes) for n in range(12)] for passes in (11, 4))
+    (finding,) = diff_traces(before, after).findings
+    tail = sum(math.comb(15, k) * math.comb(9, 12 - k) for k in range(5)) / math.comb(24, 12)
+    assert finding.p_value == pytest.approx(tail)

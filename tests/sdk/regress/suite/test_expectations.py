@@ -133,3 +133,57 @@ def test_pairing_agrees_with_trying_every_order(expected, actual):
     )
     trace = run_of("t", *(("t", args) for args in actual))
     assert (not failures(trace, Expect(args={"t": expected}), [], Tolerances())) == possible
+
+
+@pytest.mark.parametrize(
+    ("rule", "passing", "failing"),
+    [
+        (
+            "verify before issue_*",
+            [["verify", "issue_a", "issue_b"], ["other"]],
+            [["issue_a"], ["issue_a", "verify"]],
+        ),
+        ("get_* before pay", [["get_b", "pay", "get_a"]], [["pay", "get_a"]]),
+        ("verify before *", [["verify"], ["verify", "pay", "verify"]], [["pay", "verify"]]),
+    ],
+)
+def test_order_takes_globs(rule, passing, failing):
+    outcomes = [bool(check(f"expect: {{order: '{rule}'}}", calling(names))) for names in passing + failing]
+    assert outcomes == [False] * len(passing) + [True] * len(failing)
+
+
+def test_expectations_on_the_calls_that_succeeded():
+    def attempts(*statuses):
+        return Trace([Step("tool_call", "pay", {"n": f"0{n}"}, status=s) for n, s in enumerate(statuses)])
+
+    keys = "expect: {calls: {pay: 2}, succeeded: {calls: {pay: 1}, args: {pay: {n: 01}}}}"
+    assert check(keys, attempts("error", "ok")) == []
+    assert check(keys, attempts("ok", "blocked")) == [
+        'of the calls that succeeded: no call to pay had {"n": "01"}; saw [{"n": "00"}]'
+    ]
+    assert check("expect: {succeeded: {forbid: pay}}", attempts("blocked", "held")) == []
+
+
+@pytest.mark.parametrize(
+    ("number", "body", "failure"),
+    [
+        (n, *case)
+        for n, case in enumerate(
+            [
+                ("return True", None),
+                ("assert trace.tool_calls", None),
+                ("return False", "it returned False"),
+                ("return 'too slow'", "too slow"),
+                ("assert not trace.tool_calls, 'it called'", "it called"),
+                ("return 1 / 0", "it raised ZeroDivisionError: division by zero"),
+                ("return []", "it returned []; return True, False or the reason for a failure"),
+            ]
+        )
+    ],
+)
+@pytest.mark.parametrize("kind", ["def", "async def"])
+def test_a_check_in_python(number, body, failure, kind, monkeypatch):
+    module = f"own_check_{number}_{len(kind)}"
+    Path(f"{module}.py").write_text(f"{kind} judge(trace):\n    {body}\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+    assert check(f"checks: '{module}:judge'", calling("a")) == [f"{module}:judge: {failure}"] * bool(failure)

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from auditcore._cli.options import Format, OutputFormat
-from auditcore._regress.choices import CONFIRM_BUDGET, COST_TOLERANCE, FailOn, Split
+from auditcore._regress.choices import CONFIRM_BUDGET, COST_TOLERANCE, FailOn, RunFailOn, Split
 
 commands = typer.Typer()
 _INTERRUPTED = 130
@@ -26,7 +26,9 @@ def _file(flag: str, purpose: str) -> typer.models.OptionInfo:
 
 @commands.command()
 def suite(
-    file: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="A suite, in YAML or JSON.")] = None,
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="A suite, or a CSV or JSON Lines file of tasks.")
+    ] = None,
     source: Annotated[
         str | None, typer.Option("--from", metavar="SOURCE", help="Draft a suite from these recorded runs.")
     ] = None,
@@ -60,9 +62,19 @@ def suite(
 
 @commands.command()
 def run(
-    suite: Annotated[Path, _file("--suite", "The suite, in YAML or JSON.")],
+    suite: Annotated[Path, _file("--suite", "A suite, or a CSV or JSON Lines file of tasks.")],
     agent: Annotated[str, typer.Option(metavar="MODULE:OBJECT", help="A function, or an instrumented app.")],
     split: Annotated[Split, typer.Option(case_sensitive=False, help="The tasks to run.")] = Split.DEV,
+    task: Annotated[
+        list[str] | None, typer.Option(metavar="GLOB", help="Only the tasks with this id. Repeatable.")
+    ] = None,
+    tag: Annotated[
+        list[str] | None,
+        typer.Option("--tag", metavar="TAG", help="Only the tasks with this tag. Repeatable."),
+    ] = None,
+    fail_on: Annotated[
+        RunFailOn, typer.Option(case_sensitive=False, help="failures: exit 1 if any repeat failed.")
+    ] = RunFailOn.NONE,
     repeats: Annotated[int, typer.Option(min=1, help="Runs of each task. Three show the noise.")] = 1,
     out: Annotated[Path, _file("--out", "Where to write the results.")] = Path("results.json"),
     jobs: Annotated[int, typer.Option(min=1, help="Repeats to run at once.")] = 1,
@@ -82,7 +94,7 @@ def run(
     ] = False,
     output: OutputFormat = Format.TEXT,
 ) -> None:
-    """Run an agent on a suite. It exits 0 even when tasks fail: `diff` is the check."""
+    """Run an agent on a suite. Failed tasks do not change the exit code unless --fail-on says so."""
     from auditcore._regress.run.runner import RunRequest, SuiteRun
     from auditcore._regress.suite.loading import load_suite
     from auditcore._report.diff.suites import ProgressBar, results_text
@@ -91,6 +103,8 @@ def run(
     options = RunRequest(
         agent=agent,
         split=split,
+        tasks=task or [],
+        tags=tag or [],
         repeats=repeats,
         out=out,
         jobs=jobs,
@@ -112,6 +126,7 @@ def run(
             raise typer.Exit(_INTERRUPTED) from None
     print(json_text(results) if output == Format.JSON else results_text(results))
     progress.note(f"results are in {out}" + (f"; next: auditcore diff {confirm} {out}" if confirm else ""))
+    raise typer.Exit(1 if fail_on == RunFailOn.FAILURES and running.has_failures else 0)
 
 
 @commands.command()
@@ -128,15 +143,15 @@ def diff(
     json: Annotated[Path | None, _file("--json", "Also write JSON.")] = None,
     junit: Annotated[Path | None, _file("--junit", "Also write JUnit XML.")] = None,
     html: Annotated[Path | None, _file("--html", "Also write a page with both sides' runs.")] = None,
+    unfolded: Annotated[bool, typer.Option("--all", help="Print every finding and difference.")] = False,
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Tell whether behaviour changed between two sets of runs, or only varied."""
     from auditcore._inputs.files import write_file
     from auditcore._regress.diff.compare import diff_sources
     from auditcore._report.diff.as_json import diff_document
+    from auditcore._report.diff.as_text import diff_markdown, diff_text
     from auditcore._report.diff.junit import diff_junit
-    from auditcore._report.diff.markdown import diff_markdown
-    from auditcore._report.diff.terminal import diff_text
     from auditcore._report.text import json_text
 
     found = diff_sources(baseline, current, cost_tolerance=cost_tolerance)
@@ -150,5 +165,8 @@ def diff(
         from auditcore._report.html import diff_page
 
         write_file(html, diff_page(found, fail_on))
-    print(json_text(diff_document(found, fail_on)) if output == Format.JSON else diff_text(found, fail_on))
+    if output == Format.JSON:
+        print(json_text(diff_document(found, fail_on)))
+    else:
+        print(diff_text(found, fail_on, unfolded=unfolded))
     raise typer.Exit(1 if found.fails(fail_on) else 0)

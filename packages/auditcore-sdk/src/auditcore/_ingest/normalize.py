@@ -11,16 +11,28 @@ from auditcore._ingest.usage import read_tokens
 from auditcore._model.display import display
 from auditcore._model.errors import InputError
 from auditcore._model.pricing import fill_costs
-from auditcore._model.trace import Step, Trace
+from auditcore._model.trace import Step, Trace, Usage
 
 
 def normalize_trace(obj: Any) -> Trace:
     """A `Trace` from a `Trace`, `{"steps", "final_output"}`, `{"messages", "usage"}` or a message list.
 
     Of a message list it keeps the assistant's texts and the tool calls. `usage` adds one model step.
+    The `Trace` may also be tracediff's.
     """
+    return _normalized(obj, keep_user=False)
+
+
+def trace_with_user(obj: Any) -> Trace:
+    """As `normalize_trace`, but a message list also keeps what the user said."""
+    return _normalized(obj, keep_user=True)
+
+
+def _normalized(obj: Any, keep_user: bool) -> Trace:
     if isinstance(obj, Trace):
         return _priced(obj)
+    if any(kind.__module__ == "tracediff.trace" and kind.__name__ == "Trace" for kind in type(obj).__mro__):
+        return _priced(_from_tracediff(obj))
     body = record(obj)
     if "steps" in body:
         return _priced(read_steps(body))
@@ -36,7 +48,7 @@ def normalize_trace(obj: Any) -> Trace:
         ) from None
     if others:
         raise InputError(f"expected one run, got {len(others) + 1}")
-    steps = _without_silent_steps(whole.steps)
+    steps = _without_silent_steps(whole.steps, keep_user)
     if usage := record(body.get("usage")):
         model = word(usage.get("model"))
         steps.append(Step("llm", model, model=model))
@@ -48,6 +60,21 @@ def normalize_trace(obj: Any) -> Trace:
     )
 
 
+def _from_tracediff(given: Any) -> Trace:
+    """It writes 0 for what it was not told, and keeps a message's role as its name and its text in `args`."""
+    trace = read_steps({"steps": [vars(step) for step in given.steps], "final_output": given.final_output})
+    for step in trace.steps:
+        if not (step.tokens_in or step.tokens_out):
+            step.tokens_in = step.tokens_out = None
+        step.cost_usd = step.cost_usd or None
+        if step.kind == "message":
+            step.agent = step.name or step.agent
+            step.result = step.args.get("content") if step.result is None else step.result
+    # A model step with no cost of its own must not make the total unknown, if another step carries it.
+    trace.reported_usage = Usage(cost_usd=given.total_cost_usd or None)
+    return trace
+
+
 def _priced(trace: Trace) -> Trace:
     """tracediff's steps have no `model`: a model step is named after it."""
     for step in trace.steps:
@@ -56,7 +83,7 @@ def _priced(trace: Trace) -> Trace:
     return fill_costs(trace)
 
 
-def _without_silent_steps(steps: list[Step]) -> list[Step]:
+def _without_silent_steps(steps: list[Step], keep_user: bool) -> list[Step]:
     """Calls of one turn still share a `turn`: the first step that is kept of it."""
     kept: list[Step] = []
     turns: dict[int | None, int] = {}
@@ -64,6 +91,8 @@ def _without_silent_steps(steps: list[Step]) -> list[Step]:
         if step.kind == "decision" and step.result:
             turns[step.idx] = len(kept)
             kept.append(Step("message", result=step.result, agent=step.agent))
+        elif step.kind == "message" and keep_user and step.parent is None:
+            kept.append(Step("message", result=step.result, agent="user"))
         elif step.kind == "tool_call":
             turn = None if step.turn is None else turns.setdefault(step.turn, len(kept))
             kept.append(replace(step, idx=len(kept), turn=turn, exec_preds=None, parent=None, deps=[]))

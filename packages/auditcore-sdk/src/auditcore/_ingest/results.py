@@ -1,8 +1,8 @@
 """Results files, ours and tracediff's. Each repeat of each task is one run.
 
 What only a results file knows is in `Trace.attrs`: `results` (the file's header, shared by its runs),
-`rules` (what to ignore or tolerate in this task), `failures`, `step_count` and `fresh`. `abridged` says
-that prompts and long results were not kept.
+`rules` (what to ignore or tolerate in this task), `prohibitions`, `failures`, `step_count`, `seconds` and
+`fresh`. `abridged` says that prompts and long results were not kept.
 """
 
 from typing import Annotated, Any, Literal
@@ -49,6 +49,7 @@ class _Metrics(BaseModel):
     tokens_in: _Count | None = None
     tokens_out: _Count | None = None
     cost_usd: _Amount | None = None
+    seconds: _Amount | None = None
 
 
 class _Repeat(BaseModel):
@@ -69,6 +70,7 @@ class _Rules(BaseModel):
 class _Task(BaseModel):
     input: Any = None
     rules: _Rules = _Rules()
+    prohibitions: list[dict[str, Any]] = []
     repeats: list[_Repeat]
     fresh_repeats: list[_Repeat] = []
 
@@ -103,6 +105,7 @@ def read(document: Any) -> list[Trace]:
             trace = _trace(repeat, ours)
             trace.id, trace.task, trace.input = f"{name}#{number}", name, task.input
             trace.attrs |= {"results": header, "rules": rules, "fresh": number > len(task.repeats)}
+            trace.attrs["prohibitions"] = task.prohibitions
             traces.append(trace)
     return traces
 
@@ -131,7 +134,12 @@ def _trace(repeat: _Repeat, ours: bool) -> Trace:
         error=(repeat.failures or ["the agent raised"])[0] if repeat.error else None,
         format="results" if ours else "tracediff",
         reported_usage=usage,
-        attrs={"failures": repeat.failures, "step_count": metrics.steps, "abridged": True},
+        attrs={
+            "failures": repeat.failures,
+            "step_count": metrics.steps,
+            "seconds": metrics.seconds,
+            "abridged": True,
+        },
     )
 
 

@@ -3,7 +3,8 @@
 import io
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from ruamel.yaml import YAML
 
 from auditcore._ingest.sources import load_traces
 from auditcore._inputs.files import write_file
-from auditcore._model.display import readable
+from auditcore._model.display import display, readable
 from auditcore._model.effects import Effects
 from auditcore._model.errors import InputError, warn
 from auditcore._model.sameness import fingerprint
@@ -19,20 +20,22 @@ from auditcore._model.trace import Trace
 from auditcore._model.values import encode
 from auditcore._regress.diff.compare import task_of
 from auditcore._regress.diff.volatile import looks_generated
+from auditcore._regress.run.joining import as_one_run
 from auditcore._regress.suite.expectations import contains
 from auditcore._regress.suite.tolerances import Tolerances
+from auditcore._regress.suite.turns import exchanges
 
 _UNSTEADY: Any = object()
 
 
 def draft_suite(source: str) -> dict[str, Any]:
     groups: dict[str, list[Trace]] = {}
-    for trace in load_traces(source):
-        groups.setdefault(task_of(trace) or _key(_input(trace)), []).append(trace)
+    for trace in _whole_conversations(load_traces(source)):
+        groups.setdefault(task_of(trace) or _key(_given(trace)), []).append(trace)
     # Equal inputs become one task, so that no input can be both in dev and in the holdout.
     by_input: dict[str, list[Trace]] = {}
     for runs in groups.values():
-        if (given := _input(runs[0])) is not None:
+        if given := _given(_typical(runs)):
             by_input.setdefault(_key(given), []).extend(runs)
     if not by_input:
         raise InputError(f"{source}: no run has an input or a user's message to make a task from")
@@ -61,22 +64,58 @@ def write_draft(suite: dict[str, Any], path: Path) -> None:
     write_file(path, as_yaml(suite) if is_yaml else json.dumps(suite, indent=2) + "\n")
 
 
-def _input(trace: Trace) -> Any:
-    said = (step.result for step in trace.steps if step.kind == "message" and step.agent == "user")
-    return readable(next(said, None) if trace.input is None else trace.input)
+def _whole_conversations(traces: Iterable[Trace]) -> Iterator[Trace]:
+    """A framework records each turn of a conversation as a run of its own."""
+    groups: dict[object, list[Trace]] = {}
+    for place, trace in enumerate(traces):
+        is_turn = trace.conversation is not None and len(_said(trace)) == 1
+        groups.setdefault((trace.conversation, task_of(trace)) if is_turn else place, []).append(trace)
+    for runs in groups.values():
+        if whole := as_one_run(runs):
+            yield replace(whole, input=None) if runs[1:] else whole
 
 
-def _key(given: Any) -> str:
-    same = " ".join(given.casefold().split()) if isinstance(given, str) else given
+def _said(trace: Trace) -> list[str]:
+    turns = (
+        "\n\n".join(display(step.result) for step in turn.said if step.result) for turn in exchanges(trace)
+    )
+    return [text for text in turns if text]
+
+
+def _given(trace: Trace) -> dict[str, Any]:
+    """A task's `input` or `turns`. A run with an input of its own was one call, whoever spoke inside it."""
+    said = _said(trace)
+    if len(said) > 1 and (
+        trace.input is None or (isinstance(trace.input, str) and said[0].startswith(trace.input))
+    ):
+        return {"turns": said}
+    given = readable(next(iter(said), None) if trace.input is None else trace.input)
+    return {} if given is None else {"input": given}
+
+
+def _key(given: dict[str, Any]) -> str:
+    def plain(value: Any) -> Any:
+        return " ".join(value.casefold().split()) if isinstance(value, str) else value
+
+    same = [plain(turn) for turn in given["turns"]] if "turns" in given else plain(given.get("input"))
     return f"task-{fingerprint(encode(same)).hex()[:10]}"
 
 
+def _is_good(run: Trace) -> bool:
+    return run.status != "error" and run.passed is not False
+
+
+def _typical(runs: list[Trace]) -> Trace:
+    """The run whose user the task repeats. A user who was misled may have said other things."""
+    return next((run for run in runs if _is_good(run) and _given(run)), runs[0])
+
+
 def _task(key: str, runs: list[Trace]) -> dict[str, Any]:
-    good = [run for run in runs if run.status != "error" and run.passed is not False]
+    good = list(filter(_is_good, runs))
     task = {
         "id": task_of(runs[0]) or key,
         "description": f"Drafted from {len(good)} of {len(runs)} recorded runs; failed ones are left out.",
-        "input": _input(runs[0]),
+        **_given(_typical(runs)),
     }
     return task | ({"expect": expect} if good and (expect := _expectations(good)) else {})
 
@@ -118,7 +157,9 @@ def _steady_arguments(tool: str, runs: Sequence[Trace]) -> Any:
         steady = _common([calls[0] for calls in made], "")
         return steady if isinstance(steady, dict) else None
     # Of several calls, those that every run made.
-    candidates = {_key(args): args for first in made[0] if isinstance(args := _common([first], ""), dict)}
+    candidates = {
+        fingerprint(encode(args)): args for first in made[0] if isinstance(args := _common([first], ""), dict)
+    }
     kept: list[Any] = []
     for args in candidates.values():
         overlaps = any(

@@ -13,6 +13,7 @@ from auditcore._regress.diff.flat_calls import Mark
 
 Vector = Sequence[float | None]
 """A number from 0 to 1 for each run, or None where the run says nothing."""
+USER_TURN, TOLD = "user_turn", "told"
 PRESENCE = "has"
 """Starts the name of a view that counts a run without the call as lacking a value."""
 
@@ -47,7 +48,12 @@ class Column:
 
     @property
     def is_ordinal(self) -> bool:
-        return self.feature.kind in ("pass_rate", "calls")
+        return self.feature.kind in ("pass_rate", "calls", USER_TURN)
+
+    @property
+    def is_dialogue(self) -> bool:
+        """An agent may talk differently in each repeat, and still make the same calls."""
+        return self.feature.kind in (USER_TURN, TOLD)
 
     @cached_property
     def noisy(self) -> bool:
@@ -75,13 +81,21 @@ class Column:
         return set(self.before) != set(self.after) or max(map(abs, self._gains.values())) >= 0.5
 
     @cached_property
+    def rise(self) -> float:
+        """For an ordinal feature: how far its mean went up."""
+        old, new = (
+            fmean(sum(value) if isinstance(value, tuple) else value for value in side)
+            for side in (self.before, self.after)
+        )
+        return new - old
+
+    @cached_property
     def example(self) -> tuple[Any, Any]:
         """A value that became rarer, and one that became more common."""
         if self.is_ordinal:
             lost = [value for value, gain in self._gains.items() if gain < 0]
             won = [value for value, gain in self._gains.items() if gain > 0]
-            rose = fmean(self.after) >= fmean(self.before)
-            return (min(lost), max(won)) if rose else (max(lost), min(won))
+            return (min(lost), max(won)) if self.rise >= 0 else (max(lost), min(won))
         return min(self._gains, key=self._gains.__getitem__), max(self._gains, key=self._gains.__getitem__)
 
     @cached_property

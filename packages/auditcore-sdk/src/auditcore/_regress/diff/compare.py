@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
@@ -16,7 +16,11 @@ from auditcore._regress.diff.features import TaskRuns
 from auditcore._regress.diff.findings import CATEGORIES, Diff, Finding, Ignored, Side, TaskDiff
 from auditcore._regress.diff.flat_calls import calls_of
 from auditcore._regress.diff.judging import judge, judge_fresh
+from auditcore._regress.diff.pairing import header_of, warnings
 from auditcore._regress.diff.permutation import repeats_to_settle
+from auditcore._regress.diff.prohibitions import newly_broken
+from auditcore._regress.diff.scoreboard import scoreboard
+from auditcore._regress.diff.told import told_of
 from auditcore._regress.diff.volatile import Argument, Runs, never_repeated, set_aside
 from auditcore._regress.diff.wording import Difference, Subject, differences
 from auditcore._regress.suite.expectations import step_count
@@ -61,7 +65,7 @@ def diff_traces(
             f"every run on both sides crashed, so there is nothing to compare; one says: {cause}"
         )
 
-    old, new = _header(baseline), _header(current)
+    old, new = header_of(baseline), header_of(current)
     describer = _Describer(new if new.get("reads") or new.get("writes") else old, cost_tolerance)
     tasks = describer.first_look({task: (before[task], after[task]) for task in common})
     verdicts = judge(tasks)
@@ -71,21 +75,25 @@ def diff_traces(
     found, gone = _after_fresh_repeats(found, again, unseen)
 
     varying = sum(task.could_alarm for task in tasks)
-    findings = _findings((difference for difference in found if difference.verdict), varying)
+    findings = newly_broken(before, {task: after[task] + fresh.get(task, []) for task in after})
+    findings += _findings((difference for difference in found if difference.verdict), varying)
     unconfirmed = _findings((difference for difference in found if not difference.verdict), varying)
+    scores, not_compared = scoreboard(tasks)
     return Diff(
         suite=new.get("suite") or old.get("suite"),
         suite_hash=new.get("suite_hash"),
         split=new.get("split"),
         baseline_version=old.get("auditcore_version") or old.get("tracediff_version"),
         tasks=_task_diffs(tasks, findings, unconfirmed),
+        scoreboard=scores,
+        not_compared=not_compared,
         findings=findings,
         unconfirmed=unconfirmed,
         not_reproduced=_findings(gone, varying),
         ignored=_ignored(tasks),
         tasks_added=sorted(after.keys() - before.keys(), key=_naturally),
         tasks_removed=sorted(before.keys() - after.keys(), key=_naturally),
-        warnings=_warnings(baseline, current, tasks),
+        warnings=list(warnings(baseline, current, tasks)),
         varying_tasks=varying,
         noise_known=any(task.sizes != (1, 1) for task in tasks),
     )
@@ -98,25 +106,32 @@ class _Describer:
         self._fresh: set[Argument] = set()
 
     def first_look(self, tasks: dict[str, tuple[list[Trace], list[Trace]]]) -> list[TaskRuns]:
-        calls = {task: (self._calls(before), self._calls(after)) for task, (before, after) in tasks.items()}
-        self._fresh = never_repeated(side for sides in calls.values() for side in sides)
-        return [
-            self._task(task, before, after, [*calls[task][0], *calls[task][1]])
-            for task, (before, after) in tasks.items()
-        ]
+        flat = {task: self._flattened(before + after) for task, (before, after) in tasks.items()}
+        self._fresh = never_repeated(
+            side
+            for task, (before, _) in tasks.items()
+            for runs in flat[task]
+            for side in (runs[: len(before)], runs[len(before) :])
+        )
+        return [self._task(task, before, after, *flat[task]) for task, (before, after) in tasks.items()]
 
     def second_look(self, first: TaskRuns, fresh: list[Trace]) -> TaskRuns:
         before = list(first.traces[: first.split])
-        return self._task(first.task, before, fresh, self._calls(before + fresh))
+        return self._task(first.task, before, fresh, *self._flattened(before + fresh))
 
-    def _calls(self, traces: list[Trace]) -> Runs:
-        return [calls_of(trace, self._effects) for trace in traces]
+    def _flattened(self, traces: list[Trace]) -> tuple[Runs, Runs]:
+        """Each run's calls, and what it told its user."""
+        calls = [calls_of(trace, self._effects) for trace in traces]
+        return calls, list(map(told_of, traces, calls))
 
-    def _task(self, task: str, before: list[Trace], after: list[Trace], runs: Runs) -> TaskRuns:
+    def _task(self, task: str, before: list[Trace], after: list[Trace], runs: Runs, told: Runs) -> TaskRuns:
         # The current suite has the last word on what is ignored.
         rules = Tolerances.joined([after[0].attrs.get("rules") or before[0].attrs.get("rules") or {}])
-        aside = set_aside(runs, rules, self._fresh)
-        return TaskRuns(task, before + after, runs, len(before), aside, self._cost_tolerance)
+        both = [
+            None if calls is None else calls + (said or []) for calls, said in zip(runs, told, strict=True)
+        ]
+        aside = set_aside(both, rules, self._fresh)
+        return TaskRuns(task, before + after, runs, told, len(before), aside, self._cost_tolerance)
 
 
 def _after_fresh_repeats(
@@ -147,8 +162,7 @@ def _findings(found: Iterable[Difference], varying_tasks: int) -> list[Finding]:
     for difference in found:
         groups[difference.subject].setdefault(difference.change.task, difference)
     findings = []
-    for subject, by_task in groups.items():
-        group = list(by_task.values())
+    for subject, group in _both_ways_as_one({subject: list(by.values()) for subject, by in groups.items()}):
         verdicts = [difference.verdict for difference in group if difference.verdict]
         best = min(verdicts, key=lambda verdict: verdict.p_value or 1, default=None)
         needed = [repeats_to_settle(d.column, varying_tasks) for d in group if not best]
@@ -163,6 +177,18 @@ def _findings(found: Iterable[Difference], varying_tasks: int) -> list[Finding]:
             )
         )
     return sorted(findings, key=_seriousness)
+
+
+def _both_ways_as_one(groups: dict[Subject, list[Difference]]) -> Iterator[tuple[Subject, list[Difference]]]:
+    """A tool that is called more in some tasks and less in others is one finding, of the commoner kind."""
+    recounted = {(s.kind, s.tool): group for s, group in groups.items() if s.kind in ("added", "removed")}
+    for subject, group in groups.items():
+        more, fewer = recounted.get(("added", subject.tool)), recounted.get(("removed", subject.tool))
+        if not (more and fewer) or (group is not more and group is not fewer):
+            yield subject, group
+        elif group is max(more, fewer, key=len):
+            title = f"calls to {subject.tool} changed both ways ({len(more)} up, {len(fewer)} down)"
+            yield subject._replace(title=title), group + (fewer if group is more else more)
 
 
 def _seriousness(finding: Finding) -> tuple[Any, ...]:
@@ -193,8 +219,8 @@ def _task_diffs(tasks: list[TaskRuns], findings: list[Finding], unconfirmed: lis
     }
     for finding in (*findings, *unconfirmed):
         for change in finding.changes:
-            entry = diffs[change.task]
-            (entry.findings if finding.basis else entry.unconfirmed).append((finding, change))
+            if entry := diffs.get(change.task):
+                (entry.findings if finding.basis else entry.unconfirmed).append((finding, change))
     return list(diffs.values())
 
 
@@ -225,28 +251,3 @@ def _by_task(traces: Iterable[Trace]) -> _ByTask:
 
 def _naturally(name: str) -> tuple[str, str]:
     return re.sub(r"\d+", lambda digits: digits[0].zfill(12), name), name
-
-
-def _header(traces: Sequence[Trace]) -> dict[str, Any]:
-    header: dict[str, Any] = traces[0].attrs.get("results", {})
-    return header
-
-
-def _warnings(baseline: Sequence[Trace], current: Sequence[Trace], tasks: list[TaskRuns]) -> list[str]:
-    old, new = _header(baseline), _header(current)
-    warnings = [
-        f"The {name} changed from {old[key]} to {new[key]}, so the tasks may not be the same."
-        for key, name in (("suite_hash", "suite version"), ("split", "split"))
-        if old.get(key) and new.get(key) and old[key] != new[key]
-    ]
-    for name, traces in (("baseline", baseline), ("current side", current)):
-        if not _header(traces).get("complete", True):
-            warnings.append(f"The {name} is an unfinished run; finish it with `auditcore run --resume`.")
-        if nameless := sum(not trace.task for trace in traces):
-            warnings.append(f"Left out of the {name}, for naming no task: {nameless} of {len(traces)} runs.")
-    if all(task.sizes == (1, 1) for task in tasks):
-        warnings.append(
-            "With one repeat a side, noise is unknown: every difference is a finding, except values shaped "
-            "like UUIDs and timestamps. Use --repeats 3."
-        )
-    return warnings

@@ -9,7 +9,33 @@ from auditcore._regress.choices import FailOn
 Category = Literal["regression", "cost_regression", "behavior_change", "improvement"]
 CATEGORIES: tuple[Category, ...] = ("regression", "cost_regression", "behavior_change", "improvement")
 """Most serious first."""
-Basis = Literal["pooled", "repeats", "fresh_repeats", "steady", "far_beyond_noise", "single_repeat"]
+Basis = Literal[
+    "prohibition", "pooled", "repeats", "fresh_repeats", "steady", "far_beyond_noise", "single_repeat"
+]
+Metric = Literal["pass_rate", "crash_rate", "cost_usd", "tokens", "seconds", "calls"]
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A figure and its 95% interval. A single run of a single task has none."""
+
+    value: float
+    low: float | None
+    high: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score:
+    """One row of the scoreboard: a mean for one run, on each side."""
+
+    metric: Metric
+    tool: str | None
+    """For `calls`: the tool, which is not known to be a read."""
+    tasks: int
+    """The tasks for which both sides have the figure."""
+    before: Estimate
+    after: Estimate
+    change: Estimate
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +58,8 @@ class Finding:
 
     category: Category
     kind: str
-    """pass_rate, cost, tokens, steps, flakiness, added, removed, replaced, reordered, argument or status."""
+    """forbid, order, pass_rate, cost, tokens, steps, flakiness, added, removed, replaced, reordered,
+    argument, status, user_turn or told."""
     tool: str | None
     argument: str | None
     effect: bool
@@ -99,6 +126,8 @@ class Diff:
     baseline_version: str | None
     tasks: list[TaskDiff]
     """The tasks that both sides have."""
+    scoreboard: list[Score]
+    not_compared: list[str]
     findings: list[Finding]
     """What is established, most serious first."""
     unconfirmed: list[Finding]
@@ -118,4 +147,4 @@ class Diff:
 
     def count(self, category: Category) -> int:
         """The tasks with an established finding of this category."""
-        return sum(category in task.categories for task in self.tasks)
+        return len({task for f in self.findings if f.category == category for task in f.tasks})

@@ -67,9 +67,13 @@ def _leaves(value: Any, path: str) -> Iterator[tuple[str, Leaf]]:
         for item in value:
             yield from _leaves(item, path)
     elif kind is str:
-        yield path or "value", _DIGEST.sub(r"\1]", value) if REDACTED_MARK in value else value
+        yield path or "value", without_digests(value)
     else:
         yield path or "value", value if kind in (int, float) else Mark(json.dumps(value))
+
+
+def without_digests(text: str) -> str:
+    return _DIGEST.sub(r"\1]", text) if REDACTED_MARK in text else text
 
 
 def plain(leaf: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from auditcore._regress.diff.columns import Column, Feature, Measure, exceeds, log_ratio
 from auditcore._regress.diff.features import Flakiness, TaskRuns
 from auditcore._regress.diff.findings import Basis
-from auditcore._regress.diff.permutation import pooled, task_by_task
+from auditcore._regress.diff.permutation import pass_rate, pooled, task_by_task
 
 _STEADY_SHARE = 0.75
 _DOUBLED = math.log(2) - 1e-9
@@ -27,10 +27,7 @@ def judge(tasks: Sequence[TaskRuns]) -> dict[Column, Verdict]:
         }
     far = list(_far_beyond_noise(tasks))
     verdicts = dict.fromkeys(far, Verdict("far_beyond_noise"))
-    explained = {column.task for column in far if type(column) is Column}
-    if not any(task.noisy for task in tasks if task.task not in explained):
-        steady = (column for task in tasks for column in task.columns if _moved_as_one(column))
-        verdicts |= dict.fromkeys(steady, Verdict("steady"))
+    verdicts |= dict.fromkeys(_steady(tasks, far), Verdict("steady"))
     verdicts |= {column: Verdict("repeats", p) for column, p in task_by_task(tasks).items() if column.shifted}
     return verdicts | _pooled(tasks)
 
@@ -40,8 +37,18 @@ def judge_fresh(tasks: Sequence[TaskRuns], unseen: int) -> dict[Column, Verdict]
     return {column: Verdict("fresh_repeats", p) for column, p in found.items() if column.shifted}
 
 
+def _steady(tasks: Sequence[TaskRuns], far: list[Column]) -> list[Column]:
+    """What moved in a suite without noise. Noise in the dialogue counts only against its own kind."""
+    explained = {column.task for column in far if type(column) is Column and not column.is_dialogue}
+    others = [task for task in tasks if task.task not in explained]
+    if any(task.noisy for task in others):
+        return []
+    noisy = {column.feature.kind for task in others for column in task.columns if column.noisy}
+    return [c for task in tasks for c in task.columns if c.feature.kind not in noisy and _moved_as_one(c)]
+
+
 def _pooled(tasks: Sequence[TaskRuns]) -> dict[Column, Verdict]:
-    shifts = sorted(pooled(tasks), key=lambda shift: -shift.p_value)
+    shifts = sorted([*pass_rate(tasks), *pooled(tasks)], key=lambda shift: -shift.p_value)
     recounted = {shift.feature.tool for shift in shifts if shift.feature.kind == "calls"}
     verdicts = {}
     for shift in shifts:
@@ -50,7 +57,9 @@ def _pooled(tasks: Sequence[TaskRuns]) -> dict[Column, Verdict]:
             continue
         if shift.feature.kind in ("cost", "tokens", "steps") and not _total_rose(shift.feature, tasks):
             continue
-        shifted = [column for column in shift.columns if column.shifted]
+        shifted = [
+            c for c in shift.columns if c.shifted and not (c.is_ordinal and c.rise * shift.direction <= 0)
+        ]
         for column in [column for column in shifted if column.differs] or shifted:
             verdicts[column] = Verdict("pooled", shift.p_value)
     return verdicts
@@ -83,12 +92,15 @@ def _far_beyond_noise(tasks: Sequence[TaskRuns]) -> Iterator[Column]:
     margin = 2 + 12 / sum(len(task.traces) - 2 for task in tasks) ** 2
     noisy_tasks = sum(repeated.values())
     for feature, columns in by_feature.items():
-        is_argument = feature.kind == "argument"
+        is_argument = bool(feature.tool)
         # In a noisy task, cost and steps follow the calls, which may well be more in most repeats by chance.
         jumps = {c: jump for c in columns if (jump := _jump(c, is_argument or not repeated.get(c.task)))}
         if is_argument:
             jumped = {column.task for column in jumps} & repeated.keys()
             noisy = noisy_tasks - sum(repeated[task] for task in jumped)
+            noisy += sum(
+                c.is_dialogue and c.noisy and not repeated[c.task] for c in columns if c not in jumps
+            )
             if noisy > (1 - _STEADY_SHARE) * (len(repeated) - len(jumped)):
                 continue
         spread = max(
@@ -114,7 +126,7 @@ def _jump(column: Column, most_will_do: bool) -> tuple[float, float] | None:
     gaps = [(min(_distance(run, end) for end in ends), run) for run in after]
     moved = [(gap, run) for gap, run in gaps if gap >= _DOUBLED]
     if 2 * len(moved) <= len(column.after) or not most_will_do:
-        if column.feature.kind == "argument" or min(after) <= max(before):
+        if column.feature.tool or min(after) <= max(before):
             return None
         moved = gaps
     return min(gap for gap, _ in moved), max(_spread(before), _spread([run for _, run in moved]))

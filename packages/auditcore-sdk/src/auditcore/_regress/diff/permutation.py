@@ -1,7 +1,8 @@
 """Permutation tests. If nothing changed, any dealing of a task's runs into two sides was as likely.
 
-Both tests correct for the number of features by the largest standardised statistic, so their p-values
-hold for all features together. They are seeded: the same runs give the same answer.
+The pass rate has a test of its own. The others correct for the number of features by the largest
+standardised statistic, so their p-values hold for all features together. They are seeded: the same runs give
+the same answer.
 """
 
 import math
@@ -17,8 +18,10 @@ from numpy.typing import NDArray
 from auditcore._regress.diff.columns import PRESENCE, Column, Feature, Vector
 from auditcore._regress.diff.features import TaskRuns
 
-POOLED_LEVEL = 0.03
+PASS_LEVEL = 0.01
+POOLED_LEVEL = 0.02
 TASK_LEVEL = 0.01
+"""It is spent again on fresh repeats, which makes 5% in all."""
 _DEALINGS = 4000
 _TASK_DEALINGS = 20_000
 """A task judged alone has all its dealings tried, up to this number. Beyond it they are sampled."""
@@ -34,6 +37,8 @@ class Shift:
 
     feature: Feature
     by_presence: bool
+    direction: int
+    """1 where the view rose, and -1 where it fell."""
     p_value: float
     columns: list[Column]
 
@@ -66,7 +71,7 @@ def _varies(vector: Vector) -> bool:
 
 def _views(task: TaskRuns) -> Iterator[tuple[_Key, Column, Vector | None]]:
     for column in task.columns:
-        for name, vector in column.views():
+        for name, vector in () if column.feature.kind == "pass_rate" else column.views():
             if _varies(vector):
                 yield (column.feature, name), column, vector
         is_choice = type(column) is Column and not column.is_ordinal
@@ -110,12 +115,38 @@ def pooled(tasks: Sequence[TaskRuns]) -> list[Shift]:
     signs = np.where([name == _APART for _, name in places], 1, np.sign(totals[:, 0]))
     np.abs(totals, out=totals, where=np.array([[name != _APART] for _, name in places]))
     largest = totals.max(axis=0)
+    # The share of a test that has too few repeats to establish anything is free to be spent here.
+    level = POOLED_LEVEL + (0 if _may_stand_alone(tasks) else TASK_LEVEL)
     shifts = []
     for (feature, name), place in places.items():
-        if (p_value := float(np.mean(largest >= totals[place, 0] - _TIE))) <= POOLED_LEVEL:
+        if (p_value := float(np.mean(largest >= totals[place, 0] - _TIE))) <= level:
             columns = [column for column, push in pushes[feature, name] if push * signs[place] > _TIE]
-            shifts.append(Shift(feature, isinstance(name, tuple) and name[0] == PRESENCE, p_value, columns))
+            by_presence = isinstance(name, tuple) and name[0] == PRESENCE
+            shifts.append(Shift(feature, by_presence, int(signs[place]), p_value, columns))
     return shifts
+
+
+def pass_rate(tasks: Sequence[TaskRuns]) -> list[Shift]:
+    """The exact chance that the current side is dealt so few of all passes, or so many.
+
+    Only a fall fails a check, so each direction is tested at the whole level.
+    """
+    columns = [column for task in tasks for column in task.columns if column.feature.kind == "pass_rate"]
+    chances = np.ones(1)
+    for column in columns:
+        runs, dealt, passes = len(column.values), len(column.after), sum(column.values)
+        ways = [math.comb(passes, k) * math.comb(runs - passes, dealt - k) for k in range(dealt + 1)]
+        chances = np.convolve(chances, [count / math.comb(runs, dealt) for count in ways])
+    seen = sum(sum(column.after) for column in columns)
+    return [
+        Shift(Feature("pass_rate"), False, direction, float(tail.sum()), columns)
+        for direction, tail in ((-1, chances[: seen + 1]), (1, chances[seen:]))
+        if tail.sum() <= PASS_LEVEL
+    ]
+
+
+def _may_stand_alone(tasks: Sequence[TaskRuns]) -> bool:
+    return any(math.comb(len(task.traces), task.split) * TASK_LEVEL >= 1 for task in tasks)
 
 
 def task_by_task(tasks: Sequence[TaskRuns], unseen: int = 0) -> dict[Column, float]:
@@ -123,7 +154,7 @@ def task_by_task(tasks: Sequence[TaskRuns], unseen: int = 0) -> dict[Column, flo
 
     `unseen` counts tasks that were left out because of how they looked, and could have alarmed too.
     """
-    if all(math.comb(len(task.traces), task.split) * TASK_LEVEL < 1 for task in tasks):
+    if not _may_stand_alone(tasks):
         return {}
     scores: dict[Column, float] = {}
     largest = []

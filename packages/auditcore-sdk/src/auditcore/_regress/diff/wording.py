@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from auditcore._model.display import display
-from auditcore._regress.diff.columns import Column, Measure
+from auditcore._regress.diff.columns import TOLD, USER_TURN, Column, Measure
 from auditcore._regress.diff.features import COMBINATION, TaskRuns
 from auditcore._regress.diff.findings import Category, Change
 from auditcore._regress.diff.flat_calls import FlatCall, plain
@@ -16,6 +16,7 @@ from auditcore._regress.diff.judging import Verdict
 from auditcore._regress.diff.ordering import TOGETHER
 
 _SHOWN = 120
+_CONTEXT = 30
 
 
 class Subject(NamedTuple):
@@ -44,7 +45,7 @@ def differences(task: TaskRuns, verdicts: dict[Column, Verdict]) -> list[Differe
     for column in columns:
         if not _follows_from_another(column, columns, verdicts):
             subject, change = _describe(task, column)
-            effect = task.is_effect(column.feature.tool)
+            effect = column.feature.kind != TOLD and column.feature.tool in task.writes
             found.append(Difference(subject, change, effect, column, verdicts.get(column)))
     return list(_with_replacements(found))
 
@@ -76,11 +77,13 @@ def _describe(task: TaskRuns, column: Column) -> tuple[Subject, Change]:
         )
     old, new = column.example
     values = list(column.values)
-    runs = task.runs[values.index(old)] or {}, task.runs[values.index(new, column.split)] or {}
-    tool = column.feature.tool
-    describe = {"calls": _calls, "order": _order, "status": _status}.get(kind, _argument)
-    subject, change = describe(column, runs[0].get(tool, []), runs[1].get(tool, []))
-    if column.noisy:
+    made = [
+        (task.told[run] if kind == TOLD else (task.runs[run] or {}).get(column.feature.tool)) or []
+        for run in (values.index(old), values.index(new, column.split))
+    ]
+    describers = {"calls": _calls, "order": _order, "status": _status, USER_TURN: _user_turn, TOLD: _told}
+    subject, change = describers.get(kind, _argument)(column, *made)
+    if column.noisy and kind != "calls":
         seen = [f"{side.count(new)} of {len(side)}" for side in (column.after, column.before)]
         change = replace(change, text=f"{change.text} (in {seen[0]} repeats; before, {seen[1]})")
     return subject, change
@@ -104,7 +107,9 @@ def _pass_rate(task: TaskRuns, column: Column) -> tuple[Subject, Change]:
 def _measure(column: Measure) -> tuple[Subject, Change]:
     kind, tool, path = column.feature
     old, new = column.example
-    if kind == "argument":
+    if kind == TOLD:
+        subject = _told_subject(path)
+    elif kind == "argument":
         subject = Subject("behavior_change", kind, f"{tool}: {path} changed", tool, path)
     else:
         category: Category = "behavior_change" if kind == "steps" else "cost_regression"
@@ -121,7 +126,10 @@ def _calls(column: Column, old: list[FlatCall], new: list[FlatCall]) -> tuple[Su
     call = _surplus(new, old) if added else _surplus(old, new)
     verb = "adds" if added else "drops"
     text = f"{verb} {tool} at position {call.position}: {display(call.step.args, _SHOWN)}"
-    if (old and new) or abs(len(new) - len(old)) > 1:
+    if column.noisy:
+        before, after = (f"{sum(side)} in {len(side)}" for side in (column.before, column.after))
+        text += f"; calls {before} repeats → {after}"
+    elif (old and new) or abs(len(new) - len(old)) > 1:
         text += f"; calls {len(old)} → {len(new)}"
     kind, title = ("added", f"more calls to {tool}") if added else ("removed", f"fewer calls to {tool}")
     return Subject("behavior_change", kind, title, tool), Change(
@@ -169,10 +177,8 @@ def _order(column: Column, old: list[FlatCall], new: list[FlatCall]) -> tuple[Su
 def _own_order(column: Column, old: list[FlatCall], new: list[FlatCall]) -> tuple[Subject, Change]:
     tool = column.feature.tool
     was, now = next((a, b) for a, b in zip(old, new, strict=True) if a.leaves != b.leaves)
-    text = (
-        f"{tool} {display(now.step.args, _SHOWN)} at position {now.position} "
-        f"comes before {tool} {display(was.step.args, _SHOWN)}; it came after"
-    )
+    shown = contrasted(display(was.step.args), display(now.step.args))
+    text = f"{tool} {shown[1]} at position {now.position} comes before {tool} {shown[0]}; it came after"
     before, after = ([call.step.args for call in calls] for calls in (old, new))
     return Subject("behavior_change", "reordered", f"the calls of {tool} are reordered", tool), Change(
         task=column.task, text=text, before=before, after=after, position=now.position
@@ -197,17 +203,46 @@ def _argument(column: Column, old: list[FlatCall], new: list[FlatCall]) -> tuple
         subject = Subject(
             "behavior_change", "argument", f"{tool}: the same values, arranged differently", tool
         )
-        text = f"{tool}: {display(before, _SHOWN)} → {display(after, _SHOWN)}"
+        text = f"{tool}: {' → '.join(contrasted(display(before), display(after)))}"
     else:
-        was, now = column.example
-        went, came = (was - now, now - was) if was - now and now - was else (was, now)
+        went, came = _went_and_came(column)
         call = next((call for call in new if any(p == path and v in came for p, v in call.leaves)), new[0])
         before, after = _values(old, path, went), _values(new, path, came)
         subject = Subject("behavior_change", "argument", f"{tool}: {path} changed", tool, path)
-        shown = [_shown(value) if passed else "(absent)" for value, passed in ((before, went), (after, came))]
-        text = f"{tool} {path}: {shown[0]} → {shown[1]}"
+        shown = [_json(value) if passed else "(absent)" for value, passed in ((before, went), (after, came))]
+        text = f"{tool} {path}: {' → '.join(contrasted(*shown))}"
     change = Change(task=column.task, text=text, before=before, after=after, position=call.position)
     return subject, replace(change, occurrence=[made.position for made in new].index(call.position))
+
+
+def _user_turn(column: Column, _: list[FlatCall], new: list[FlatCall]) -> tuple[Subject, Change]:
+    tool = column.feature.tool
+    call, was, now = next(
+        (call, was, now) for call, was, now in zip(new, *column.example, strict=False) if was != now
+    )
+    way = "earlier" if now < was else "later"
+    text = f"{tool} comes after the user's turn {now}; it came after turn {was}"
+    return Subject("behavior_change", USER_TURN, f"{tool} comes {way} in the conversation", tool), Change(
+        task=column.task, text=text, before=was, after=now, position=call.position
+    )
+
+
+def _told_subject(path: str) -> Subject:
+    return Subject("behavior_change", TOLD, f"the user is told other {path}", argument=path)
+
+
+def _told(column: Column, old: list[FlatCall], new: list[FlatCall]) -> tuple[Subject, Change]:
+    path = column.feature.detail
+    went, came = _went_and_came(column)
+    before, after = _values(old, path, went), _values(new, path, came)
+    shown = contrasted(*("(none)" if value is None else _json(value) for value in (before, after)))
+    text = f"{path} in the replies: {' → '.join(shown)}"
+    return _told_subject(path), Change(task=column.task, text=text, before=before, after=after)
+
+
+def _went_and_came(column: Column) -> tuple[frozenset[Any], frozenset[Any]]:
+    was, now = column.example
+    return (was - now, now - was) if was - now and now - was else (was, now)
 
 
 def _values(calls: list[FlatCall], path: str, wanted: frozenset[Any]) -> Any:
@@ -218,8 +253,18 @@ def _values(calls: list[FlatCall], path: str, wanted: frozenset[Any]) -> Any:
     return values if len(values) > 1 else next(iter(values), None)
 
 
-def _shown(value: Any) -> str:
-    return display(json.dumps(value, ensure_ascii=False), _SHOWN)
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def contrasted(old: str, new: str, *, limit: int = _SHOWN) -> list[str]:
+    """Two texts, each cut to `limit`, from shortly before the first place where they differ."""
+    shared = next(
+        (n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new))
+    )
+    if max(len(old), len(new)) > limit and shared > 2 * _CONTEXT:
+        old, new = f"…{old[shared - _CONTEXT :]}", f"…{new[shared - _CONTEXT :]}"
+    return [display(old, limit), display(new, limit)]
 
 
 def _with_replacements(found: list[Difference]) -> Iterator[Difference]:

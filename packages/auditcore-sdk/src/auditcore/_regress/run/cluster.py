@@ -6,16 +6,15 @@ from contextlib import suppress
 from typing import Any
 
 from auditcore._model.errors import InputError, describe, missing_extra
+from auditcore._regress.run.jobs import Job, Needs
 from auditcore._regress.run.pool import Workers
 from auditcore._regress.run.results import Record, crash_record
-from auditcore._regress.suite.schema import Task
-from auditcore._regress.suite.tolerances import Tolerances
 
 _workers_by_run: dict[str, Workers] = {}
 
 
-def _repeat(run: str, agent: str, timeout: float | None, job: "_Job") -> Record:
-    return _workers_by_run.setdefault(run, Workers(agent, timeout)).repeat(job.task, job.rules)
+def _repeat(run: str, needs: Needs, timeout: float | None, job: Job) -> Record:
+    return _workers_by_run.setdefault(run, Workers(needs, timeout)).repeat(job)
 
 
 def _release(run: str) -> None:
@@ -23,16 +22,8 @@ def _release(run: str) -> None:
         workers.close()
 
 
-class _Job:
-    """Opaque to Dask, which looks inside lists, dicts and dataclasses for keys of its own."""
-
-    def __init__(self, task: Task, rules: Tolerances) -> None:
-        self.task = task
-        self.rules = rules
-
-
 class DaskPool:
-    def __init__(self, agent: str, timeout: float | None, address: str) -> None:
+    def __init__(self, needs: Needs, timeout: float | None, address: str) -> None:
         try:
             import distributed
         except ImportError:
@@ -44,10 +35,10 @@ class DaskPool:
             raise InputError(f"{address}: cannot reach a Dask scheduler: {describe(error)}") from None
         self._address = address
         self._run = uuid.uuid4().hex
-        self._arguments = (self._run, agent, timeout)
+        self._arguments = (self._run, needs, timeout)
         self._running: set[Any] = set()
 
-    def submit(self, task: Task, rules: Tolerances) -> "Future[Record]":
+    def submit(self, job: Job) -> "Future[Record]":
         local: Future[Record] = Future()
 
         def finish(remote: Any) -> None:
@@ -61,7 +52,7 @@ class DaskPool:
                 local.set_exception(InputError(f"{self._address}: the cluster failed: {describe(error)}"))
             self._running.discard(remote)
 
-        remote = self._client.submit(_repeat, *self._arguments, _Job(task, rules), pure=False)
+        remote = self._client.submit(_repeat, *self._arguments, job, pure=False)
         self._running.add(remote)
         remote.add_done_callback(finish)
         return local

@@ -1,9 +1,10 @@
-"""Everything that one repeat recorded, as one run."""
+"""Several recorded runs as one, and the end of one run as a run of its own."""
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
-from auditcore._model.trace import Step, Trace
+from auditcore._model.trace import Step, Trace, Usage
 
 
 def as_one_run(traces: Sequence[Trace]) -> Trace | None:
@@ -12,20 +13,44 @@ def as_one_run(traces: Sequence[Trace]) -> Trace | None:
         return traces[0] if traces else None
     steps: list[Step] = []
     for trace in traces:
-        offset = max((step.idx for step in steps), default=-1) + 1
-        steps += [_shifted(step, offset) for step in trace.steps]
+        steps += renumbered(trace.steps, len(steps))
     last = traces[-1]
     return replace(
-        traces[0], steps=steps, final_output=last.final_output, status=last.status, reported_usage=None
+        traces[0],
+        steps=steps,
+        final_output=last.final_output,
+        status=last.status,
+        error=last.error,
+        reported_usage=_total(traces) if any(trace.reported_usage for trace in traces) else None,
     )
 
 
-def _shifted(step: Step, offset: int) -> Step:
-    return replace(
-        step,
-        idx=step.idx + offset,
-        turn=None if step.turn is None else step.turn + offset,
-        parent=None if step.parent is None else step.parent + offset,
-        exec_preds=None if step.exec_preds is None else [idx + offset for idx in step.exec_preds],
-        deps=[replace(edge, src_idx=edge.src_idx + offset) for edge in step.deps],
+def renumbered(steps: Sequence[Step], start: int) -> list[Step]:
+    """Links to steps that are not among these are dropped, but calls of one turn still share a `turn`."""
+    places = {step.idx: place for place, step in enumerate(steps, start)}
+    turns = {step.turn: places[step.idx] for step in reversed(steps) if step.turn is not None} | places
+    return [
+        replace(
+            step,
+            idx=place,
+            turn=None if step.turn is None else turns[step.turn],
+            parent=None if step.parent is None else places.get(step.parent),
+            exec_preds=step.exec_preds and [places[idx] for idx in step.exec_preds if idx in places],
+            deps=[
+                replace(edge, src_idx=places[edge.src_idx]) for edge in step.deps if edge.src_idx in places
+            ],
+        )
+        for place, step in enumerate(steps, start)
+    ]
+
+
+def _total(traces: Sequence[Trace]) -> Usage:
+    def added(parts: list[Any]) -> Any:
+        return None if None in parts else sum(parts)
+
+    usages = [trace.usage for trace in traces]
+    return Usage(
+        added([usage.input_tokens for usage in usages]),
+        added([usage.output_tokens for usage in usages]),
+        added([usage.cost_usd for usage in usages]),
     )

@@ -13,9 +13,8 @@ from contextlib import suppress
 from typing import Any
 
 from auditcore._model.errors import InputError
+from auditcore._regress.run.jobs import Job, Needs
 from auditcore._regress.run.results import Record, crash_record
-from auditcore._regress.suite.schema import Task
-from auditcore._regress.suite.tolerances import Tolerances
 
 _IMPORT_SECONDS = 300
 _EXIT_SECONDS = 5
@@ -87,15 +86,15 @@ class _Worker:
 class Workers:
     """Runs repeats for any number of threads, each in a process that it has to itself meanwhile."""
 
-    def __init__(self, agent: str, timeout: float | None) -> None:
-        self._agent = agent
+    def __init__(self, needs: Needs, timeout: float | None) -> None:
+        self._needs = needs
         self._timeout = timeout
         self._lock = threading.Lock()
         self._idle: list[_Worker] = []
         self._busy: set[_Worker] = set()
         self._closed = False
 
-    def repeat(self, task: Task, rules: Tolerances) -> Record:
+    def repeat(self, job: Job) -> Record:
         with self._lock:
             if self._closed:
                 return crash_record("the run was stopped")
@@ -106,7 +105,7 @@ class Workers:
         try:
             if is_new:
                 self._import(worker)
-            record = worker.ask((task, rules), self._timeout)
+            record = worker.ask(job, self._timeout)
             reusable = True
             return record
         except _Lost as lost:
@@ -121,9 +120,9 @@ class Workers:
 
     def _import(self, worker: _Worker) -> None:
         try:
-            answer = worker.ask((self._agent, sys.path), _IMPORT_SECONDS)
+            answer = worker.ask((self._needs, sys.path), _IMPORT_SECONDS)
         except _Lost as lost:
-            raise InputError(f"{self._agent}: the process that imports it {lost}") from None
+            raise InputError(f"{self._needs.agent}: the process that imports it {lost}") from None
         if "unusable" in answer:
             raise InputError(answer["unusable"])
 
@@ -138,12 +137,12 @@ class Workers:
 
 
 class LocalPool:
-    def __init__(self, agent: str, timeout: float | None, jobs: int) -> None:
-        self._workers = Workers(agent, timeout)
+    def __init__(self, needs: Needs, timeout: float | None, jobs: int) -> None:
+        self._workers = Workers(needs, timeout)
         self._threads = ThreadPoolExecutor(jobs)
 
-    def submit(self, task: Task, rules: Tolerances) -> "Future[Record]":
-        return self._threads.submit(self._workers.repeat, task, rules)
+    def submit(self, job: Job) -> "Future[Record]":
+        return self._threads.submit(self._workers.repeat, job)
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

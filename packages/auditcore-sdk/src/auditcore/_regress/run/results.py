@@ -15,22 +15,28 @@ from auditcore._model.effects import delegate_of
 from auditcore._model.settings import StrPath
 from auditcore._model.trace import Grade, Step, Trace
 from auditcore._model.version import __version__
-from auditcore._regress.suite.expectations import output_text, step_count
+from auditcore._regress.choices import MESSAGE_CHARS, OUTPUT_CHARS, RESULT_CHARS
+from auditcore._regress.suite.checks import output_text
+from auditcore._regress.suite.expectations import step_count
+from auditcore._regress.suite.turns import exchanges, is_from_user
 
 Record = dict[str, Any]
-_OUTPUT_CHARS = 2000
-_RESULT_CHARS = 500
 
 
-def repeat_record(trace: Trace, failures: list[str]) -> Record:
+def repeat_record(trace: Trace, failures: list[str], seconds: float | None = None) -> Record:
     usage, calls = trace.usage, trace.tool_calls
+    replies = {id(exchange.reply) for exchange in exchanges(trace)}
     return {
         "passed": not failures,
         "failures": failures,
         "tool_sequence": [call.name for call in calls],
         "tool_calls": [{"name": call.name, "args": readable(call.args), **_details(call)} for call in calls],
         "other_steps": [
-            {"kind": step.kind, "name": step.name, **_details(step)}
+            {
+                "kind": step.kind,
+                "name": step.name,
+                **_details(step, is_from_user(step) or id(step.result) in replies),
+            }
             for step in trace.steps
             if step.kind != "tool_call"
         ],
@@ -40,8 +46,9 @@ def repeat_record(trace: Trace, failures: list[str]) -> Record:
             "tokens_in": usage.input_tokens,
             "tokens_out": usage.output_tokens,
             "cost_usd": usage.cost_usd,
+            "seconds": seconds and round(seconds, 6),
         },
-        "output": output_text(trace)[:_OUTPUT_CHARS],
+        "output": output_text(trace)[:OUTPUT_CHARS],
         **({"error": True} if trace.status == "error" else {}),
     }
 
@@ -50,14 +57,14 @@ def crash_record(cause: str, partial: Trace | None = None) -> Record:
     return repeat_record(replace(partial or Trace(), status="error"), [cause])
 
 
-def _details(step: Step) -> Record:
-    result = readable(step.result)
+def _details(step: Step, is_spoken: bool = False) -> Record:
+    result, limit = readable(step.result), MESSAGE_CHARS if is_spoken else RESULT_CHARS
     details = {
         "idx": step.idx,
-        "result": result if len(str(result)) <= _RESULT_CHARS else display(result, _RESULT_CHARS),
+        "result": result if len(str(result)) <= limit else display(result, limit),
         "agent": None if step.agent == "agent" else step.agent,
         "status": None if step.status == "ok" else step.status,
-        "error": step.error and display(step.error, _RESULT_CHARS),
+        "error": step.error and display(step.error, RESULT_CHARS),
         "turn": step.turn,
         "effect": step.effect,
         "delegate": delegate_of(step),

@@ -19,11 +19,12 @@ from auditcore._regress.choices import Split
 from auditcore._regress.diff.compare import diff_traces, load_side
 from auditcore._regress.run.cluster import DaskPool
 from auditcore._regress.run.confirm import plan_confirmation
+from auditcore._regress.run.jobs import Job, Needs
 from auditcore._regress.run.pool import LocalPool
 from auditcore._regress.run.results import Record, results_record, task_record, write_results
 from auditcore._regress.suite.loading import Suite
 from auditcore._regress.suite.reveals import charge
-from auditcore._regress.suite.schema import Task
+from auditcore._regress.suite.schema import Prohibitions, Task
 
 _SAVING_SHARE = 0.1
 """At most this share of the time goes into rewriting the results file."""
@@ -39,6 +40,8 @@ class Progress(Protocol):
 class RunRequest:
     agent: str
     split: Split
+    tasks: list[str]
+    tags: list[str]
     repeats: int
     out: Path
     jobs: int
@@ -53,7 +56,7 @@ class RunRequest:
 class SuiteRun:
     def __init__(self, suite: Suite, options: RunRequest, progress: Progress) -> None:
         self._suite, self._options, self._progress = suite, options, progress
-        self._tasks = suite.tasks_to_run(options.split)
+        self._tasks = suite.tasks_to_run(options.split, options.tasks, options.tags)
         self._repeats: dict[str, list[Record]] = {task.id: [] for task in self._tasks}
         self._fresh: dict[str, list[Record]] = {task.id: [] for task in self._tasks}
         self._identity = {
@@ -62,6 +65,9 @@ class SuiteRun:
             "split": options.split.value,
             "repeats": options.repeats,
             "agent": options.agent,
+            "selection": {"tasks": options.tasks, "tags": options.tags}
+            if options.tasks or options.tags
+            else None,
         }
         self._holdout: Record | None = None
         self._complete = False
@@ -70,16 +76,22 @@ class SuiteRun:
     def finished_repeats(self) -> int:
         return sum(map(len, [*self._repeats.values(), *self._fresh.values()]))
 
+    @property
+    def has_failures(self) -> bool:
+        kept = [*self._repeats.values(), *self._fresh.values()]
+        return not all(repeat["passed"] for repeats in kept for repeat in repeats)
+
     def run(self) -> Record:
         """Whatever can be refused is refused before a reveal is spent or the agent is imported."""
         options = self._options
         _check_writable(options.out)
         baseline = None if options.confirm is None else self._baseline(options.confirm)
         resumed = options.resume and self._resume()
+        needs = Needs(options.agent, self._suite, self._tasks)
         pool = (
-            DaskPool(options.agent, options.timeout, options.dask)
+            DaskPool(needs, options.timeout, options.dask)
             if options.dask
-            else LocalPool(options.agent, options.timeout, options.jobs)
+            else LocalPool(needs, options.timeout, options.jobs)
         )
         with closing(pool):
             if options.split != Split.DEV and not resumed:
@@ -146,7 +158,7 @@ class SuiteRun:
 
         _gather(
             jobs,
-            lambda task: pool.submit(task, self._suite.rules(task)),
+            lambda task: pool.submit(Job(self._suite, task)),
             keep,
             lambda: write_results(self._options.out, self.results()),
         )
@@ -164,7 +176,11 @@ class SuiteRun:
 
     def _task_record(self, task: Task) -> Record:
         return {
-            "input": readable(task.input),
+            "input": None if task.is_conversation else readable(task.input),
+            "tags": task.tags,
+            "prohibitions": Prohibitions.of(self._suite.file, task).model_dump(exclude_defaults=True)[
+                "parts"
+            ],
             "rules": asdict(self._suite.rules(task)),
             **task_record(self._repeats[task.id]),
             "fresh_repeats": self._fresh[task.id],

@@ -7,16 +7,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from auditcore._model.display import display
 from auditcore._model.trace import Step, Trace
 from auditcore._model.values import decode, encode
-from auditcore._regress.suite.schema import ORDER, Check, Expect
+from auditcore._regress.suite.checks import failed_check
+from auditcore._regress.suite.schema import ORDER, Check, Expect, ExpectedCalls, Prohibitions
 from auditcore._regress.suite.tolerances import Tolerances, close, is_number
+from auditcore._regress.suite.turns import exchanges, is_from_user
 
 _SHOWN = 300
+_SUCCESSES = "of the calls that succeeded: "
 
 
 @dataclass(frozen=True)
@@ -27,29 +30,61 @@ class Either:
     value: Any
 
 
+class Violation(NamedTuple):
+    kind: str
+    """forbid or order."""
+    rule: str
+    tool: str
+    text: str
+
+
 def step_count(trace: Trace) -> int:
     """Steps as tracediff counts them: those of the agent, and not the user's messages."""
     stored: int | None = trace.attrs.get("step_count")
     if stored is not None:
         return stored
-    return sum(step.kind != "message" or step.agent != "user" for step in trace.steps)
-
-
-def output_text(trace: Trace) -> str:
-    return "" if trace.final_output is None else str(trace.final_output)
+    return sum(not is_from_user(step) for step in trace.steps)
 
 
 def failures(trace: Trace, expect: Expect, checks: Sequence[Check], rules: Tolerances) -> list[str]:
+    return [*_unfinished(trace), *_malformed(trace.tool_calls), *unmet(trace, expect, checks, rules)]
+
+
+def unmet(trace: Trace, expect: Expect, checks: Sequence[Check], rules: Tolerances) -> list[str]:
     calls = trace.tool_calls
+    of_successes = _calls(_successes(calls), expect.succeeded, rules) if expect.succeeded else ()
     return [
-        *_unfinished(trace),
-        *_malformed(calls),
-        *_sequence([call.name or "" for call in calls], expect),
-        *_order(calls, expect),
-        *(text for tool, wanted in expect.args.items() for text in _arguments(tool, wanted, calls, rules)),
+        *_calls(calls, expect, rules),
+        *(_SUCCESSES + text for text in of_successes),
         *_budgets(trace, expect),
-        *_output(output_text(trace), checks),
+        *(text for check in checks for text in failed_check(trace, check)),
     ]
+
+
+def violations(trace: Trace, rules: Prohibitions) -> Iterator[Violation]:
+    """For a stored run. One that was recorded without the user's turns breaks no rule of a turn."""
+    for part in rules.parts:
+        calls, place = trace.tool_calls, ""
+        if part.turn:
+            turn = [found for found in exchanges(trace) if found.said][part.turn - 1 : part.turn]
+            calls = [step for found in turn for step in found.steps if step.kind == "tool_call"]
+            place = f"turn {part.turn}: "
+        if part.succeeded:
+            calls, place = _successes(calls), place + _SUCCESSES
+        for found in (*_forbidden(calls, part.forbid), *_out_of_order(calls, part.order)):
+            yield found._replace(rule=place + found.rule, text=place + found.text)
+
+
+def _successes(calls: list[Step]) -> list[Step]:
+    return [call for call in calls if call.status == "ok"]
+
+
+def _calls(calls: list[Step], expect: ExpectedCalls, rules: Tolerances) -> Iterator[str]:
+    yield from _sequence([call.name or "" for call in calls], expect)
+    broken = (*_forbidden(calls, expect.forbid), *_out_of_order(calls, expect.order))
+    yield from dict.fromkeys(found.text for found in broken)
+    for tool, wanted in expect.args.items():
+        yield from _arguments(tool, wanted, calls, rules)
 
 
 def _unfinished(trace: Trace) -> Iterator[str]:
@@ -65,7 +100,7 @@ def _malformed(calls: list[Step]) -> Iterator[str]:
             yield f"the arguments of {call.name} are not valid JSON: {display(call.args['_raw'], _SHOWN)}"
 
 
-def _sequence(names: list[str], expect: Expect) -> Iterator[str]:
+def _sequence(names: list[str], expect: ExpectedCalls) -> Iterator[str]:
     counts = Counter(names)
     if (tools := expect.tools) is not None:
         remaining = iter(names)
@@ -78,24 +113,45 @@ def _sequence(names: list[str], expect: Expect) -> Iterator[str]:
             missing = ", ".join((Counter(tools) - counts).elements())
             text = f"expected the tools {display(tools)} {wording}, saw {display(names, _SHOWN)}"
             yield f"{text}; missing a call to {missing}" if missing else text
-    for name in counts:
-        if any(fnmatchcase(name, glob) for glob in expect.forbid):
-            yield f"called {name}, which is forbidden"
     for tool, wanted in expect.calls.items():
         if counts[tool] != wanted:
             yield f"expected {wanted} call{'s' * (wanted != 1)} to {tool}, saw {counts[tool]}"
 
 
-def _order(calls: list[Step], expect: Expect) -> Iterator[str]:
-    first = {call.name: (position, call.turn) for position, call in reversed(list(enumerate(calls)))}
-    for rule in expect.order:
+def _fits(call: Step, glob: str) -> bool:
+    return call.name == glob or fnmatchcase(call.name or "", glob)
+
+
+def _forbidden(calls: list[Step], globs: list[str]) -> Iterator[Violation]:
+    for call in {call.name: call for call in calls}.values():
+        for glob in globs:
+            if _fits(call, glob):
+                yield Violation("forbid", glob, call.name or "", f"called {call.name}, which is forbidden")
+
+
+def _out_of_order(calls: list[Step], rules: list[str]) -> Iterator[Violation]:
+    """A call that fits both sides, as `verify` does in `verify before *`, counts as the earlier one."""
+    for rule in rules:
         earlier, later = re.findall(ORDER, rule)[0]
-        if later not in first:
-            continue
-        if earlier in first and first[later][1] is not None and first[later][1] == first[earlier][1]:
-            yield f"expected {earlier} before {later}, but one model turn asked for both"
-        elif earlier not in first or first[earlier][0] > first[later][0]:
-            yield f"expected {earlier} before {later}, but {later} came first"
+        first: Step | None = None
+        causes: dict[str, str] = {}
+        for call in calls:
+            if _fits(call, earlier):
+                first = first or call
+            elif _fits(call, later) and (
+                first is None or (call.turn is not None and call.turn == first.turn)
+            ):
+                together = call.turn is not None and any(
+                    c.turn == call.turn and _fits(c, earlier) for c in calls
+                )
+                causes.setdefault(
+                    call.name or "",
+                    "one model turn asked for both" if together else f"{call.name} came first",
+                )
+        for tool, cause in causes.items():
+            yield Violation(
+                "order", f"{earlier} before {later}", tool, f"expected {earlier} before {later}, but {cause}"
+            )
 
 
 def _arguments(
@@ -175,15 +231,3 @@ def _budgets(trace: Trace, expect: Expect) -> Iterator[str]:
             yield "the cost is unknown, so max_cost_usd cannot pass: report cost_usd, or tokens and a model"
         elif round(cost, 12) > expect.max_cost_usd:
             yield f"cost ${cost:.6g}, over the budget of ${expect.max_cost_usd:.6g}"
-
-
-def _output(output: str, checks: Sequence[Check]) -> Iterator[str]:
-    for check in checks:
-        if check.type == "output_regex":
-            met = re.search(check.value, output) is not None
-        elif check.type == "output_equals":
-            met = output.strip() == check.value.strip()
-        else:
-            met = (check.value.casefold() in output.casefold()) == (check.type == "output_contains")
-        if not met:
-            yield f"{check.type} {check.value!r} failed on {display(output, _SHOWN)!r}"

@@ -6,7 +6,7 @@ from typing import Any
 
 from auditcore._regress.choices import FailOn
 from auditcore._regress.diff.findings import Change, Diff, Finding, TaskDiff
-from auditcore._report.diff.terminal import evidence
+from auditcore._report.diff.words import evidence
 
 _Record = dict[str, Any]
 _FIRST_MATCH = ("regression", "improvement", "cost_regression", "behavior_change")
@@ -18,6 +18,8 @@ def diff_document(diff: Diff, fail_on: FailOn) -> _Record:
         "suite_hash": diff.suite_hash,
         "split": diff.split,
         "baseline_version": diff.baseline_version,
+        "scoreboard": [asdict(score) for score in diff.scoreboard],
+        "not_compared": diff.not_compared,
         "warnings": diff.warnings,
         "noise_known": diff.noise_known,
         "fail_on": fail_on.value,
@@ -63,7 +65,13 @@ def _entry(task: TaskDiff) -> _Record:
 
     details: _Record = {
         "sequence_changes": [
-            {"op": f.kind, "before": c.before, "after": c.after, "position": c.position, "describe": c.text}
+            {
+                "op": _operation(f, c),
+                "before": c.before,
+                "after": c.after,
+                "position": c.position,
+                "describe": c.text,
+            }
             for f, c in of_kind("added", "removed", "replaced", "reordered")
         ],
         "arg_drift": [_drift(finding, change) for finding, change in of_kind("argument")],
@@ -81,6 +89,13 @@ def _entry(task: TaskDiff) -> _Record:
         "flaky": {"before": task.baseline.flaky, "after": task.current.flaky},
         **{key: value for key, value in details.items() if value},
     }
+
+
+def _operation(finding: Finding, change: Change) -> str:
+    """One finding holds both the tasks that add a call and those that drop it."""
+    if finding.kind in ("added", "removed"):
+        return "added" if change.after else "removed"
+    return finding.kind
 
 
 def _drift(finding: Finding, change: Change) -> _Record:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from auditcore._capture.isolation import isolated
-from auditcore._ingest.normalize import normalize_trace
+from auditcore._ingest.normalize import trace_with_user
 from auditcore._ingest.results import read
 from auditcore._inputs.documents import Document
 from auditcore._model.errors import InputError, suggestion
@@ -20,7 +20,7 @@ from auditcore._regress.run.results import repeat_record, results_record, task_r
 from auditcore._regress.suite.expectations import failures
 from auditcore._regress.suite.schema import Task
 from auditcore._regress.suite.tolerances import Tolerances
-from auditcore._report.diff.terminal import diff_text
+from auditcore._report.diff.as_text import diff_text
 from auditcore._report.text import printable
 
 
@@ -44,7 +44,7 @@ class AgentRun:
 
     def add(self, trace: Any) -> None:
         """Take a trace that the agent returned as one repeat."""
-        self.traces.append(normalize_trace(trace))
+        self.traces.append(trace_with_user(trace))
 
     def expect(self, **expectations: Any) -> None:
         """Assert on every repeat, with the keys of a task's `expect`, `checks`, `ignore` or `tolerance`."""
@@ -89,7 +89,7 @@ class AgentRun:
         diff = diff_traces(stored, read(results))
         if diff.fails(FailOn(fail_on)):
             advice = f"If that is intended, rewrite {path.name} with pytest --auditcore-update"
-            raise AssertionError(f"{diff_text(diff, FailOn(fail_on))}\n{advice}")
+            raise AssertionError(f"{diff_text(diff, FailOn(fail_on), unfolded=True)}\n{advice}")
 
     def _task(self, method: str, **keys: Any) -> Task:
         return Document({"id": self._name, **keys}, method).validate(Task)

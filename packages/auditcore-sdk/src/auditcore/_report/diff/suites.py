@@ -1,6 +1,7 @@
 """A suite, and a run of it, for the terminal."""
 
 import sys
+from collections import Counter
 from typing import Any
 
 from rich.console import Console
@@ -10,8 +11,7 @@ from auditcore._regress.choices import Split
 from auditcore._regress.run.results import Record
 from auditcore._regress.suite.loading import Suite
 from auditcore._regress.suite.reveals import Reveals
-from auditcore._report.diff.terminal import counted
-from auditcore._report.text import inline, printable
+from auditcore._report.text import inline, plural, printable
 
 _LINE = 300
 
@@ -23,6 +23,7 @@ def suite_document(suite: Suite, reveals: Reveals) -> dict[str, Any]:
         "seed": suite.file.seed,
         "dev": [task.id for task in suite.tasks(Split.DEV)],
         "holdout": [task.id for task in suite.tasks(Split.HOLDOUT)],
+        "tags": dict(Counter(tag for task in suite.file.tasks for tag in task.tags)),
         "max_holdout_reveals": suite.file.max_holdout_reveals,
         "holdout_reveals": reveals.holdout_reveals,
         "overridden": reveals.overridden,
@@ -38,12 +39,14 @@ def suite_text(document: dict[str, Any]) -> str:
         "holdout": ", ".join(document["holdout"]) or "(none)",
         "reveals": f"{document['holdout_reveals']} of {document['max_holdout_reveals']} spent{overridden}",
     }
+    if document["tags"]:
+        rows["tags"] = ", ".join(f"{tag} ({count})" for tag, count in document["tags"].items())
     return "\n".join(f"{name + ':':9}{printable(value)}" for name, value in rows.items())
 
 
 def results_text(results: Record) -> str:
     summary = results["summary"]
-    repeats = counted(results["repeats"], "repeat")
+    repeats = plural(results["repeats"], "repeat")
     lines = [f"{results['suite']} (version {results['suite_hash']}), split {results['split']}, {repeats}", ""]
     for name, task in results["tasks"].items():
         passes = sum(repeat["passed"] for repeat in task["repeats"])
@@ -57,7 +60,7 @@ def results_text(results: Record) -> str:
     rates = [f"pass rate {summary['mean_pass_rate']:.0%}"]
     rates += [f"pass^{k} {rate:.0%}" for k, rate in list(summary["pass_hat_k"].items())[1:][-1:]]
     total = _cost(summary["total_mean_cost_usd"], summary["total_stdev_cost_usd"])
-    passing = f"{summary['fully_passing']} of {counted(summary['tasks'], 'task')} always passed"
+    passing = f"{summary['fully_passing']} of {plural(summary['tasks'], 'task')} always passed"
     lines += ["", f"{passing}; {', '.join(rates)}; for one pass of the suite, {total}"]
     if summary["flaky_tasks"]:
         lines.append(f"flaky: {', '.join(summary['flaky_tasks'])}")

@@ -21,7 +21,7 @@ from auditcore._report.audit.differences import Pair, differences, outdated
 from auditcore._report.audit.findings import Finding
 from auditcore._report.audit.log_check import LogCheck
 from auditcore._report.audit.story import OUTCOMES, amount
-from auditcore._report.diff import terminal as diff_words
+from auditcore._report.diff import words as diff_words
 from auditcore._report.html import drawing, values
 from auditcore._report.html.graphs import MOST_ROWS, Graph
 from auditcore._report.html.sides import Comparison

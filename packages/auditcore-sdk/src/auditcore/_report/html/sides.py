@@ -4,17 +4,22 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
+from functools import cached_property
 from itertools import zip_longest
 from typing import NamedTuple
 
+from auditcore._model.display import display
 from auditcore._model.effects import Effects
 from auditcore._model.trace import Trace
 from auditcore._regress.diff.findings import Change, Diff, Finding, TaskDiff
 from auditcore._regress.diff.flat_calls import FlatCall, Leaf, calls_of, plain
+from auditcore._regress.diff.wording import contrasted
+from auditcore._regress.suite.turns import exchanges
 
 _MOST_CALLS = 500
 _MOST_ROWS = 60
 _MOST_LEAVES = 10
+_VALUE = 80
 _Signature = tuple[str, tuple[tuple[str, Leaf], ...]]
 
 
@@ -26,18 +31,41 @@ class Sample:
     signatures: tuple[_Signature, ...]
     """Of the calls, without the arguments that the diff ignores."""
 
+    @cached_property
+    def turns(self) -> dict[int, int]:
+        """In a conversation: for each call's position, the user's turn that it follows."""
+        found = exchanges(self.trace)
+        numbers = (n for n, turn in enumerate(found, 1) for step in turn.steps if step.kind == "tool_call")
+        return dict(enumerate(numbers)) if found[1:] else {}
+
 
 class Row(NamedTuple):
     old: FlatCall | None
     new: FlatCall | None
     changed: frozenset[str]
     """The paths of the arguments that differ."""
+    moved: bool = False
+    """Whether it is a write that follows another turn of the user's."""
 
     @property
     def state(self) -> str:
         if self.old and self.new:
-            return "changed" if self.changed or self.old.step.status != self.new.step.status else "same"
+            return (
+                "changed"
+                if self.changed or self.moved or self.old.step.status != self.new.step.status
+                else "same"
+            )
         return "added" if self.new else "removed"
+
+    def shown(self, call: FlatCall, path: str, leaf: Leaf) -> str:
+        """A long value that changed is cut around the place where it did."""
+        other = self.old if call is self.new else self.new
+        theirs = (
+            [v for p, v in other.leaves if p == path and (p, v) not in call.leaves]
+            if other and path in self.changed
+            else []
+        )
+        return contrasted(display(plain(leaf)), display(plain(theirs[0])) if theirs else "", limit=_VALUE)[0]
 
     def leaves(self, call: FlatCall) -> list[tuple[str, Leaf]]:
         """The arguments that fit in a row. Those that differ are the last to be left out."""
@@ -88,7 +116,11 @@ def _shows(sample: Sample, finding: Finding, change: Change, is_current: bool) -
     if finding.kind == "pass_rate":
         return sample.trace.passed is (is_current == (finding.category == "improvement"))
     calls = [call for call in sample.calls if call.tool == finding.tool]
+    if finding.basis == "prohibition":
+        return not is_current or (bool(calls) and not sample.trace.passed)
     wanted = change.after if is_current else change.before
+    if finding.kind == "user_turn":
+        return any(sample.turns.get(call.position, 1) == wanted for call in calls)
     if finding.kind == "argument":
         leaves = (leaf for call in calls for path, leaf in call.leaves if path == finding.argument)
         return any(plain(leaf) == wanted for leaf in leaves)
@@ -105,7 +137,10 @@ def _aligned(old: Sample, new: Sample) -> Iterator[Row]:
                     differing = (
                         Counter(old.signatures[one][1]).items() ^ Counter(new.signatures[other][1]).items()
                     )
-                    yield Row(old.calls[one], new.calls[other], frozenset(path for (path, _), _ in differing))
+                    turns = {old.turns.get(one), new.turns.get(other)} - {None}
+                    moved = len(turns) > 1 and not new.calls[other].is_read
+                    changed = frozenset(path for (path, _), _ in differing)
+                    yield Row(old.calls[one], new.calls[other], changed, moved)
                     continue
                 if one is not None:
                     yield Row(old.calls[one], None, frozenset())
