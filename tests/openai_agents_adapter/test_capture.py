@@ -605,12 +605,14 @@ def test_a_runner_that_was_there_first_still_runs(own_runner):
     assert (own_runner.runs, only_run().final_output) == (1, "Hello.")
 
 
-def test_a_runner_that_displaces_ours_is_noticed(own_runner):
+@every_way
+def test_a_runner_that_displaces_ours_runs_behind_it(own_runner, run):
     app = instrument(agent(Script(says("Hello."))))
     set_default_agent_runner(own_runner)
 
-    with pytest.warns(auditcore.AuditWarning, match="is not recorded"):
-        run(app)
+    run(app)
+
+    assert (only_run().final_output, get_default_agent_runner()._previous) == ("Hello.", own_runner)
 
 
 def test_a_private_name_that_has_moved_is_reported_at_instrument(monkeypatch):

@@ -159,3 +159,30 @@ def test_a_run_from_elsewhere_is_refused():
 
     with pytest.raises(auditcore.InputError, match="not recorded by this adapter"):
         playback(agent(Script()), imported)
+
+
+@pytest.mark.parametrize(
+    ("today", "departs"),
+    [({}, False), ({"policy": lambda *_: (False, "frozen")}, True), ({"review": True}, True)],
+)
+def test_todays_guard_judges_the_recorded_values(today, departs):
+    run(instrument(agent(Script(asks(read_budget()), asks(payment()), says("Paid.")), Bank().functions)))
+    bank = Bank(**today)
+
+    departure = playback(agent(Script(), bank.functions), only_run()).departure
+
+    assert (bank.payments, bool(departure and "today's guard on pay" in departure.reason)) == ([], departs)
+
+
+def test_a_recorded_exception_has_its_own_type():
+    seen = []
+
+    @function_tool(failure_error_function=lambda _, error: seen.append(error) or "Not found.")
+    def look_up(name: str) -> str:
+        raise KeyError(name)
+
+    app = instrument(agent(Script(asks(call("look_up", name="a")), says("No.")), [look_up]))
+    run(app)
+
+    assert playback(app, only_run()).matches
+    assert [(isinstance(error, KeyError), error.args) for error in seen] == [(True, ("a",))] * 2

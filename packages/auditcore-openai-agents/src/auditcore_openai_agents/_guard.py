@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, TypeVar, cast
 
@@ -10,13 +11,14 @@ from agents import FunctionTool, ModelBehaviorError
 from agents.tool_context import ToolContext
 
 from auditcore import InputError
-from auditcore.adapter import declaration, function_from_schema, unwrap_content
+from auditcore.adapter import apply_gate, declaration, function_from_schema, unwrap_content
 from auditcore_openai_agents import _items, _mcp, _sdk
-from auditcore_openai_agents._tools import GATED, body_of
+from auditcore_openai_agents._tools import GATED, body_of, context_parameter
 
 T = TypeVar("T")
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
-_CONTEXT = inspect.Parameter("_context", inspect.Parameter.KEYWORD_ONLY, default=None, annotation=ToolContext)
+_outputs: ContextVar[dict[int, Any]] = ContextVar("auditcore_guarded_outputs")
+"""What each guarded tool gave the SDK during one call. The gate gets the value, and the model this."""
 
 
 def guard(tool: T, decorator: Decorator) -> T:
@@ -41,30 +43,38 @@ def _guarded(tool: FunctionTool, decorator: Decorator) -> FunctionTool:
         raise InputError(f"{tool.name} is already marked with reads or writes")
     raising, origin = _sdk.with_failure_handler(tool, None), _sdk.mcp_origin(tool)
 
-    async def call(_context: Any = None, **arguments: Any) -> Any:
-        text, errors = json.dumps(arguments), list[str]()
-        if _context is None:
-            _context = ToolContext(None, tool_name=tool.name, tool_call_id="auditcore", tool_arguments=text)
-        with _mcp.reporting(tool, errors.append):
-            result = await _sdk.invoke(raising, _context, text)
-        if errors:
-            raise _mcp.MCPToolError(errors[0])
-        return unwrap_content(result) if origin else result
+    ctx = context_parameter(tool)
 
-    gated = decorator(function_from_schema(tool.name, tool.params_json_schema, call, [_CONTEXT]))
-    if (declared := declaration(gated)) is None:
-        raise InputError(f"guard takes reads(...) or writes(...), not {decorator!r}")
-    if origin and declared.effect == "write":
-        _mcp.refuse_retries(origin[0])
+    async def call(**arguments: Any) -> Any:
+        context, text = arguments.pop(ctx, None), json.dumps(arguments)
+        if context is None:
+            context = ToolContext(None, tool_name=tool.name, tool_call_id="auditcore", tool_arguments=text)
+        with _mcp.listening(tool) as heard:
+            result = _outputs.get({})[id(tool)] = await _sdk.invoke(raising, context, text)
+        if origin is None:
+            return result
+        return _mcp.value_of(*origin, heard[-1]) if heard else unwrap_content(result)
+
+    injected = inspect.Parameter(ctx, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=ToolContext)
+    gated = apply_gate(decorator, function_from_schema(tool.name, tool.params_json_schema, call, [injected]))
+    if origin and (why := _mcp.would_retry(origin[0], gated)):
+        raise InputError(why)
 
     async def invoke(context: ToolContext[Any], text: str) -> Any:
         if (arguments := _items.json_object(text or "{}")) is None:
             raise ModelBehaviorError(f"Invalid JSON input for tool {tool.name}")
+        if origin is None:
+            return await gated(**arguments, **{ctx: context})
+        _mcp.require_one_attempt(origin[0], gated)
+        outputs: dict[int, Any] = {}
+        token = _outputs.set(outputs)
         try:
-            result = await gated(**arguments, _context=context)
+            value = await gated(**arguments, **{ctx: context})
         except _mcp.MCPToolError as error:
             return str(error)
-        return json.dumps(result, ensure_ascii=False) if origin and not isinstance(result, str) else result
+        finally:
+            _outputs.reset(token)
+        return outputs.get(id(tool)) or _mcp.as_text(value)  # A repeat has only the stored value.
 
     asks = partial(_sdk.asks_for_approval, tool) if callable(tool.needs_approval) else tool.needs_approval
     return _sdk.with_body(tool, invoke, needs_approval=asks, **{GATED: gated})

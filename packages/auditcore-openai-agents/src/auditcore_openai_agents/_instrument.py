@@ -4,11 +4,13 @@ import json
 from dataclasses import replace
 from typing import Any, Literal, TypeVar
 
-from agents import Agent, Runner
+from agents import Agent, RunContextWrapper, Runner, get_current_trace
 
-from auditcore import InputError
+from auditcore import AuditError, InputError
+from auditcore.adapter import warn
 from auditcore_openai_agents import _runner
 from auditcore_openai_agents._options import ATTRIBUTE, Conversation, Labels, Options, options_of
+from auditcore_openai_agents._watch import watching
 
 A = TypeVar("A", bound=Agent[Any])
 
@@ -38,9 +40,44 @@ def instrument(
         )
     if options != earlier:
         kind = type(app).__mro__[1] if ATTRIBUTE in vars(type(app)) else type(app)
-        names = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
-        app.__class__ = type(kind.__name__, (kind,), {ATTRIBUTE: options, **names})
+        app.__class__ = _instrumented(kind, options)
     return app
+
+
+def _instrumented(kind: Any, options: Options) -> Any:
+    """A class that passes for `kind`. Every copy of an agent keeps its class, and no tracer knows it."""
+    for known in kind.__subclasses__():
+        if vars(known).get(ATTRIBUTE) is options:
+            return known
+
+    def reduce(self: Agent[Any], protocol: int) -> tuple[Any, ...]:
+        return _revived, (kind, options), *kind.__reduce_ex__(self, max(protocol, 2))[2:]
+
+    async def get_system_prompt(self: Agent[Any], run_context: RunContextWrapper[Any]) -> Any:
+        if get_current_trace() and not watching():  # A run has a trace, also with tracing off.
+            _report_bypass(self, options)
+        return await kind.get_system_prompt(self, run_context)
+
+    names = {"__module__": kind.__module__, "__qualname__": kind.__qualname__}
+    methods = {"__reduce_ex__": reduce, "get_system_prompt": get_system_prompt}
+    return type(kind.__name__, (kind,), {ATTRIBUTE: options, **names, **methods})
+
+
+def _revived(kind: Any, options: Options) -> Any:
+    """A pickle may be loaded by a process that has instrumented nothing."""
+    _runner.install()
+    return object.__new__(_instrumented(kind, options))
+
+
+def _report_bypass(agent: Agent[Any], options: Options) -> None:
+    _runner.install()
+    message = (
+        f"{agent.name} is instrumented, but this run is not recorded: it went around auditcore's runner. "
+        "Start it with Runner.run, run_sync or run_streamed"
+    )
+    if options.undeclared == "block":
+        raise AuditError(f'{message}. It was stopped, since undeclared="block" cannot be enforced')
+    warn(message)
 
 
 def require_agent(app: object, function: str) -> None:

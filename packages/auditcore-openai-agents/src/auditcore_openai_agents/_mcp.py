@@ -10,8 +10,8 @@ from typing import Any
 
 from agents import FunctionTool
 
-from auditcore import InputError, Refusal
-from auditcore.adapter import declaration, unwrap_content
+from auditcore import ActionBlocked, InputError, Refusal
+from auditcore.adapter import apply_gate, declaration, mcp_value, unwrap_content, warn
 from auditcore_openai_agents import _sdk
 
 Function = Callable[..., Any]
@@ -30,11 +30,11 @@ class _Exchange:
 
 
 _exchange: ContextVar[_Exchange | None] = ContextVar("auditcore_mcp_exchange", default=None)
-_on_error: ContextVar[Callable[[str], None] | None] = ContextVar("auditcore_mcp_on_error", default=None)
+_heard: ContextVar[list[Any] | None] = ContextVar("auditcore_mcp_heard", default=None)
 
 
 class Tap:
-    """Stands in for one server's `call_tool`. With no guards it only notices errors, which the SDK drops."""
+    """Stands in for one server's `call_tool`. With no guards it only passes on the whole answer."""
 
     def __init__(self, server: Any) -> None:
         self._server, self._call_tool = server, server.call_tool
@@ -46,14 +46,14 @@ class Tap:
         async def mcp_tool(**arguments: Any) -> Any:
             return await self._send(name, arguments)
 
-        gated = decorator(mcp_tool)
+        gated = apply_gate(decorator, mcp_tool)
         declared = declaration(gated)
         if declared is None or declared.name == mcp_tool.__name__:
             raise InputError('name the tool of the server: guard(server, writes("...", name="pay"))')
         if (name := declared.name) in self.guards:
             raise InputError(f"{name} of the MCP server {self._server.name} is already guarded")
-        if declared.effect == "write":
-            refuse_retries(self._server)
+        if why := would_retry(self._server, gated):
+            raise InputError(why)
         mcp_tool.__qualname__ = f"{self._server.name}.{name}"
         self.guards[name] = gated
 
@@ -62,12 +62,13 @@ class Tap:
     ) -> Any:
         if tool_name not in self.guards:
             answer = await self._request(tool_name, arguments, *more, **meta)
-            if (report := _on_error.get()) and _is_error(answer):
-                report(_error_text(answer))
+            if (heard := _heard.get()) is not None:
+                heard.append(answer)
             return answer
         exchange = _Exchange({"meta": more[0]} if more else meta)
         token = _exchange.set(exchange)
         try:
+            require_one_attempt(self._server, self.guards[tool_name])
             value = await self.guards[tool_name](**with_defaults(self._server, tool_name, arguments or {}))
         except Refusal as refusal:
             return _answer(str(refusal), failed=True)
@@ -80,9 +81,7 @@ class Tap:
     async def _send(self, name: str, arguments: dict[str, Any]) -> Any:
         exchange = _exchange.get() or _Exchange()
         answer = exchange.answers[name] = await self._request(name, arguments, **exchange.meta)
-        if _is_error(answer):
-            raise MCPToolError(_error_text(answer))
-        return unwrap_content(answer.content) if answer.content else _fields(answer).get("structuredContent")
+        return value_of(self._server, name, answer)
 
     async def _request(self, *args: Any, **keywords: Any) -> Any:
         """A synchronous write reads again from a loop of its own, and the session belongs to one loop."""
@@ -108,32 +107,54 @@ def guard_of(tool: FunctionTool) -> Function | None:
     return guards(origin[0]).get(origin[1]) if origin else None
 
 
-def refuse_retries(server: Any) -> None:
-    if getattr(server, "max_retry_attempts", 0):
-        raise InputError(
-            f"the MCP server {server.name} has max_retry_attempts={server.max_retry_attempts}, so it could "
-            "send a write again after the gate had let it through once: set it to 0"
-        )
+def would_retry(server: Any, gated: Function) -> str | None:
+    """Why this server must not carry this write, if it is one."""
+    declared, retries = declaration(gated), getattr(server, "max_retry_attempts", 0)
+    if not (retries and declared and declared.effect == "write"):
+        return None
+    return (
+        f"the MCP server {server.name} has max_retry_attempts={retries}, so it could "
+        "send a write again after the gate had let it through once: set it to 0"
+    )
+
+
+def require_one_attempt(server: Any, gated: Function) -> None:
+    """The setting can be changed after `guard` has looked at it."""
+    if why := would_retry(server, gated):
+        warn(why)
+        raise ActionBlocked(f"The write did not run: {why}.")
 
 
 @contextmanager
-def reporting(tool: FunctionTool, on_error: Callable[[str], None]) -> Iterator[None]:
-    """Hear of an error result from the server of `tool`, if it has one."""
+def listening(tool: FunctionTool) -> Iterator[list[Any]]:
+    """The unguarded answers of the server of `tool`. The SDK drops their errors and structured content."""
     if origin := _sdk.mcp_origin(tool):
         tap(origin[0])
-    token = _on_error.set(on_error if origin else None)
+    heard: list[Any] = []
+    token = _heard.set(heard if origin else None)
     try:
-        yield
+        yield heard
     finally:
-        _on_error.reset(token)
+        _heard.reset(token)
+
+
+def value_of(server: Any, name: str, answer: Any) -> Any:
+    """What the tool returned. An error result is raised."""
+    fields = _fields(answer)
+    if fields.get("isError"):
+        raise MCPToolError(str(unwrap_content(answer.content)))
+    return mcp_value(
+        answer.content, fields.get("structuredContent"), _listed(server, name).get("outputSchema")
+    )
+
+
+def _listed(server: Any, name: str) -> Any:
+    return next((_fields(tool) for tool in server.cached_tools or () if tool.name == name), {})
 
 
 def with_defaults(server: Any, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
     """Templates and keys see a parameter's default whether or not the model spelt it."""
-    schema: dict[str, Any] = next(
-        (_fields(tool)["inputSchema"] for tool in server.cached_tools or () if tool.name == name), {}
-    )
-    properties = schema.get("properties", {}).items()
+    properties = _listed(server, name).get("inputSchema", {}).get("properties", {}).items()
     defaults = {key: spec["default"] for key, spec in properties if spec.get("default") is not None}
     return {**defaults, **arguments}
 
@@ -143,16 +164,12 @@ def _fields(model: Any) -> Any:
     return model.model_dump(by_alias=True)
 
 
-def _is_error(answer: Any) -> bool:
-    return bool(getattr(answer, "is_error", None) or getattr(answer, "isError", None))
-
-
-def _error_text(answer: Any) -> str:
-    return str(unwrap_content(answer.content))
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _answer(value: Any, *, failed: bool = False) -> Any:
     from mcp.types import CallToolResult
 
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return CallToolResult.model_validate({"content": [{"type": "text", "text": text}], "isError": failed})
+    content = [{"type": "text", "text": as_text(value)}]
+    return CallToolResult.model_validate({"content": content, "isError": failed})

@@ -29,6 +29,10 @@ class Options:
         if not (self.labels is None or callable(self.labels) or isinstance(self.labels, Mapping)):
             raise InputError(f"labels is a mapping or a function of the run's context, not {self.labels!r}")
 
+    def __deepcopy__(self, memo: object) -> "Options":
+        """A copy of an agent asks the same functions, and not copies of their owners."""
+        return self
+
     def open_run(self, agent: Agent[Any], context: Any, **fields: Any) -> Run:
         """`fields` are those of the kit's `open_run`. A function of the user's that fails gives no value."""
         context = context.context if isinstance(context, RunContextWrapper) else context

@@ -1,11 +1,12 @@
 """What a paused run carries in its `RunState`, and how decisions pass between that and the review queue."""
 
 import hashlib
+import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from agents import RunState
+from agents import RunState, ToolApprovalItem
 
 import auditcore
 from auditcore import AuditError, InputError, Review
@@ -14,6 +15,8 @@ from auditcore_openai_agents import _items, _sdk
 from auditcore_openai_agents._recorder import Recorder
 
 _FIELD, _VERSION = "auditcore", 1
+_PAUSE_FIELD = "auditcore_pause"
+"""Beside the others, which workers of an earlier release must still be able to read."""
 
 
 @dataclass(frozen=True)
@@ -24,18 +27,32 @@ class Saved:
     """The calls of this run that wait. A state also lists those of the agents inside it."""
     reviews: dict[str, str]
     """Review ids by call, for all of them."""
+    pause: str
+    """What all resumes of this state have in common."""
 
 
 def key(agent: str, item: Any) -> str:
     """Nested runs may use one call id."""
     spelt = repr((agent, _items.call_id(item), _items.field(item, "name"), _items.field(item, "arguments")))
-    return hashlib.sha256(spelt.encode()).hexdigest()[:32]
+    return _digest(spelt)
 
 
-def save_in(holder: Any, recorder: Recorder, reviews: Mapping[str, str]) -> None:
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def next_pause(resumed: Saved | None, *, moved: bool) -> str:
+    """Rival resumes that pause again are still rivals. One that did nothing is at the same pause."""
+    if resumed is None:
+        return os.urandom(16).hex()
+    return _digest(resumed.pause) if moved else resumed.pause
+
+
+def save_in(holder: Any, recorder: Recorder, reviews: Mapping[str, str], pause: str) -> None:
     waiting = [key(call.agent, call.item) for call in recorder.calls.values()]
-    saved = Saved(recorder.scope.run_id, recorder.scope.conversation, waiting, dict(reviews))
-    _sdk.set_extra(holder, _FIELD, {"version": _VERSION, **asdict(saved)})
+    fields = asdict(Saved(recorder.scope.run_id, recorder.scope.conversation, waiting, dict(reviews), pause))
+    _sdk.set_extra(holder, _PAUSE_FIELD, fields.pop("pause"))
+    _sdk.set_extra(holder, _FIELD, {"version": _VERSION, **fields})
 
 
 def saved_in(state: RunState[Any]) -> Saved | None:
@@ -47,7 +64,21 @@ def saved_in(state: RunState[Any]) -> Saved | None:
             f"this RunState has auditcore's format {version}, and this release reads format {_VERSION}: "
             "upgrade auditcore-openai-agents"
         )
-    return Saved(**fields)
+    pause = _sdk.extras(state).get(_PAUSE_FIELD) or _digest(repr((fields["run"], fields["waiting"])))
+    saved = Saved(**fields, pause=pause)
+    _refuse_edits(state, saved)
+    return saved
+
+
+def _refuse_edits(state: RunState[Any], saved: Saved) -> None:
+    """A call under review has gone from the state, and one that never paused stands there."""
+    shown = {key(item.agent.name, item.raw_item) for item in state.get_interruptions()}
+    gone = [saved.reviews[name] for name in saved.waiting if name in saved.reviews and name not in shown]
+    if gone and shown - {*saved.waiting, *saved.reviews}:
+        raise InputError(
+            f"the call of review {gone[0]} was changed in this RunState, so nothing ran. A review covers the "
+            "call as it was asked: reject it in the unchanged state, with a message that says what to ask for"
+        )
 
 
 def take_up(state: RunState[Any], saved: Saved, recorder: Recorder) -> None:
@@ -60,9 +91,14 @@ def take_up(state: RunState[Any], saved: Saved, recorder: Recorder) -> None:
             call = recorder.call(item.raw_item, item.agent.name)
             call.held, call.review = True, saved.reviews.get(name)
             asked = (item.tool_name or "", call.request.id)
-            approved = call.approved = context.get_approval_status(*asked, existing_pending=item)
+            approved = call.approved = _answer(state, item)
             if call.review and approved is not None:
                 _decide(call.review, approved, context.get_rejection_message(*asked, existing_pending=item))
+
+
+def _answer(state: RunState[Any], item: ToolApprovalItem) -> bool | None:
+    asked = (item.tool_name or "", _items.call_id(item.raw_item))
+    return _sdk.context_of(state).get_approval_status(*asked, existing_pending=item)
 
 
 def _decide(review_id: str, approved: bool, reason: str | None) -> None:
@@ -87,6 +123,8 @@ def apply_reviews(state: RunState[Any]) -> list[Review]:
     saved, pending = saved_in(state), []
     for item in state.get_interruptions():
         if not (saved and (review_id := saved.reviews.get(key(item.agent.name, item.raw_item)))):
+            continue
+        if _answer(state, item) is False:  # It stands, and reaches the queue on resume.
             continue
         review = auditcore.review(review_id)
         if review.state == "pending":

@@ -16,7 +16,7 @@ from pydantic import TypeAdapter
 
 import auditcore
 from auditcore import InputError, Step, Trace
-from auditcore.adapter import OpenStep, Playback, Recording, current
+from auditcore.adapter import OpenStep, Playback, Recording, current, declaration
 from auditcore_openai_agents import _items, _mcp, _runner, _sdk, _tools
 from auditcore_openai_agents._instrument import require_agent
 from auditcore_openai_agents._watch import ListTools, Stage, Watch
@@ -91,7 +91,7 @@ class _Recorded(Stage):
 
         turn = self._recording.answer(lambda s: s.agent == watch.agent.name and not self._inside_a_tool(s))
         if turn.status != "ok":
-            raise RuntimeError(turn.error)
+            raise self._recording.error(turn)
         output: list[Any] = [assistant_message(turn.result)] if turn.result else []
         offered = {*watch.tools, *(handoff.tool_name for handoff in asked.handoffs)}
         for call in turn.node_attrs.get("calls", ()):
@@ -123,17 +123,32 @@ class _Recorded(Stage):
                 setattr(stand_in, _tools.GATED, server and _mcp.guards(server).get(step.name))
         return [self._answering(tool) for tool in tools.values()]
 
+    def _write(
+        self, tool: FunctionTool, context: ToolContext[Any], given: dict[str, Any]
+    ) -> "partial[Any] | None":
+        """The call of a `writes` function, which answers from the recording and applies today's guard."""
+        then, body = self._calls.get(context.tool_call_id), _tools.body_of(tool)
+        declared = declaration(body)
+        if not (body and declared and then and declared.effect == then.effect == "write"):
+            return None
+        if not tool.params_json_schema:  # A stand-in. The recording has the server's defaults.
+            return partial(body, **{**self._recording.need(then.args, f"step {then.idx}'s input"), **given})
+        bound = _tools.bind(tool, context, given)
+        return partial(body, *bound[0], **bound[1]) if bound else None
+
     def _answering(self, tool: FunctionTool) -> FunctionTool:
         async def answer(context: ToolContext[Any], arguments: str) -> Any:
-            then = self._recording.call(tool.qualified_name, arguments, context.tool_call_id)
             given = _items.json_object(arguments or "{}") or {}
+            if write := self._write(tool, context, given):
+                return await write() if inspect.iscoroutinefunction(write) else await asyncio.to_thread(write)
+            then = self._recording.call(tool.qualified_name, arguments, context.tool_call_id)
             has_signature = inspect.isfunction(getattr(tool, "__wrapped__", None))
             if then.status == "ok" and has_signature and not _tools.bind(tool, context, given):
                 raise self._recording.depart(then, f"today's {tool.name} does not accept {arguments}")
             if isinstance(step := current(), OpenStep):
                 step.finish(then.result, error=then.error, status=then.status, attrs=then.node_attrs)
             if then.status in ("error", "in_doubt"):
-                raise RuntimeError(then.error)
+                raise self._recording.error(then)
             if then.error:
                 raise auditcore.Refusal(then.error)
             return _rebuilt(tool, then.result)

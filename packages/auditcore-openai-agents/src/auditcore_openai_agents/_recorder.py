@@ -47,6 +47,8 @@ class Recorder:
         """`model` is the one that the run's config puts in place of the agents' own."""
         self.scope = scope
         self.calls: dict[str, Call] = {}
+        self.moved = False
+        """A model has answered, or a call has ended."""
         self._model = model
         self._turns: dict[int, OpenStep] = {}
         self._answered: set[str] = set()
@@ -72,6 +74,7 @@ class Recorder:
 
     @_observed
     def model_ends(self, agent: Agent[Any], response: ModelResponse) -> None:
+        self.moved = True
         turn = self._turns.pop(id(agent), None) or self.scope.begin("decision", agent.name, agent=agent.name)
         asked = [Call(i, _items.request(i), agent.name, turn) for i in response.output if _items.is_call(i)]
         answers = _items.outputs(response.output)
@@ -122,6 +125,7 @@ class Recorder:
         self.begin(call).finish(result, **outcome)
         self.calls.pop(call.request.id, None)
         self._answered.add(call.request.id)
+        self.moved = True
 
     def hold(self, call: Call) -> None:
         """The call goes on waiting, and what becomes of it is another step."""

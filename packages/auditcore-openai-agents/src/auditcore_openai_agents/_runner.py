@@ -1,45 +1,77 @@
-"""The two places where the adapter enters the SDK. Both pass other agents' runs through untouched.
+"""The places where the adapter enters the SDK. All pass other agents' runs through untouched.
 
 Hooks cannot tell where a run ends, so a runner goes in front of the default one. Tools are listed anew for
-each turn, so `get_all_tools` hands out the copies, also for agents that only a run reveals.
+each turn, so `get_all_tools` hands out the copies, also for agents that only a run reveals. Both are put
+back at the start of a run, in case the program or another tracer has displaced them.
 """
 
+import inspect
 from functools import partial, wraps
 from typing import Any
 
 import agents.run
-from agents import Agent, ModelResponse, RunContextWrapper, RunHooks, RunResult, RunResultStreaming, Tool
+from agents import (
+    Agent,
+    ModelResponse,
+    RunContextWrapper,
+    RunHooks,
+    Runner,
+    RunResult,
+    RunResultStreaming,
+    Tool,
+)
 from agents.lifecycle import RunHooksBase
 from agents.run import AgentRunner
 
-from auditcore.adapter import warn
 from auditcore_openai_agents import _sdk, _tools
 from auditcore_openai_agents._options import options_of
 from auditcore_openai_agents._watch import Stage, Watch, watching
 
+_OURS = "_auditcore_covers"
+
 
 def install() -> "WatchingRunner":
     _sdk.check()
+    for name in ("run", "run_sync", "run_streamed"):
+        if not hasattr(getattr(Runner, name), _OURS):
+            setattr(Runner, name, classmethod(_installing_first(name)))
     runner = agents.run.get_default_agent_runner()
     if not isinstance(runner, WatchingRunner):
         agents.run.set_default_agent_runner(runner := WatchingRunner(runner))
     return runner
 
 
+def _installing_first(name: str) -> Any:
+    entry, bound = inspect.getattr_static(Runner, name), getattr(Runner, name)
+
+    def entry_of(kind: type, agent: object) -> Any:
+        if options_of(agent) or watching():
+            install()
+        return entry.__get__(None, kind) if hasattr(entry, "__get__") else entry
+
+    def synchronous(kind: type, starting_agent: Any, *args: Any, **kwargs: Any) -> Any:
+        return entry_of(kind, starting_agent)(starting_agent, *args, **kwargs)
+
+    async def asynchronous(kind: type, starting_agent: Any, *args: Any, **kwargs: Any) -> Any:
+        return await entry_of(kind, starting_agent)(starting_agent, *args, **kwargs)
+
+    wrapper = asynchronous if inspect.iscoroutinefunction(bound) else synchronous
+    vars(wrapper)[_OURS] = True
+    return wraps(getattr(bound, "__func__", bound))(wrapper)
+
+
 def cover(agent: Agent[Any]) -> None:
     owner: Any = next(kind for kind in type(agent).__mro__ if "get_all_tools" in vars(kind))
-    if hasattr(listed := owner.get_all_tools, "_auditcore_covers"):
+    if hasattr(listed := owner.get_all_tools, _OURS):
         return
 
     @wraps(listed)
     async def get_all_tools(self: Agent[Any], run_context: RunContextWrapper[Any]) -> list[Tool]:
         if watch := watching():
             return _tools.offered(watch, self, await watch.stage.tools(self, run_context, listed))
-        if options_of(self) and not isinstance(agents.run.get_default_agent_runner(), WatchingRunner):
-            warn(f"{self.name} is not recorded: call instrument() after set_default_agent_runner()")
         return await listed(self, run_context)  # type: ignore[no-any-return]
 
-    vars(get_all_tools)["_auditcore_covers"] = True
+    vars(get_all_tools)[_OURS] = True
     owner.get_all_tools = get_all_tools
 
 

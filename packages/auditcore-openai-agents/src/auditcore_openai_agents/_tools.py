@@ -3,8 +3,8 @@
 import asyncio
 import inspect
 from collections.abc import Callable
-from functools import lru_cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from agents import (
     Agent,
@@ -27,6 +27,8 @@ from auditcore_openai_agents._watch import Watch, delegating, watching
 
 GATED = "_auditcore_gated"
 """On a tool that `guard` made: the decorated function, which takes the JSON arguments as keywords."""
+_schemas: WeakKeyDictionary[Callable[..., Any], FuncSchema] = WeakKeyDictionary()
+"""Weak, since a tool that is made for one request closes over that request's data."""
 
 
 def body_of(tool: FunctionTool) -> Callable[..., Any] | None:
@@ -128,9 +130,11 @@ class Boundary:
 
         token = delegating.set(call if nested else None)
         try:
-            with watch.recorder.begin(call, self._body).active(), _mcp.reporting(tool, failures.append):
+            with watch.recorder.begin(call, self._body).active(), _mcp.listening(tool) as heard:
                 if self._refused:
                     raise undeclared(call.request.name)
+                if origin and self._body:
+                    _mcp.require_one_attempt(origin[0], self._body)
                 result = await _sdk.invoke(_sdk.with_failure_handler(tool, on_failure), context, arguments)
         except Refusal as refusal:
             watch.recorder.finish(call, error=refusal, attrs=attrs)
@@ -140,12 +144,18 @@ class Boundary:
             raise
         finally:
             delegating.reset(token)
+        value = unwrap_content(result) if origin else result
+        if origin and heard:
+            try:
+                value = _mcp.value_of(*origin, heard[-1])
+            except _mcp.MCPToolError as error:
+                failures.append(str(error))
         if failures:
             watch.recorder.finish(call, error=failures[0], attrs=attrs)
         elif call.held:  # The agent inside it has paused.
             watch.recorder.hold(call)
         else:
-            watch.recorder.finish(call, unwrap_content(result) if origin else result, attrs=attrs)
+            watch.recorder.finish(call, value, attrs=attrs)
         return result
 
     async def _require_enabled(self, context: ToolContext[Any]) -> None:
@@ -164,11 +174,16 @@ def _told(context: Any, refusal: Refusal) -> str:
     return str(refusal)
 
 
+def context_parameter(tool: FunctionTool) -> str:
+    """What the templates of a guarded tool call the run's context, unless an argument has that name."""
+    return "_context" if "ctx" in tool.params_json_schema.get("properties", ()) else "ctx"
+
+
 def bind(tool: FunctionTool, context: Any, given: dict[str, Any]) -> tuple[list[Any], dict[str, Any]] | None:
     """The arguments as the body will get them. None if they are invalid, which the SDK goes on to report."""
     if gated := getattr(tool, GATED, None):
         try:
-            return [], inspect.signature(gated).bind(**given, _context=context).kwargs
+            return [], inspect.signature(gated).bind(**given, **{context_parameter(tool): context}).kwargs
         except TypeError:
             return None
     if origin := _sdk.mcp_origin(tool):
@@ -181,6 +196,7 @@ def bind(tool: FunctionTool, context: Any, given: dict[str, Any]) -> tuple[list[
     return [context, *args] if schema.takes_context else args, keywords
 
 
-@lru_cache(maxsize=1024)
 def _schema(function: Callable[..., Any]) -> FuncSchema:
-    return function_schema(function, use_docstring_info=False, strict_json_schema=False)
+    if function not in _schemas:
+        _schemas[function] = function_schema(function, use_docstring_info=False, strict_json_schema=False)
+    return _schemas[function]

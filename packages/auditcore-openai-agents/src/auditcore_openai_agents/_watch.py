@@ -70,7 +70,7 @@ class Watch:
 
     def _open(self, options: Options, given: Any, settings: dict[str, Any]) -> None:
         state, outer = self._state, current()
-        saved = _pauses.saved_in(state) if state else None
+        saved = self._resumed = _pauses.saved_in(state) if state else None
         context = settings.get("context")
         if state and context is None:
             context = _sdk.context_of(state)
@@ -79,6 +79,7 @@ class Watch:
                 self.agent,
                 context,
                 resume=saved.run,
+                shared_site=None if self._parent else saved.pause,
                 nest=bool(self._parent or (outer and outer.run_id == saved.run)),
             )
         else:
@@ -128,10 +129,12 @@ class Watch:
             if self._caller and self._parent:
                 self._caller.held = True
                 self._parent.reviews.update(self.reviews)
+                self._parent.recorder.moved |= self.recorder.moved
         if not self.finished:
             with self.run.observing():
+                pause = _pauses.next_pause(self._resumed, moved=self.recorder.moved)
                 for holder in filter(None, (result, self._state)):
-                    _pauses.save_in(holder, self.recorder, self.reviews)
+                    _pauses.save_in(holder, self.recorder, self.reviews, pause)
         if paused or self.finished or result.final_output is not None:
             self.run.end(result.final_output, paused=paused)
         else:
