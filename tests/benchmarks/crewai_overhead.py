@@ -68,6 +68,7 @@ class Wrappers:
 
     def __init__(self):
         places = [(resolve_name(seam.owner), seam.name) for seam in _instrument._SEAMS]
+        places = [(owner, name) for owner, name in places if name in vars(owner)]
         places.append((ScriptedLLM, "call"))
         self._off = [(owner, name, vars(owner)[name]) for owner, name in places]
         _instrument.install()

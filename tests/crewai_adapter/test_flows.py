@@ -1,6 +1,7 @@
 import asyncio
 import json
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
@@ -280,3 +281,47 @@ def test_playback_gives_the_recorded_feedback():
     played = playback(flow, only_run())
 
     assert (played.departure, played.output, len(bank.payments)) == (None, "yes: paid INV-1", 1)
+
+
+def test_overlapping_resumes_in_two_requests_pay_once():
+    bank, together = Bank(key=None), threading.Barrier(2)
+
+    class Approve(Flow):
+        @start()
+        @human_feedback(message="Pay it?", provider=Later())
+        def look(self):
+            return bank.get_budget("ops")
+
+        @listen(look)
+        def settle(self, answer):
+            together.wait(60)
+            return bank.pay("ops", "INV-1", 4200)
+
+    def request(flow):
+        with auditcore.capture("request"):
+            return flow.resume("yes")
+
+    store = SQLiteFlowPersistence("flows.db")
+    with auditcore.capture("request"):
+        flow_id = instrument(Approve(persistence=store)).kickoff().context.flow_id
+    with ThreadPoolExecutor(2) as pool:
+        told = list(pool.map(request, [Approve.from_pending(flow_id, store) for _ in range(2)]))
+
+    assert (told, len(bank.payments)) == (["paid INV-1"] * 2, 1)
+
+
+def test_a_pause_that_two_processes_resume_pays_once():
+    bank = Bank(key=None)
+    flow, flow_id, store = paused(bank)
+    here = flow.from_pending(flow_id, store)
+
+    python(f"""
+        import sys
+        sys.path[:0] = [{str(TESTS)!r}, {str(TESTS / "crewai_adapter")!r}]
+        from test_flows import Bank, SQLiteFlowPersistence, approval_flow
+        store = SQLiteFlowPersistence("flows.db")
+        approval_flow(Bank(key=None)).from_pending({flow_id!r}, store).resume("yes")
+    """)
+    here.resume("yes please")
+
+    assert (bank.payments, statuses(only_run())[1:]) == ([], [("pay", "ok"), ("pay", "duplicate")])

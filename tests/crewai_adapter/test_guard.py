@@ -32,7 +32,7 @@ def test_tools_of_a_real_mcp_server(tmp_path):
     run = only_run()
     assert [step.status for step in run.tool_calls] == ["ok", "ok", "blocked", "in_doubt"]
     assert (bank.payments, run.tool_calls[0].result) == ([["A", 10]], {"team": "ops", "left": 5000})
-    assert '{"team": "ops", "left": 5000}' in script.prompts[1]
+    assert '"left": 5000' in script.prompts[1]
     assert "4990" in script.prompts[3]
     assert "the amount must be positive" in script.prompts[4]
 

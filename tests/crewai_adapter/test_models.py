@@ -3,7 +3,7 @@
 import asyncio
 
 import pytest
-from crewai import LLM
+from crewai import LLM, BaseLLM
 from crewai.flow.flow import Flow, start
 
 from auditcore_crewai import instrument, playback
@@ -86,3 +86,28 @@ def test_a_model_defined_later_that_calls_its_base_class_takes_one_turn():
     instrument(crew_of(task(agent(Shouting(Script(says("Hello."))))))).kickoff()
 
     assert [(step.result, step.tokens_in) for step in steps(only_run(), "decision")] == [("HELLO.", 100)]
+
+
+@pytest.mark.parametrize(("repeats_usage", "emits"), [(False, False), (True, False), (True, True)])
+def test_a_model_that_forwards_to_another_counts_once(repeats_usage, emits):
+    provider = ScriptedLLM(Script(says("Hello.")), emits=emits)
+
+    class Router(BaseLLM):
+        def call(self, messages, **options):
+            answer = provider.call(messages, **options)
+            if repeats_usage:
+                self._track_token_usage_internal({"prompt_tokens": 100, "completion_tokens": 10})
+            return answer
+
+    instrument(crew_of(task(agent(Router(model=MODEL))))).kickoff()
+
+    assert [step.tokens_in for step in steps(only_run(), "decision")] == [100]
+
+
+def test_a_model_that_asks_another_before_its_own_request_counts_both():
+    triage = ScriptedLLM(Script(says("Easy.", tokens_in=7)))
+    script = Script(says("Hello.", before=lambda: triage.call("How hard is it?")))
+
+    instrument(crew_of(task(agent(script)))).kickoff()
+
+    assert [step.tokens_in for step in steps(only_run(), "decision")] == [107]

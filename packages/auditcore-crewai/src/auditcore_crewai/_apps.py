@@ -1,6 +1,5 @@
 """What an app is, what its parts are called, and which apps are instrumented."""
 
-import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,10 +10,12 @@ from crewai.flow.runtime import Flow
 from crewai.lite_agent_output import LiteAgentOutput
 from crewai.tasks.task_output import TaskOutput
 from crewai.tools.base_tool import Tool
+from pydantic import BaseModel
 
 from auditcore import InputError
 
 _LONGEST_NAME = 60
+_MARK = "_auditcore_options"
 Inputs = Mapping[str, Any]
 
 
@@ -25,20 +26,28 @@ class Options:
     block_undeclared: bool = False
     name: str | None = None
 
-
-# By identity, since pydantic compares by value; and outside the app, whose fields CrewAI dumps.
-_marks: dict[int, Options] = {}
+    def __deepcopy__(self, memo: object) -> "Options":
+        """A copy of an app asks the same functions, and not copies of their owners."""
+        return self
 
 
 def mark(app: object, options: Options) -> None:
-    if id(app) not in _marks:
-        weakref.finalize(app, _marks.pop, id(app), None)
-    _marks[id(app)] = options
+    """Among a model's private values, which pydantic copies and pickles, and CrewAI does not dump."""
+    if isinstance(app, BaseModel):
+        _private(app)[_MARK] = options
+    else:
+        setattr(app, _MARK, options)
 
 
 def options_of(app: object) -> Options | None:
     """Those of the app itself, or else of its class."""
-    return next(filter(None, (_marks.get(id(holder)) for holder in (app, *type(app).__mro__))), None)
+    if isinstance(app, BaseModel):
+        return _private(app).get(_MARK) or options_of(type(app))
+    return getattr(app, _MARK, None)
+
+
+def _private(model: BaseModel) -> dict[str, Any]:
+    return {} if model.__pydantic_private__ is None else model.__pydantic_private__
 
 
 def is_project(app: object) -> bool:

@@ -8,12 +8,12 @@ from crewai.flow.async_feedback import HumanFeedbackPending
 from crewai.flow.runtime import Flow
 
 from auditcore import Step
-from auditcore.adapter import OpenStep, Run, open_run
-from auditcore_crewai._apps import app_name, plain
+from auditcore.adapter import OpenStep, Run, current, open_run
+from auditcore_crewai._apps import app_name, options_of, plain
 from auditcore_crewai._frames import Frame, here
 from auditcore_crewai._kickoffs import Kickoff, is_recorded, never, restores, start
 from auditcore_crewai._order import triggers
-from auditcore_crewai._seams import Function, Seam, framed
+from auditcore_crewai._seams import Function, Seam, framed, lost, reinstall
 from auditcore_crewai._state import state_use
 
 _SAVED = "auditcore"
@@ -68,7 +68,12 @@ class _Method(Frame):
         value = result[0] if result else None
         paused = isinstance(error, HumanFeedbackPending)
         if isinstance(error, HumanFeedbackPending):
-            saved = {"run": step.run_id, "conversation": step.conversation, "labels": dict(step.labels)}
+            saved: dict[str, Any] = {
+                "run": step.run_id,
+                "conversation": step.conversation,
+                "labels": dict(step.labels),
+            }
+            saved["block_undeclared"] = self.block_undeclared
             error.context.metadata = {**error.context.metadata, _SAVED: saved}
         if self._states and error:
             self._states.append(run.app._copy_and_serialize_state())
@@ -144,15 +149,23 @@ def _kickoff(
 
 
 def _resume(outer: Frame | None, flow: Flow[Any], feedback: str = "") -> Frame | None:
-    if (pending := flow.pending_feedback) is None or not is_recorded(outer, flow):
+    if (pending := flow.pending_feedback) is None:
         return None
+    # One pause that is resumed twice has one site. Two answers may also reach one write by different methods.
+    site = f"{pending.flow_id}/{pending.requested_at.isoformat()}"
+    # `from_pending` makes a new instance, which goes on with the run even if only the old one was marked.
     if saved := pending.metadata.get(_SAVED):
-        options = {"conversation": saved["conversation"], "labels": saved["labels"], "pause": never}
-        run = open_run(app_name(flow), resume=saved["run"], framework="crewai", **options)
+        reinstall()
+        # Inside another run, it keeps the conversation that rival resumes have.
+        conversation = saved["conversation"] or (current() and saved["run"])
+        options = {"conversation": conversation, "labels": saved["labels"], "pause": never}
+        run = open_run(app_name(flow), resume=saved["run"], framework="crewai", shared_site=site, **options)
+    elif not is_recorded(outer, flow):
+        return None
     else:
         run, _ = start(flow, {}, outer, flow.flow_id)
-    # One pause that is resumed twice has one site.
-    frame = _FlowRun(outer, flow, run, f"{pending.flow_id}/{pending.requested_at.isoformat()}")
+    frame = _FlowRun(outer, flow, run, site)
+    frame.block_undeclared |= bool(saved and saved.get("block_undeclared"))
     for step in run.earlier.steps if run.earlier else ():
         if step.kind == "node" and step.parent is None:
             frame.note(step.name, step)
@@ -170,6 +183,8 @@ def _method(
 ) -> Frame | None:
     if isinstance(outer, _FlowRun) and outer.app is flow:
         return _Method(outer, str(name), given)
+    if outer is None and options_of(flow):
+        raise lost(app_name(flow))
     return None
 
 
@@ -187,9 +202,16 @@ def _recording_feedback(original: Function) -> Function:
 
 _FLOW = "crewai.flow.runtime:Flow"
 SEAMS = [
-    Seam(_FLOW, "kickoff_async", "inputs input_files from_checkpoint", framed(_kickoff)),
-    Seam(_FLOW, "resume_async", "feedback", framed(_resume)),
-    Seam(_FLOW, "_execute_method", "method_name method", framed(_method)),
+    # The public class inherits these, until a tracer gives it its own, and leaves them there.
+    *(
+        seam
+        for owner in (_FLOW, "crewai:Flow")
+        for seam in (
+            Seam(owner, "kickoff_async", "inputs input_files from_checkpoint", framed(_kickoff)),
+            Seam(owner, "resume_async", "feedback", framed(_resume)),
+            Seam(owner, "_execute_method", "method_name method", framed(_method)),
+        )
+    ),
     Seam(_FLOW, "_finalize_human_feedback", "method_name method_output raw_feedback", _recording_feedback),
     Seam(_FLOW, "_copy_and_serialize_state"),
 ]

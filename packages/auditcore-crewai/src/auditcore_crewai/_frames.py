@@ -28,6 +28,8 @@ class Frame:
         self.block_undeclared: bool = outer.block_undeclared if outer else False
         self.place: str | None = outer.place if outer else None
         """The name of the step that this frame's steps are inside. Playback finds their answers by it."""
+        self.entry: object = None
+        """Which wrapper opened it, and on what."""
         self._seen: dict[str, Iterator[int]] = {}
 
     def site_for(self, name: str) -> str | None:

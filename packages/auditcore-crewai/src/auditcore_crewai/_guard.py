@@ -3,6 +3,7 @@
 import inspect
 import json
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from crewai.tools.base_tool import BaseTool, Tool
@@ -11,11 +12,14 @@ from crewai.utilities.string_utils import sanitize_tool_name
 from pydantic import Field
 
 from auditcore import InputError
-from auditcore.adapter import declaration, function_from_schema, unwrap_content
+from auditcore.adapter import apply_gate, declaration, function_from_schema, unwrap_content
+from auditcore_crewai import _mcp
 from auditcore_crewai._apps import body_of
 
 _KEPT = ("name", "description", "args_schema", "result_schema", "env_vars", "result_as_answer")
 _LIMITS = ("max_usage_count", "tool_failure_policy")
+_latest: ContextVar[_mcp.Answer | None] = ContextVar("auditcore_crewai_mcp_answer", default=None)
+"""CrewAI words a result for the model just after the call, and passes only the value."""
 
 
 class _GuardedTool(Tool[..., Any]):
@@ -38,7 +42,7 @@ def guard(tool: BaseTool, decorator: Callable[[Any], Any]) -> BaseTool:
     body = body_of(tool)
     if declaration(body):
         raise InputError(f"{tool.name} is already marked with reads or writes")
-    from_mcp = "MCP" in type(tool).__name__
+    from_mcp = isinstance(tool, _mcp.MCPTool) or "MCP" in type(tool).__name__
 
     def unwrapped(result: Any) -> Any:
         if isinstance(result, ToolFailure):
@@ -46,12 +50,17 @@ def guard(tool: BaseTool, decorator: Callable[[Any], Any]) -> BaseTool:
         return unwrap_content(result) if from_mcp else result
 
     def synchronous(**given: Any) -> Any:
+        if isinstance(tool, _mcp.MCPTool) and not _mcp.is_overridden(tool):
+            _latest.set(answer := _mcp.ask(tool, given, once=is_write))
+            return answer.value
         return unwrapped(body(**given))
 
     async def asynchronous(**given: Any) -> Any:
         return unwrapped(await body(**given))
 
     def present(result: Any) -> str:
+        if (answer := _latest.get()) and answer.value is result and answer.text:
+            return answer.text
         is_data = from_mcp and not isinstance(result, str | ToolFailure)
         return json.dumps(result, ensure_ascii=False) if is_data else tool.format_output_for_agent(result)
 
@@ -61,8 +70,12 @@ def guard(tool: BaseTool, decorator: Callable[[Any], Any]) -> BaseTool:
         schema["additionalProperties"] = (
             False  # CrewAI drops other arguments, so a misspelt template is caught.
         )
-    function = decorator(function_from_schema(sanitize_tool_name(tool.name), schema, call))
-    if declaration(function) is None:
-        raise InputError("guard's second argument is auditcore.reads(...) or auditcore.writes(...)")
+    function = apply_gate(decorator, function_from_schema(sanitize_tool_name(tool.name), schema, call))
+    is_write = getattr(declaration(function), "effect", None) == "write"
+    if is_write and isinstance(tool, _mcp.MCPTool) and _mcp.is_overridden(tool):
+        raise InputError(
+            f"{type(tool).__name__} has its own _run, inside which CrewAI may send a write three times: "
+            "guard the MCP tool that it extends"
+        )
     fields = {name: getattr(tool, name) for name in (*_KEPT, *_LIMITS)}
     return _GuardedTool(func=function, present=present, **fields)

@@ -1,6 +1,5 @@
 """`instrument`."""
 
-import threading
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, Literal, TypeVar
@@ -14,7 +13,7 @@ from auditcore.adapter import add_locator
 from auditcore_crewai import _flows, _kickoffs, _models, _muting, _tasks, _tools
 from auditcore_crewai._apps import Inputs, Options, is_project, mark, options_of, require_app
 from auditcore_crewai._frames import locate
-from auditcore_crewai._seams import Function, moved, replace
+from auditcore_crewai._seams import Function, keep_installed, moved, reinstall, replace
 
 App = TypeVar("App")
 _SEAMS = [seam for part in (_kickoffs, _tasks, _flows, _models, _tools, _muting) for seam in part.SEAMS]
@@ -24,7 +23,14 @@ _PRIVATE = {
     Flow: ["_definition", "_state"],
     CrewStructuredTool: ["_original_tool"],
 }
-_installing = threading.Lock()
+
+
+class _Portable(Options):
+    """A pickled app may be loaded by a process that has instrumented nothing."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        install()
+        vars(self).update(state)
 
 
 def instrument(
@@ -53,7 +59,7 @@ def instrument(
     install()
     old = options_of(app) or Options()
     blocks = old.block_undeclared or undeclared == "block"
-    mark(app, Options(labels or old.labels, conversation or old.conversation, blocks, name or old.name))
+    mark(app, _Portable(labels or old.labels, conversation or old.conversation, blocks, name or old.name))
     if is_project(app):
         replace(app, "crew", lambda build: _marking(app, build))
     return app
@@ -69,8 +75,8 @@ def _marking(project: object, build: Function) -> Function:
 
 
 def install() -> None:
-    with _installing:
-        _install()
+    _install()
+    reinstall()
 
 
 def check() -> None:
@@ -85,7 +91,5 @@ def check() -> None:
 @cache
 def _install() -> None:
     check()
-    for seam in _SEAMS:
-        seam.install()
-    _models.watch_models()
+    keep_installed([*(seam.install for seam in _SEAMS), _models.watch_models])
     add_locator(locate)

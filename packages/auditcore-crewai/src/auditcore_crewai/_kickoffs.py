@@ -10,9 +10,9 @@ from crewai.flow.runtime import Flow
 from auditcore import Step
 from auditcore.adapter import OpenStep, Run, current, open_run, warn
 from auditcore_crewai._apps import Inputs, Options, app_name, mark, options_of, plain
-from auditcore_crewai._frames import Frame
+from auditcore_crewai._frames import Frame, here
 from auditcore_crewai._player import player
-from auditcore_crewai._seams import Function, Seam, framed
+from auditcore_crewai._seams import Function, Seam, framed, lost, reinstall
 
 
 class Kickoff(Frame):
@@ -44,6 +44,7 @@ def is_recorded(outer: Frame | None, app: Any) -> bool:
 
 def start(app: Any, inputs: Inputs, outer: Frame | None, thread: object = None) -> tuple[Run, str | None]:
     """The app's run and its site. `thread` is the framework's own id of the conversation."""
+    reinstall()
     options, name = options_of(app) or Options(), app_name(app)
     failures: list[Exception] = []
 
@@ -105,6 +106,23 @@ def _passing_the_mark_on(original: Function) -> Function:
     return derive
 
 
+def _starting_over_if_unwrapped(original: Function) -> Function:
+    """Every kickoff begins by asking for a restored app, and kicks that one off in its own place."""
+    restore = _passing_the_mark_on(original)
+
+    def apply_checkpoint(app: Any, *args: Any, **kwargs: Any) -> Any:
+        was_unwrapped = options_of(app) and here.get() is None and reinstall()
+        restored = restore(app, *args, **kwargs)
+        # A Flow would lose `restore_from_state_id`. Its `kickoff` goes on into the wrapper anyway.
+        if restored is not None or not was_unwrapped or isinstance(app, Flow):
+            return restored
+        if type(app) not in (Crew, Agent):  # Its own `kickoff` would run twice.
+            raise lost(app_name(app))
+        return app
+
+    return apply_checkpoint
+
+
 _KICKOFF = "inputs input_files from_checkpoint"
 SEAMS = [
     Seam("crewai:Crew", "kickoff", _KICKOFF, framed(_crew)),
@@ -113,7 +131,7 @@ SEAMS = [
     Seam("crewai:Crew", "copy", "", _passing_the_mark_on),
     Seam("crewai.agents.agent_builder.base_agent:BaseAgent", "copy", "", _passing_the_mark_on),
     *(
-        Seam(module, "apply_checkpoint", "instance", _passing_the_mark_on)
+        Seam(module, "apply_checkpoint", "instance", _starting_over_if_unwrapped)
         for module in ("crewai.crew", "crewai.agent.core", "crewai.flow.runtime")
     ),
 ]

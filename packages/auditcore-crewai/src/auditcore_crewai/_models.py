@@ -1,6 +1,7 @@
 """Model turns. Every subclass of BaseLLM is wrapped, since a custom one emits no events."""
 
 import inspect
+from functools import cache
 from typing import Any
 
 from crewai.events.types.llm_events import LLMCallCompletedEvent
@@ -16,25 +17,43 @@ from auditcore_crewai._tasks import work_around
 _RESPONSES_USAGE = "_extract_responses_token_usage"
 
 
-class Turn(Frame):
-    def __init__(self, outer: Frame, llm: BaseLLM, messages: Any) -> None:
+class _Request(Frame):
+    """One model's part in a turn. A router or a fallback forwards the request to other models."""
+
+    def __init__(self, outer: Frame, llm: BaseLLM) -> None:
         super().__init__(outer, outer.innermost())
-        self._model, self._work = llm.model, work_around(outer)
+        self.llm = llm
         self._emitted: list[Any] = []
+        self._forwarded: list[_Request] = []
         self.tracked: list[Any] = []
         self.hosted: list[dict[str, Any]] = []
-        self.scope.system(system_prompt(messages))
-        self.step: OpenStep = self.scope.begin("decision")
+        if isinstance(outer, _Request):
+            outer._forwarded.append(self)
+            self.hosted = outer.hosted
 
     def hear(self, source: Any, event: Any) -> None:
         if isinstance(event, LLMCallCompletedEvent):
             self._emitted.append(event.usage)
 
+    def usages(self) -> list[Any]:
+        """A model that reports what those behind it reported has used nothing more."""
+        own = self._emitted if tokens(self._emitted) else self.tracked
+        behind = [usage for request in self._forwarded for usage in request.usages()]
+        return behind if tokens(own) in (tokens(behind), tokens(behind[-1:])) else [*behind, *own]
+
+
+class Turn(_Request):
+    def __init__(self, outer: Frame, llm: BaseLLM, messages: Any) -> None:
+        super().__init__(outer, llm)
+        self._model, self._work = llm.model, work_around(outer)
+        self.scope.system(system_prompt(messages))
+        self.step: OpenStep = self.scope.begin("decision")
+
     def leave(self, result: Any, error: BaseException | None) -> None:
         if self._work and error is None:
             self._work.turns.append((result, self.step))
         calls = requests(result)
-        usage = tokens(self._emitted) or tokens(self.tracked)
+        usage = tokens(self.usages())
         self.step.finish(None if calls else result, error=error, model=self._model, calls=calls, **usage)
         for item in self.hosted:
             name = item.get("name") or item["type"].removesuffix("_call")
@@ -45,7 +64,9 @@ class Turn(Frame):
 
 def _turn(outer: Frame | None, llm: BaseLLM, messages: Any = None, *_: Any, **__: Any) -> Frame | None:
     """A model that calls its base class, or another model, still takes one turn."""
-    return None if outer is None or isinstance(outer, Turn) else Turn(outer, llm, messages)
+    if isinstance(outer, _Request):
+        return None if outer.llm is llm else _Request(outer, llm)
+    return outer and Turn(outer, llm, messages)
 
 
 def _answered_in_playback(original: Function) -> Function:
@@ -69,7 +90,7 @@ def _answered_in_playback(original: Function) -> Function:
 
 def _tracking(original: Function) -> Function:
     def track(llm: BaseLLM, usage_data: Any) -> Any:
-        if isinstance(turn := here.get(), Turn):
+        if isinstance(turn := here.get(), _Request):
             turn.tracked.append(usage_data)
         return original(llm, usage_data)
 
@@ -80,7 +101,7 @@ def _noting_hosted_calls(original: Function) -> Function:
     """CrewAI drops the calls that OpenAI ran itself. Each whole response passes through here first."""
 
     def usage(llm: BaseLLM, response: Any) -> Any:
-        if isinstance(turn := here.get(), Turn):
+        if isinstance(turn := here.get(), _Request):
             with turn.scope.observing():
                 ran = (i for i in response.output if i.type.endswith("_call") and i.type != "function_call")
                 turn.hosted += [item.model_dump(exclude_none=True) for item in ran]
@@ -89,18 +110,26 @@ def _noting_hosted_calls(original: Function) -> Function:
     return usage
 
 
-def _watch(kind: Any) -> None:
-    for name in ("call", "acall"):
-        replace(kind, name, lambda original: framed(_turn)(_answered_in_playback(original)))
+def _watch(kind: Any) -> bool:
+    wraps = dict.fromkeys(("call", "acall"), _as_a_turn)
     if hasattr(kind, _RESPONSES_USAGE):
-        replace(kind, _RESPONSES_USAGE, _noting_hosted_calls)
-    for subclass in kind.__subclasses__():
-        _watch(subclass)
+        wraps[_RESPONSES_USAGE] = _noting_hosted_calls
+    wrapped = [replace(kind, name, wrap) for name, wrap in wraps.items()]
+    return any([*wrapped, *map(_watch, kind.__subclasses__())])
 
 
-def watch_models() -> None:
+def _as_a_turn(original: Function) -> Function:
+    return framed(_turn)(_answered_in_playback(original))
+
+
+def watch_models() -> bool:
     """Those that exist, and those to come: CrewAI imports a provider when it is first used."""
-    _watch(BaseLLM)
+    _watch_new_models()
+    return _watch(BaseLLM)
+
+
+@cache
+def _watch_new_models() -> None:
     original = vars(BaseLLM)["__init_subclass__"].__func__
 
     def __init_subclass__(kind: type[BaseLLM], /, **keywords: Any) -> None:

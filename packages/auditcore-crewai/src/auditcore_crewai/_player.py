@@ -75,7 +75,7 @@ class Player:
 
     def as_answer(self, step: Step, response_model: type[BaseModel] | None) -> Any:
         if step.error:
-            raise RuntimeError(step.error)
+            raise self._recording.error(step)
         if calls := step.node_attrs.get("calls"):
             return [
                 {"id": c["id"], "type": "function", "function": {"name": c["name"], "arguments": _text(c)}}
@@ -94,7 +94,7 @@ class Player:
         if step.error and step.result is not None:
             return ToolFailure(message=step.result)
         if step.error:
-            raise RuntimeError(step.error)
+            raise self._recording.error(step)
         return step.result
 
     def feedback(self, method: str) -> str:

@@ -1,14 +1,16 @@
 """Wrapping CrewAI's own functions.
 
-Its hooks cannot serve: they do not enclose a tool's body, swallow exceptions, and skip model turns that ask
-for tools. Outside an instrumented app, each wrapper only calls the original.
+Its hooks cannot serve. They do not enclose a tool's body, swallow exceptions, and skip model turns that ask
+for tools. POST_STEP does not come after a failure, nor EXECUTION_END after a pause or a cancellation, nor
+EXECUTION_START at a resume. Outside an instrumented app, each wrapper only calls the original.
 """
 
 import inspect
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import wraps
+from functools import cache, wraps
 from importlib.metadata import version
 from pkgutil import resolve_name
 from typing import Any
@@ -20,6 +22,8 @@ TESTED_WITH = "1.15.44"
 Function = Callable[..., Any]
 Wrap = Callable[[Function], Function]
 _WRAPPED = "__auditcore_seam__"
+_installers: list[Callable[[], bool]] = []
+_installing = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -41,9 +45,32 @@ class Seam:
         if found is None or found[: len(wanted)] != wanted:
             raise moved(f"{self.owner}.{self.name}")
 
-    def install(self) -> None:
-        if self.wrap:
-            replace(resolve_name(self.owner), self.name, self.wrap)
+    def install(self) -> bool:
+        return self.wrap is not None and replace(_resolved(self.owner), self.name, self.wrap)
+
+
+_resolved = cache(resolve_name)
+
+
+def keep_installed(installers: Iterable[Callable[[], bool]]) -> None:
+    """Each one wraps what is not wrapped, and says whether there was anything."""
+    with _installing:
+        _installers[:] = installers
+        reinstall()
+
+
+def reinstall() -> bool:
+    """A tracer that is switched off puts back the functions that it had saved. Says if ours were gone."""
+    with _installing:
+        return sum(install() for install in _installers) > 0
+
+
+def lost(what: str) -> AuditError:
+    return AuditError(
+        f"{what} is instrumented, but this kickoff went around auditcore's wrapper, which another library "
+        "may have removed. It was stopped, since CrewAI's retries could repeat a write. The wrapper is back: "
+        "kick off again"
+    )
 
 
 def moved(what: str) -> AuditError:
@@ -53,13 +80,19 @@ def moved(what: str) -> AuditError:
     )
 
 
-def replace(owner: Any, name: str, wrap: Wrap) -> None:
-    """Wrap a function or method, once."""
+def replace(owner: Any, name: str, wrap: Wrap) -> bool:
+    """Wrap a function or method, unless ours is there, perhaps under another library's. Says if it did."""
     original = getattr(owner, name)
-    if getattr(original, _WRAPPED, None) is not original:
-        wrapper = wraps(original)(wrap(original))
-        setattr(wrapper, _WRAPPED, wrapper)  # `wraps` copies attributes, so the mark names its own function.
-        setattr(owner, name, wrapper)
+    if _is_ours(inspect.unwrap(original, stop=_is_ours)):
+        return False
+    wrapper = wraps(original)(wrap(original))
+    setattr(wrapper, _WRAPPED, wrapper)  # `wraps` copies attributes, so the mark names its own function.
+    setattr(owner, name, wrapper)
+    return True
+
+
+def _is_ours(function: object) -> bool:
+    return getattr(function, _WRAPPED, None) is function
 
 
 def framed(enter: Callable[..., Frame | None]) -> Wrap:
@@ -67,8 +100,13 @@ def framed(enter: Callable[..., Frame | None]) -> Wrap:
 
     def frame_for(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Frame | None:
         outer = here.get()
+        entry = (enter, id(args[0]) if args else None)
+        if outer and outer.entry == entry:  # Ours is on both sides of a wrapper that hides what it wraps.
+            return None
         with outer.scope.observing() if outer else nullcontext():
-            return enter(outer, *args, **kwargs)
+            if frame := enter(outer, *args, **kwargs):
+                frame.entry = entry
+            return frame
         return None
 
     def wrap(original: Function) -> Function:

@@ -4,16 +4,17 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from crewai import Agent, Crew, Task
+from crewai.execution import get_execution_uuid
 from crewai.utilities.agent_utils import is_inside_event_loop
 
 from auditcore import Step
 from auditcore.adapter import OpenStep, Scope
-from auditcore_crewai._apps import options_of, plain, role, task_name
+from auditcore_crewai._apps import app_name, options_of, plain, role, task_name
 from auditcore_crewai._frames import Frame
 from auditcore_crewai._kickoffs import Kickoff, is_recorded, restores, start
 from auditcore_crewai._order import context_of, predecessors
 from auditcore_crewai._player import player
-from auditcore_crewai._seams import Seam, framed
+from auditcore_crewai._seams import Seam, framed, lost
 
 
 class Work(Frame):
@@ -108,7 +109,11 @@ def work_around(frame: Frame | None) -> Work | None:
 
 
 def _task(outer: Frame | None, task: Task, agent: Any, context: str | None, tools: Any) -> Frame | None:
-    if outer is None or (agent := agent or task.agent) is None:
+    if (agent := agent or task.agent) is None:
+        return None
+    if outer is None:
+        if options_of(crew := agent.crew) and get_execution_uuid():
+            raise lost(app_name(crew))
         return None
     name, within = task_name(task), outer.innermost()
     if playing := player.get():
