@@ -60,7 +60,7 @@ if __name__ == "__main__":
         os.environ.update(
             AUDITCORE_STORE=server.url(), AUDITCORE_TRUST="keys/trust.toml", AUDITCORE_SECRET="keys/secret"
         )
-        with mock.patch("auditcore._gate.acting._machine", lambda: "a machine"):
+        with mock.patch("auditcore._gate.call.recall._machine", lambda: "a machine"):
             record()
         (OUT / "checkpoint.json").write_text(command("checkpoint"))
         for name in ("trust.toml", "secret"):

@@ -10,8 +10,8 @@ from langgraph.prebuilt import ToolRuntime
 from langgraph.types import Command
 
 import auditcore
-from auditcore._gate import acting
-from auditcore._gate.originals import Originals
+from auditcore._gate.call import recall as acting
+from auditcore._gate.running.originals import Originals
 from auditcore_langgraph import playback
 from support.graphs import agent, all_runs, calls, only_run, user
 from support.scripts import Call, Script, asks, call, says

@@ -162,7 +162,9 @@ def test_a_result_that_cannot_be_stored_warns_and_need_not_stop_a_batch(monkeypa
 
     with pytest.warns(auditcore.AuditWarning, match="if_withheld"):
         auditcore.writes("mail", key="{invoice}")(send)(1)
-    monkeypatch.setattr("auditcore._gate.originals.Originals.get", lambda *_: None)  # As in a new process.
+    monkeypatch.setattr(
+        "auditcore._gate.running.originals.Originals.get", lambda *_: None
+    )  # As in a new process.
     with pytest.raises(ActionBlocked, match="result withheld"):
         auditcore.writes("mail", key="{invoice}")(send)(1)
     again = auditcore.writes("mail", key="{invoice}", if_withheld=lambda action: action.arguments)(send)

@@ -110,8 +110,8 @@ def test_two_writers_without_locks_cannot_both_record_an_intent(monkeypatch):
     """The fence alone, as after a lost connection has dropped a lock unnoticed."""
     from auditcore._log.opening import current_log
 
-    monkeypatch.setattr("auditcore._gate.queueing.Ticket._lines", lambda ticket: [])
-    monkeypatch.setattr("auditcore._gate.queueing._lines", {})
+    monkeypatch.setattr("auditcore._gate.running.queueing.Ticket._lines", lambda ticket: [])
+    monkeypatch.setattr("auditcore._gate.running.queueing._lines", {})
     locks = current_log().store.locks
     monkeypatch.setattr(locks, "try_take", lambda name: True)
     monkeypatch.setattr(locks, "release", lambda name: None)

@@ -16,7 +16,7 @@ from hypothesis.stateful import (
 
 import auditcore
 from auditcore import adapter
-from auditcore._gate.passage import Passage
+from auditcore._gate.call.pipeline import Passage
 from auditcore._log.integrity.verify import verify
 from support.shop import Chat
 

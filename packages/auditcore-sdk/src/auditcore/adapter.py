@@ -4,10 +4,16 @@ from auditcore._capture.playback import Departure, Playback, Recording
 from auditcore._capture.run import Run, latest_run, open_run
 from auditcore._capture.scopes import OpenStep, Scope, add_locator, current
 from auditcore._capture.turns import ToolRequest
+from auditcore._gate.call.facts import compare_by
+from auditcore._gate.declare.schema_tools import (
+    apply_gate,
+    function_from_schema,
+    mcp_value,
+    undeclared,
+    unwrap_content,
+)
+from auditcore._gate.declare.tools import declaration
 from auditcore._gate.decorators import pending_review
-from auditcore._gate.facts import compare_by
-from auditcore._gate.foreign import apply_gate, function_from_schema, mcp_value, undeclared, unwrap_content
-from auditcore._gate.tools import declaration
 from auditcore._lint.plans.builder import Part, PlanBuilder, PlanTool
 from auditcore._lint.plans.callees import definition, find_calls
 from auditcore._model.display import json_or_text

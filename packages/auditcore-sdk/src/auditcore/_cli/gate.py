@@ -63,7 +63,7 @@ def list_reviews(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Show what each action relied on and, with --app, what is true now."""
-    from auditcore._gate.reviews import reviews
+    from auditcore._gate.recovery.reviews import reviews
     from auditcore._report.operations.reviews import reviews_text
 
     with _users_code(app):
@@ -84,7 +84,8 @@ def approve(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Let one action run, once, if its policy still allows it."""
-    from auditcore._gate import execution, reviews
+    from auditcore._gate.recovery import execute as execution
+    from auditcore._gate.recovery import reviews
 
     if execute and not app:
         raise InputError("--execute needs --app MODULE, to find the tool")
@@ -104,7 +105,7 @@ def reject(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Refuse an action. The model is told the reason."""
-    from auditcore._gate import reviews
+    from auditcore._gate.recovery import reviews
 
     with _users_code(app):
         review = reviews.reject(review_id, by=by, reason=reason)
@@ -120,7 +121,7 @@ def withdraw(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Close a review whose action is no longer wanted."""
-    from auditcore._gate import reviews
+    from auditcore._gate.recovery import reviews
 
     with _users_code(app):
         review = reviews.withdraw(review_id, by=by, reason=reason)
@@ -145,7 +146,7 @@ def resolve(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Settle an action in doubt, or correct an outcome. With only --app, its lookup is asked."""
-    from auditcore._gate import doubts
+    from auditcore._gate.recovery import resolve as doubts
     from auditcore._model.display import json_or_text
 
     flags: dict[doubts.Finding, bool]
@@ -169,7 +170,7 @@ def undo(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Reverse one action with its undo function. Exits 1 if that fails or needs a person."""
-    from auditcore._gate import recovery
+    from auditcore._gate.recovery import undo as recovery
 
     with _users_code(app):
         now = recovery.undo(action_id, by=by, reason=reason)
@@ -186,7 +187,7 @@ def sweep(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """List recent actions that fail their still_holds. Exits 1 if any is left standing."""
-    from auditcore._gate import sweeping
+    from auditcore._gate.recovery import sweep as sweeping
     from auditcore._report.operations.reviews import sweep_text
 
     if not app:

@@ -68,7 +68,7 @@ def status(
 
 
 def _order(by: str | None, reason: str | None, apply: bool, actions_before: str | None) -> "Order":
-    from auditcore._gate.doubts import person
+    from auditcore._gate.recovery.resolve import person
     from auditcore._log.retention.tombstones import Order
     from auditcore._model.times import parse_time
 

@@ -7,21 +7,20 @@ from functools import partial, wraps
 from types import MethodType
 from typing import Any, TypeVar, cast
 
-from auditcore._capture.calls import call_site
+from auditcore._capture.call_site import call_site
 from auditcore._capture.playback import playing
 from auditcore._capture.scopes import current
-from auditcore._gate.deferred import hides_a_coroutine
-from auditcore._gate.facts import Reading, Resource, Source, gate_is_reading
-from auditcore._gate.passage import Passage
-from auditcore._gate.playing import played
-from auditcore._gate.replay import Policy
-from auditcore._gate.runners import SYNC, Async, Runner, as_raised, finish
-from auditcore._gate.signatures import Bound, Signature, takes
-from auditcore._gate.snapshots import record_read
-from auditcore._gate.tools import ATTRIBUTE, Read, Write, tool_of
+from auditcore._gate.call.facts import Reading, Resource, Source, gate_is_reading
+from auditcore._gate.call.pipeline import Passage
+from auditcore._gate.call.playback import played
+from auditcore._gate.call.snapshots import record_read
+from auditcore._gate.declare.signatures import Bound, Signature, takes
+from auditcore._gate.declare.tools import ATTRIBUTE, Read, Write, tool_of
+from auditcore._gate.running.deferred import hides_a_coroutine
+from auditcore._gate.running.runners import SYNC, Async, Runner, as_raised, finish
 from auditcore._model.errors import InputError, suggestion
 from auditcore._model.guarded import Review
-from auditcore._model.records import Action
+from auditcore._model.records import Action, Policy
 from auditcore._model.templates import Namer, Template, ToolCall
 from auditcore._model.threads import on_event_loop
 

@@ -28,6 +28,9 @@ class Action:
     labels: Mapping[str, str] = field(default_factory=dict, compare=False)
 
 
+Policy = Callable[[Any, Action], Any]
+
+
 @dataclass
 class DependencySnapshot:
     """The state that a decision relied on, and when it was read (epoch seconds)."""

@@ -6,12 +6,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
-from auditcore._capture.calls import CallSite, call_site
-from auditcore._gate.doubts import recorded, sequel
-from auditcore._gate.facts import concealed_as
-from auditcore._gate.holding import Hold, locked
-from auditcore._gate.recovery import carry_out_undo
-from auditcore._gate.runners import SYNC, finish
+from auditcore._capture.call_site import CallSite, call_site
+from auditcore._gate.call.facts import concealed_as
+from auditcore._gate.call.lookup import sequel
+from auditcore._gate.recovery.resolve import recorded
+from auditcore._gate.recovery.undo import carry_out_undo
+from auditcore._gate.running.locking import Hold, locked
+from auditcore._gate.running.runners import SYNC, finish
 from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Log, new_id

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from auditcore._gate.facts import concealed_as
+from auditcore._gate.call.facts import concealed_as
 from auditcore._log.opening import current_log
 from auditcore._model.display import display
 from auditcore._model.guarded import Evidence, GuardedCall

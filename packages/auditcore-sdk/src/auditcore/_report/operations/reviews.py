@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from auditcore._gate.sweeping import Swept
+from auditcore._gate.recovery.sweep import Swept
 from auditcore._model.guarded import Evidence, Review
 from auditcore._report.text import inline, moment
 

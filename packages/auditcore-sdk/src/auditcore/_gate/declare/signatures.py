@@ -11,7 +11,7 @@ from types import UnionType
 from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 from uuid import UUID
 
-from auditcore._gate.identity import classes, same
+from auditcore._gate.declare.identity import classes, same
 from auditcore._model.errors import InputError
 from auditcore._model.sameness import is_lossy, rebuild
 from auditcore._model.values import encode

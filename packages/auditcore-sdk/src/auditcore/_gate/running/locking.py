@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Iterable
 from contextvars import ContextVar
 from typing import TypeVar
 
-from auditcore._gate.queueing import Ticket, deadlock
-from auditcore._gate.runners import SYNC, Runner
+from auditcore._gate.running.queueing import Ticket, deadlock
+from auditcore._gate.running.runners import SYNC, Runner
 from auditcore._log.log import Log
 from auditcore._model.errors import StoreError
 

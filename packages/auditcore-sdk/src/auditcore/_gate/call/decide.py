@@ -5,14 +5,14 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from typing import Any, Literal
 
-from auditcore._gate.doubts import look_up
-from auditcore._gate.facts import Fact, read_afresh
-from auditcore._gate.holding import Hold
-from auditcore._gate.judging import judge, why_review
-from auditcore._gate.request import Request
-from auditcore._gate.runners import Runner
-from auditcore._gate.snapshots import Snapshot, SnapshotQuery, fact_from, ran_since
-from auditcore._gate.tools import Read, defined
+from auditcore._gate.call.facts import Fact, read_afresh
+from auditcore._gate.call.lookup import look_up
+from auditcore._gate.call.policies import judge, why_review
+from auditcore._gate.call.request import Request
+from auditcore._gate.call.snapshots import Snapshot, SnapshotQuery, fact_from, ran_since
+from auditcore._gate.declare.tools import Read, defined
+from auditcore._gate.running.locking import Hold
+from auditcore._gate.running.runners import Runner
 from auditcore._log.events import Event, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Wanted

@@ -1,41 +1,17 @@
 """Settling an action that may or may not have had its effect."""
 
 import getpass
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Literal
 
-from auditcore._gate import acting
-from auditcore._gate.holding import Hold, locked
-from auditcore._gate.runners import SYNC, Runner, finish
-from auditcore._log.events import Draft, Kind
+from auditcore._gate.call.lookup import look_up, sequel, unchanged_since
+from auditcore._gate.running.locking import Hold, locked
+from auditcore._gate.running.runners import SYNC, finish
+from auditcore._log.events import Kind
 from auditcore._log.index import term
-from auditcore._log.log import Fence, Log
+from auditcore._log.log import Log
 from auditcore._log.opening import existing_log
 from auditcore._log.reading.actions import Attempt, latest_attempt, verified_review
-from auditcore._model.display import display
-from auditcore._model.errors import ActionInDoubt, InputError, describe, suggestion
-from auditcore._model.values import detached
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What a `lookup` found out. It returns None when the outside system cannot say."""
-
-    happened: bool
-    result: Any = None
-
-
-def sequel(attempt: Attempt, kind: Kind, content: Mapping[str, Any], review: str | None = None) -> Draft:
-    """A later event of an action. It joins the action's own run, so that the run tells the whole story."""
-    intent = attempt.intent
-    resource = intent.envelope.get("resource") if kind in (Kind.IN_DOUBT, Kind.UNDO_STARTED) else None
-    return Draft(kind, intent.run, dict(content), intent.step, attempt.id, review, resource=resource)
-
-
-def unchanged_since(attempt: Attempt) -> Fence:
-    return Fence({term("action", attempt.id): attempt.as_of})
+from auditcore._model.errors import ActionInDoubt, InputError, suggestion
 
 
 def locks_of(attempt: Attempt) -> list[str]:
@@ -56,35 +32,6 @@ def person(by: str | None) -> str:
         return by or getpass.getuser()
     except (KeyError, OSError):
         raise InputError("say who decides: pass by=, or --by") from None
-
-
-async def look_up(runner: Runner, log: Log, attempt: Attempt) -> str | None:
-    """Ask the action's `lookup`, under its lock, and record the answer. Returns why it is still in doubt."""
-    if attempt.state == "undo_in_doubt":
-        return "its undo was cut short, so it must be resolved as undone or not undone"
-    try:
-        call = acting.recall(attempt.intent)
-        if (lookup := call.write.lookup) is None:
-            return f"{call.write.name} has no lookup"
-        if call.lacks:
-            return call.lacks
-        may_still_run = await runner.io(lambda: acting.may_still_run(attempt))
-        action = replace(call.action, arguments=detached(call.action.arguments))
-        with acting.acting(action):
-            found = await runner.call_within(log.identity.settings.read_timeout, partial(lookup, action))
-    except Exception as error:
-        return f"its lookup failed: {describe(error)}"
-    if found is None:
-        return "its lookup could not tell"
-    if not isinstance(found, Outcome) or not isinstance(found.happened, bool):
-        return f"its lookup returned {display(found, 100)}, not an auditcore.Outcome or None"
-    if not found.happened and may_still_run:
-        return "its lookup finds nothing yet, but the process that began it may still be running"
-    content = {"by": "lookup", **({"result": log.conceal(found.result)} if found.happened else {})}
-    draft = sequel(attempt, Kind.COMMITTED if found.happened else Kind.ABSENT, content)
-    (event,) = await runner.io(lambda: log.append([draft], durable=True, fence=unchanged_since(attempt)))
-    acting.results.keep(event.hash, (detached(found.result),), found.result)
-    return None
 
 
 Finding = Literal["happened", "not_happened", "undone", "not_undone"]

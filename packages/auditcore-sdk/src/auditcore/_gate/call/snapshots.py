@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from itertools import takewhile
 
-from auditcore._capture.calls import CallSite
-from auditcore._gate.facts import Fact, Reading, Resource, Source
-from auditcore._gate.originals import Originals
-from auditcore._gate.tools import Tool
+from auditcore._capture.call_site import CallSite
+from auditcore._gate.call.facts import Fact, Reading, Resource, Source
+from auditcore._gate.declare.tools import Tool
+from auditcore._gate.running.originals import Originals
 from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Log, Survey, Wanted

@@ -5,10 +5,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from auditcore._gate import acting
-from auditcore._gate.doubts import person
-from auditcore._gate.facts import read_afresh
-from auditcore._gate.runners import SYNC, finish
+from auditcore._gate.call import recall as acting
+from auditcore._gate.call.facts import read_afresh
+from auditcore._gate.recovery.resolve import person
+from auditcore._gate.running.runners import SYNC, finish
 from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.index import OPEN_REVIEW, term
 from auditcore._log.log import Fence, Log, Overtaken, Wanted

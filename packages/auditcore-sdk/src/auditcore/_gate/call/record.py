@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from auditcore._capture.calls import CallSite
-from auditcore._gate import acting
-from auditcore._gate.doubts import sequel
-from auditcore._gate.holding import Hold
-from auditcore._gate.request import Request, described
-from auditcore._gate.ruling import Ruling
-from auditcore._gate.signatures import RECEIVERS, Bound
-from auditcore._gate.tools import Write
+from auditcore._capture.call_site import CallSite
+from auditcore._gate.call import recall as acting
+from auditcore._gate.call.decide import Ruling
+from auditcore._gate.call.lookup import sequel
+from auditcore._gate.call.request import Request, described
+from auditcore._gate.declare.signatures import RECEIVERS, Bound
+from auditcore._gate.declare.tools import Write
+from auditcore._gate.running.locking import Hold
 from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Fence, Log

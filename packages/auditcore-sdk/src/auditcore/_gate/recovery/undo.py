@@ -6,12 +6,14 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from auditcore._gate import acting, refusals
-from auditcore._gate.doubts import locks_of, open_undo_review, person, recorded, sequel, unchanged_since
-from auditcore._gate.facts import Fact
-from auditcore._gate.holding import Hold, locked
-from auditcore._gate.runners import SYNC, Async, Runner, finish
-from auditcore._gate.signatures import takes
+from auditcore._gate.call import recall as acting
+from auditcore._gate.call import refusals
+from auditcore._gate.call.facts import Fact
+from auditcore._gate.call.lookup import sequel, unchanged_since
+from auditcore._gate.declare.signatures import takes
+from auditcore._gate.recovery.resolve import locks_of, open_undo_review, person, recorded
+from auditcore._gate.running.locking import Hold, locked
+from auditcore._gate.running.runners import SYNC, Async, Runner, finish
 from auditcore._log.events import Draft, Kind
 from auditcore._log.log import Log
 from auditcore._log.opening import existing_log

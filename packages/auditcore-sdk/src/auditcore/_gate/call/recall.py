@@ -11,9 +11,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from auditcore._gate.facts import Fact
-from auditcore._gate.originals import Originals
-from auditcore._gate.tools import NOT_FOUND, Write, find_tool
+from auditcore._gate.call.facts import Fact
+from auditcore._gate.declare.tools import NOT_FOUND, Write, find_tool
+from auditcore._gate.running.originals import Originals
 from auditcore._log.events import Event
 from auditcore._log.reading.actions import Attempt
 from auditcore._log.redaction import REDACTED_MARK

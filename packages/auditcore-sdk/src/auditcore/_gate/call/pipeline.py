@@ -6,18 +6,19 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from auditcore._capture.calls import CallSite
-from auditcore._gate import acting, refusals
-from auditcore._gate.clerk import Clerk
-from auditcore._gate.deferred import Finished, to_its_end
-from auditcore._gate.facts import contradicts, read_afresh
-from auditcore._gate.holding import Hold, locked
-from auditcore._gate.request import Approved, Request
-from auditcore._gate.ruling import Court, Ruling
-from auditcore._gate.runners import Runner, as_raised
-from auditcore._gate.signatures import Bound
-from auditcore._gate.snapshots import record_read
-from auditcore._gate.tools import Write
+from auditcore._capture.call_site import CallSite
+from auditcore._gate.call import recall as acting
+from auditcore._gate.call import refusals
+from auditcore._gate.call.decide import Court, Ruling
+from auditcore._gate.call.facts import contradicts, read_afresh
+from auditcore._gate.call.record import Clerk
+from auditcore._gate.call.request import Approved, Request
+from auditcore._gate.call.snapshots import record_read
+from auditcore._gate.declare.signatures import Bound
+from auditcore._gate.declare.tools import Write
+from auditcore._gate.running.deferred import Finished, to_its_end
+from auditcore._gate.running.locking import Hold, locked
+from auditcore._gate.running.runners import Runner, as_raised
 from auditcore._log.events import Kind
 from auditcore._log.log import Overtaken, new_id
 from auditcore._model.errors import ActionBlocked, AuditError, StoreError, describe, warn

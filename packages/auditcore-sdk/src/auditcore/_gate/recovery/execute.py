@@ -3,14 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
-from auditcore._capture.calls import call_site
+from auditcore._capture.call_site import call_site
 from auditcore._capture.run import added_to
-from auditcore._gate import acting
-from auditcore._gate.passage import Passage
-from auditcore._gate.request import Approved
-from auditcore._gate.reviews import find_review
-from auditcore._gate.runners import SYNC, Async, Runner, finish
-from auditcore._gate.signatures import Bound
+from auditcore._gate.call import recall as acting
+from auditcore._gate.call.pipeline import Passage
+from auditcore._gate.call.request import Approved
+from auditcore._gate.declare.signatures import Bound
+from auditcore._gate.recovery.reviews import find_review
+from auditcore._gate.running.runners import SYNC, Async, Runner, finish
 from auditcore._log.opening import existing_log
 from auditcore._model.errors import ActionBlocked, InputError, ReviewRequired
 from auditcore._model.values import detached

@@ -4,11 +4,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from auditcore._capture.calls import CallSite
-from auditcore._gate.facts import Fact, Resource, Source
-from auditcore._gate.identity import classes, essence
-from auditcore._gate.signatures import Bound
-from auditcore._gate.tools import Read, Write
+from auditcore._capture.call_site import CallSite
+from auditcore._gate.call.facts import Fact, Resource, Source
+from auditcore._gate.declare.identity import classes, essence
+from auditcore._gate.declare.signatures import Bound
+from auditcore._gate.declare.tools import Read, Write
 from auditcore._log.events import Event
 from auditcore._model.errors import InputError
 from auditcore._model.records import Action

@@ -3,14 +3,14 @@
 from dataclasses import replace
 from typing import Any
 
-from auditcore._capture.calls import CallSite, call_site
+from auditcore._capture.call_site import CallSite, call_site
 from auditcore._capture.playback import Recording
-from auditcore._gate.facts import Fact, Reading, Resource, Source
-from auditcore._gate.judging import judge, why_review
-from auditcore._gate.request import action_of
-from auditcore._gate.runners import Runner
-from auditcore._gate.signatures import Bound
-from auditcore._gate.tools import Read, Write, defined
+from auditcore._gate.call.facts import Fact, Reading, Resource, Source
+from auditcore._gate.call.policies import judge, why_review
+from auditcore._gate.call.request import action_of
+from auditcore._gate.declare.signatures import Bound
+from auditcore._gate.declare.tools import Read, Write, defined
+from auditcore._gate.running.runners import Runner
 from auditcore._model.errors import warn
 from auditcore._model.guarded import Evidence
 from auditcore._model.records import FixAction

@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from functools import singledispatch
 from typing import Any, NamedTuple, TypeVar
 
-from auditcore._gate.runners import Runner, as_raised
-from auditcore._gate.signatures import RECEIVERS, Bound
-from auditcore._gate.tools import NOT_FOUND, Read, Tool, find_tool
+from auditcore._gate.declare.signatures import RECEIVERS, Bound
+from auditcore._gate.declare.tools import NOT_FOUND, Read, Tool, find_tool
+from auditcore._gate.running.runners import Runner, as_raised
 from auditcore._log.log import Log
 from auditcore._model.display import json_or_text
 from auditcore._model.errors import InputError, describe

@@ -1,14 +1,21 @@
 """A write's policy, on what was seen and on what is true now."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-from auditcore._gate.facts import Fact, state_of
-from auditcore._gate.replay import Answer, Policy, ask, conclude
-from auditcore._gate.runners import Runner
-from auditcore._model.errors import describe
-from auditcore._model.records import Action, FixAction
+from auditcore._gate.call.facts import Fact, state_of
+from auditcore._gate.running.runners import Runner
+from auditcore._model.display import display
+from auditcore._model.errors import ReplayUndecidable, describe
+from auditcore._model.records import Action, FixAction, Policy
+from auditcore._model.values import Withheld, detached, find_withheld
+
+
+class Answer(NamedTuple):
+    ok: bool | None
+    """None when the policy could not say."""
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -58,3 +65,31 @@ async def why_review(runner: Runner, rule: bool | Callable[[Action], Any], actio
         return f"{action.type} needs a person's approval" if wanted else None
     except Exception as error:
         return f"its review rule raised {describe(error)}"
+
+
+def conclude(live: Answer, then: Answer | None) -> tuple[FixAction, str]:
+    """`then` is the answer on the snapshot, which is only asked when the live state fails."""
+    if live.ok:
+        return FixAction.ALLOW, live.reason
+    if then is None:
+        return FixAction.HUMAN_REVIEW, live.reason
+    if then.ok is None:
+        return FixAction.HUMAN_REVIEW, f"{live.reason}; and on the snapshot, {then.reason}"
+    return FixAction.ROLLBACK if then.ok else FixAction.BLOCK, live.reason
+
+
+async def ask(runner: Runner, policy: Policy, state: Mapping[str, Any] | Withheld, action: Action) -> Answer:
+    """Ask a policy, on copies. Only a plain yes is a yes."""
+    if withheld := find_withheld([state, action.arguments]):
+        return Answer(None, f"a value that the policy would judge is {withheld.reason} in the log")
+    copies = detached(state), replace(action, arguments=detached(action.arguments))
+    try:
+        answer = await runner.call(lambda: policy(*copies))
+        ok, reason = answer if isinstance(answer, tuple | list) and len(answer) == 2 else (answer, "")
+        if answer is None or (ok and ok != 1):
+            return Answer(None, f"the policy returned {display(answer, 200)}, not (True or False, a reason)")
+        return Answer(bool(ok), str(reason or ("the policy allows it" if ok else "the policy refuses it")))
+    except ReplayUndecidable as error:
+        return Answer(None, str(error) or "the policy could not decide")
+    except Exception as error:
+        return Answer(None, f"the policy raised {describe(error)}")

@@ -7,13 +7,13 @@ from functools import partial
 from itertools import takewhile
 from typing import Any, Literal
 
-from auditcore._gate import acting
-from auditcore._gate.doubts import locks_of, recorded
-from auditcore._gate.facts import read_afresh
-from auditcore._gate.holding import Hold, locked
-from auditcore._gate.judging import on_live_state
-from auditcore._gate.recovery import reverse
-from auditcore._gate.runners import SYNC, Async, Runner, finish
+from auditcore._gate.call import recall as acting
+from auditcore._gate.call.facts import read_afresh
+from auditcore._gate.call.policies import on_live_state
+from auditcore._gate.recovery.resolve import locks_of, recorded
+from auditcore._gate.recovery.undo import reverse
+from auditcore._gate.running.locking import Hold, locked
+from auditcore._gate.running.runners import SYNC, Async, Runner, finish
 from auditcore._log.events import Kind
 from auditcore._log.index import term
 from auditcore._log.opening import existing_log

@@ -2,10 +2,10 @@
 
 from weakref import WeakSet
 
-from auditcore._gate.facts import Fact
-from auditcore._gate.ruling import Ruling
-from auditcore._gate.runners import Runner
-from auditcore._gate.tools import Write
+from auditcore._gate.call.decide import Ruling
+from auditcore._gate.call.facts import Fact
+from auditcore._gate.declare.tools import Write
+from auditcore._gate.running.runners import Runner
 from auditcore._log.events import Event
 from auditcore._log.log import Log
 from auditcore._model.differences import differences

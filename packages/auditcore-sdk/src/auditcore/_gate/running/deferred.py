@@ -10,7 +10,7 @@ from itertools import islice
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any, Literal
 
-from auditcore._gate.runners import SYNC, Runner
+from auditcore._gate.running.runners import SYNC, Runner
 from auditcore._model.errors import InputError
 from auditcore._model.threads import promise
 

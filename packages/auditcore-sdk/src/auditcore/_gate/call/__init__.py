@@ -1,0 +1,1 @@
+"""One guarded call. `pipeline` has its order."""

@@ -1,0 +1,1 @@
+"""What the decorators know of a function."""

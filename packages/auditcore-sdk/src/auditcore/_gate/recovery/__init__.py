@@ -1,0 +1,1 @@
+"""What people and workers do about an action afterwards."""

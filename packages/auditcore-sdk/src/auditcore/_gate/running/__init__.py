@@ -1,0 +1,1 @@
+"""Running code for a sync or an async caller, under locks."""
