@@ -108,3 +108,12 @@ def test_a_question_that_comes_back_as_json_is_unchanged():
     app.invoke(Command(resume={**asked.value, "arguments": {"day": "2027-01-04"}, "approve": True}), THREAD)
 
     assert booked == [date(2027, 1, 4)]
+
+
+def test_a_rejection_takes_back_an_approval_inside_a_graph_that_is_not_instrumented(invoke):
+    bank, app, asked = paused(invoke, nested=True)
+    auditcore.approve(asked.value["review"])
+
+    invoke(app, Command(resume={asked.id: False}), THREAD)
+
+    assert (bank.payments, auditcore.review(asked.value["review"]).state) == ([], "rejected")

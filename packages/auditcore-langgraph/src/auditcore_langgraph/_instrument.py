@@ -20,6 +20,7 @@ from auditcore_langgraph import _private
 from auditcore_langgraph._capture.handler import follower, starting
 from auditcore_langgraph._capture.store import watched_store
 from auditcore_langgraph._capture.watched_graph import watched
+from auditcore_langgraph._context.frames import ambient
 from auditcore_langgraph._context.options import (
     Call,
     Graph,
@@ -30,7 +31,7 @@ from auditcore_langgraph._context.options import (
     Undeclared,
 )
 from auditcore_langgraph._context.rivals import ORIGIN, origin_of
-from auditcore_langgraph._gate.reviews import review_of, settle, waiting_in
+from auditcore_langgraph._gate.reviews import review_of, settle, settle_nested, waiting_in
 
 App = TypeVar("App", bound=Graph)
 _FORGET_LAST_ANSWER = [(_private.RESUME, None)], _private.NO_TASK
@@ -125,6 +126,8 @@ class Instrumented(Pregel[Any, Any, Any, Any]):
             input = _resume(input, call, snapshot)
             if _waits_for_review(snapshot):
                 self._saver(call).put_writes(snapshot.config, *_FORGET_LAST_ANSWER)
+        elif answers := _answers_from_outside(call):
+            settle_nested(answers)
         starting.set(call)
         try:
             yield from super().stream(input, _followed(config, call), **kwargs)
@@ -140,6 +143,11 @@ class Instrumented(Pregel[Any, Any, Any, Any]):
             input = await asyncio.to_thread(_resume, input, call, snapshot)
             if _waits_for_review(snapshot):
                 await self._saver(call).aput_writes(snapshot.config, *_FORGET_LAST_ANSWER)
+        elif answers := _answers_from_outside(call):
+            await asyncio.to_thread(settle_nested, answers)
+        if call.resumes and not ambient():
+            await asyncio.to_thread(call.paused_run)
+        call.afterwards = []
         starting.set(call)
         try:
             stream: Any = super().astream(input, _followed(config, call), **kwargs)
@@ -148,6 +156,10 @@ class Instrumented(Pregel[Any, Any, Any, Any]):
                     yield chunk
         finally:
             _forget(call)
+            if call.run:
+                await call.run.stored()
+        for work in call.afterwards:
+            await asyncio.to_thread(work)
 
     def _call(self, config: RunnableConfig | None, kwargs: dict[str, Any]) -> Call:
         whole = _private.ensure_config(self.config, config)
@@ -167,6 +179,11 @@ class Instrumented(Pregel[Any, Any, Any, Any]):
 
 def _takes_up_thread(input: Any, call: Call) -> bool:
     return call.origin is not None and (input is None or isinstance(input, Command))
+
+
+def _answers_from_outside(call: Call) -> Any:
+    """Those that a graph around this one was resumed with, unless that is instrumented and has read them."""
+    return None if ambient() else call.config["configurable"].get(_private.RESUME_MAP)
 
 
 def _forget(call: Call) -> None:

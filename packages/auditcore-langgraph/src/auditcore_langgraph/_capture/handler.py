@@ -170,8 +170,9 @@ def _name(serialized: Any, event: Mapping[str, Any]) -> str:
 
 def _adds_to(call: Call, parent: Frame) -> bool:
     """Whether a nested app has options or a thread of its own. If not, it is like any subgraph."""
-    thread = call.config.get("configurable", {}).get("thread_id")
-    return call.options != Options() or (thread is not None and str(thread) != parent.scope.conversation)
+    return call.options != Options() or (
+        call.thread is not None and str(call.thread) != parent.scope.conversation
+    )
 
 
 def _chain(parent: Frame, given: Any, name: str | None, metadata: Mapping[str, Any]) -> Frame:

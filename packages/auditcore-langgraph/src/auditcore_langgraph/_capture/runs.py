@@ -3,13 +3,14 @@
 import threading
 from collections.abc import Mapping
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 from uuid import UUID
 
 from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.types import Command
 
-from auditcore.adapter import OpenStep, Run, latest_run, open_run
+from auditcore.adapter import OpenStep, Run, open_run
 from auditcore_langgraph._capture.updates import merged, repeated
 from auditcore_langgraph._context.flow import ROOT, AnyStep, Flow, has_reducer
 from auditcore_langgraph._context.frames import Frame, frames, lingering
@@ -42,13 +43,11 @@ class RunFrame(Frame):
         self.messages: list[AnyStep] = []
         self.given_by: dict[str, list[AnyStep]] = {}
         self.paused = False
-        self._edited = call.edited
+        self._edited, self._afterwards = call.edited, call.afterwards
         self._at_start: dict[str, list[Any]] | None = None
         self._open(parent, call)
 
     def _open(self, parent: Frame | None, call: Call) -> None:
-        thread = call.config.get("configurable", {}).get("thread_id")
-        earlier = latest_run(thread) if call.resumes and not parent else None
         labels, recorded, failure = None, None, None
         try:
             recorded = None if isinstance(self.given, Command) else plain(self.given, recent=True)
@@ -56,13 +55,13 @@ class RunFrame(Frame):
         except Exception as error:
             failure = error
         with parent.scope.active() if parent else nullcontext():
-            self.scope = open_run(
+            self.scope = call.run = open_run(
                 self.agent or "",
-                conversation=thread,
+                conversation=call.thread,
                 labels=labels,
                 input=recorded,
                 framework="langgraph",
-                resume=earlier.id if earlier and earlier.status == "paused" else None,
+                resume=None if parent else call.paused_run(),
                 pause=pause,
             )
         with self.scope.observing():
@@ -116,7 +115,8 @@ class RunFrame(Frame):
             result = None if self.paused else final_output(self._without_earlier_runs(output))
         self.scope.end(result, paused=self.paused)
         if self.flow is None and isinstance(self.given, Command) and self.given.resume is not None:
-            warn_of_lost_resume(self.scope.conversation)
+            warn = partial(warn_of_lost_resume, self.scope.conversation)
+            warn() if self._afterwards is None else self._afterwards.append(warn)
 
     def fail(self, error: BaseException) -> None:
         self._close_the_rest()

@@ -8,7 +8,8 @@ from typing import Any, Literal
 from langchain_core.runnables import RunnableConfig
 from langgraph.pregel import Pregel
 
-from auditcore import InputError
+from auditcore import InputError, Trace
+from auditcore.adapter import Run, latest_run
 
 Graph = Pregel[Any, Any, Any, Any]
 Labels = Mapping[str, object] | Callable[..., Mapping[str, object] | None]
@@ -64,3 +65,19 @@ class Call:
     """`update_state` has been used since then, so earlier steps may not be the writers of the state."""
     answers: dict[int, Any] = field(default_factory=dict)
     """Resume values for the app's own interrupts, by their place among those that wait."""
+    run: Run | None = None
+    """Once it has started."""
+    afterwards: list[Callable[[], None]] | None = None
+    """On an event loop: work that reads the log, which the caller does in a thread once the run has ended."""
+    _paused: list[Trace | None] = field(default_factory=list)
+
+    @property
+    def thread(self) -> Any:
+        return self.config.get("configurable", {}).get("thread_id")
+
+    def paused_run(self) -> Trace | None:
+        """The run that it goes on with. Only the first call reads the log."""
+        if not self._paused:
+            latest = latest_run(self.thread) if self.resumes else None
+            self._paused.append(latest if latest and latest.status == "paused" else None)
+        return self._paused[0]

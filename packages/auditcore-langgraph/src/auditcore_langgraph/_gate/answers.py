@@ -34,16 +34,13 @@ class Decision:
             )
         return False
 
-    def record(self) -> bool:
-        """Returns whether that changed the review's state."""
+    def record(self) -> None:
         decide = auditcore.approve if self.approves else auditcore.reject
         try:
             decide(self.review, by=self.by, reason=self.reason)
         except InputError:
             if self.is_news():  # Otherwise an overlapping resume has just given the same answer.
                 raise
-            return False
-        return True
 
 
 def question_for(review: Review) -> dict[str, Any]:

@@ -5,7 +5,7 @@ the next question in the node. The gate raises its interrupt under an id made fr
 """
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -18,7 +18,7 @@ from auditcore import AuditError, Review
 from auditcore.adapter import warn
 from auditcore_langgraph._context.frames import ambient, current_config
 from auditcore_langgraph._gate.answers import decision_in, question_for, require_no_wish
-from auditcore_langgraph._private import CHECKPOINTER, RESUME_MAP
+from auditcore_langgraph._private import CHECKPOINTER
 
 
 def pause(review: Review) -> bool:
@@ -27,10 +27,6 @@ def pause(review: Review) -> bool:
     configurable = config.get("configurable", {})
     if not (frame and frame.pauses and configurable.get(CHECKPOINTER)):
         return False
-    # An app that is nested in an uninstrumented one sees its answer only here.
-    answer = (configurable.get(RESUME_MAP) or {}).get(_interrupt_id(review.id))
-    if (decision := decision_in(answer, review.id)) and decision.record():
-        return True
     raise GraphInterrupt((Interrupt(question_for(review), _interrupt_id(review.id)),))
 
 
@@ -78,11 +74,21 @@ def settle(command: Command[Any], waiting: Sequence[Interrupt]) -> tuple[Command
         by_id = dict.fromkeys(reviews.values(), "look again")
     else:
         return command, {0: resume} if len(waiting) == 1 else {}
-    decisions = [decision_in(by_id.get(asked), review) for review, asked in reviews.items()]
-    for decision in filter(None, decisions):
-        decision.record()
+    _record(by_id, reviews)
     answers = {place: by_id[asked] for place, asked in enumerate(own) if asked in by_id}
     return replace(command, resume=by_id), answers
+
+
+def settle_nested(by_id: Mapping[str, Any]) -> None:
+    """For an app inside a graph that is not instrumented, which sees the answers but not the questions."""
+    _record(by_id, [review.id for review in auditcore.reviews()])
+
+
+def _record(by_id: Mapping[str, Any], reviews: Iterable[str]) -> None:
+    """All the answers are read first, so that one that is refused leaves the others undecided too."""
+    decisions = [decision_in(by_id.get(_interrupt_id(review)), review) for review in reviews]
+    for decision in filter(None, decisions):
+        decision.record()
 
 
 def _is_answer(resume: dict[str, Any], waiting: Mapping[str, str]) -> bool:
