@@ -19,7 +19,7 @@ import psycopg
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import auditcore
-from auditcore._log.events import Draft, Kind, Link, seal
+from auditcore._log.events import Draft, Kind, Link, sign
 from auditcore._log.log import new_id
 from auditcore._log.opening import current_log
 from auditcore._log.signing.keys import local_signer
@@ -36,7 +36,7 @@ def appends(durable):
 
 
 def inserts(durable):
-    row = seal(Draft(Kind.STEP, new_id(), CONTENT), current_log().identity.signer, Link(), Link()).row
+    row = sign(Draft(Kind.STEP, new_id(), CONTENT), current_log().identity.signer, Link()).row
     connection = psycopg.connect(os.environ["AUDITCORE_STORE"], autocommit=True)
     connection.execute(f"SET synchronous_commit = {'on' if durable else 'off'}")
     sql = "INSERT INTO plain VALUES (nextval('numbers'), %s, %s, %s, %s, %s, %s, %s, %s)"

@@ -12,7 +12,7 @@ from auditcore._log.events import Kind
 from snapshots.scenarios import SCENARIOS
 from support import every_kind
 
-CHAINING = {"v", "seq", "prev", "run_seq", "run_prev", "at", "key", "digest", "secret"}
+CHAINING = {"v", "id", "seq", "prev", "run_seq", "run_prev", "at", "key", "digest", "secret"}
 ID = re.compile(r"\b(?:[0-9a-f]{16,}\b|[0-9a-f]{8}(?=\.\d))")
 LOCKS = re.compile(r'(?<="locks": \[)[^\]]*')
 """They are stored in the order of their tags, which differs with the secret."""

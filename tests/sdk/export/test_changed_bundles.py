@@ -33,7 +33,7 @@ def bundle(cli, own_folder):
     serve("s2", "Bob", "o2")
     assert cli("export", "--run", run.id, "--out", "b.zip").code == 0
     assert cli("export", "--out", "all.zip").code == 0
-    assert [envelope(line)["seq"] for line in lines_of("b.zip")] == [2, 7, 8, 9, 10, 11]
+    assert [line["seq"] for line in lines_of("b.zip")] == [2, 7, 8, 9, 10, 11]
 
 
 @pytest.fixture
@@ -97,6 +97,8 @@ CHANGES = {
         lambda lines: [*lines, lines_of("all.zip")[11]],
         "event 12: the statement does not",
     ),
+    "proof": (edit(0, "before", lambda nodes: [[1, "00" * 32]]), "does not lead to the signed root"),
+    "position": (edit(5, "seq", lambda seq: seq + 1), "does not lead to the signed root"),
     "junk added": (lambda lines: [*lines, {}], "line 7 is not an event"),
 }
 
@@ -203,5 +205,3 @@ def test_what_unpacks_past_the_limit_is_refused(cli):
 def test_other_unusable_input(cli):
     repack("other.zip", {"a.txt": "a"})
     assert "not an auditcore bundle" in cli("verify", "other.zip").err
-    Path("checkpoint.json").write_text(cli("checkpoint").out)
-    assert cli("verify", "b.zip", "--checkpoint", "checkpoint.json").code == 2

@@ -82,6 +82,52 @@ def test_its_used_keys_still_stop_a_repeat(old, cli, monkeypatch):
     assert cli("export", "--out", "all.zip").code == cli("verify", "all.zip").code == 0
 
 
+def test_only_a_write_upgrades_it_and_no_event_changes(old, cli, monkeypatch):
+    monkeypatch.setenv("AUDITCORE_KEY", "today.pem")
+    Path("public.pem").write_text(Path("public.pem").read_text() + cli("key", "--create").out)
+    before = query("SELECT * FROM events")
+    Path("today.json").write_text(cli("checkpoint").out)
+    assert cli("export", "--checkpoint", "today.json", "--out", "b.zip").code == 0
+    assert query("SELECT value FROM meta") == [("1",)]
+
+    (review,) = auditcore.reviews()
+    auditcore.reject(review.id, by="finance")
+    assert query("SELECT value FROM meta") == [("2",)] and query("SELECT * FROM events")[:-1] == before
+    with pytest.raises(sqlite3.IntegrityError, match="upgrade auditcore"):
+        query("INSERT INTO events SELECT 999, 'r', 1, 'step', 0, envelope, '', '', '' FROM events LIMIT 1")
+    assert cli("erase", "--subject", "paid", "--by", "dpo", "--apply").code == 0
+    for checkpoint in ("checkpoint.json", "today.json"):
+        assert cli("verify", "--checkpoint", checkpoint, "--format", "json").json["problem"] is None
+    assert cli("verify", "b.zip", "--checkpoint", "today.json").code == 0
+    assert cli("verify", "b.zip", "--checkpoint", "checkpoint.json").code == 2
+    assert cli("verify", "bundle.zip", "--checkpoint", "today.json").code == 2
+
+    every_kind.decide(auditcore.FileSink("records.jsonl"))
+    assert len(auditcore.load_log("records.jsonl")) == 3
+
+
+@pytest.mark.parametrize("upgraded", [False, True])
+@pytest.mark.parametrize(
+    ("statements", "problem"),
+    [
+        (["UPDATE events SET content = CAST('{}' AS BLOB) WHERE seq = 3"], "event 3: its content"),
+        (["UPDATE events SET content = NULL, salt = NULL WHERE seq = 3"], "event 3: its content is missing"),
+        (["DELETE FROM events WHERE seq = 3"], "event 3: it is missing"),
+        (
+            ["DELETE FROM events WHERE seq = 3", "UPDATE events SET seq = 3 WHERE seq = 4"],
+            "signed as event 4",
+        ),
+        (["DELETE FROM events WHERE seq > 2"], "event 3: it is missing"),
+        (["DELETE FROM events"], "event 1: it is missing"),
+    ],
+)
+def test_tampering_with_its_events_is_named(old, cli, statements, problem, upgraded):
+    assert not upgraded or "now has format 2" in cli("upgrade").out
+    for statement in statements:
+        query(statement)
+    assert problem in cli("verify", "--checkpoint", "checkpoint.json").out
+
+
 def test_the_file_sinks_file(old, cli):
     assert cli("verify", "records.jsonl", "--format", "json").json["events"] == 3
     first, second = auditcore.load_log("records.jsonl")
@@ -121,18 +167,18 @@ def test_the_documented_bytes_of_lines_checkpoints_tags_and_terms(old):
 
 
 def newer_store():
-    query("UPDATE meta SET value = '2' WHERE name = 'format'")
+    query("UPDATE meta SET value = '3' WHERE name = 'format'")
     return [("verify",), ("show",), ("export", "--out", "x.zip")]
 
 
 def newer_checkpoint():
     path = Path("checkpoint.json")
-    path.write_text(json.dumps({**json.loads(path.read_text()), "v": 2}))
+    path.write_text(json.dumps({**json.loads(path.read_text()), "v": 3}))
     return [("verify", "--checkpoint", path)]
 
 
 def newer_bundle():
-    bundles.repack("bundle.zip", {"statement.json": '{"v": 2, "type": "bundle"}', "events.bin": ""})
+    bundles.repack("bundle.zip", {"statement.json": '{"v": 3, "type": "bundle"}', "events.bin": ""})
     return [("verify", "bundle.zip"), ("show", "bundle.zip")]
 
 
@@ -140,16 +186,16 @@ def newer_bundle():
 def test_a_newer_format_is_refused_by_name(old, cli, make_newer):
     for arguments in make_newer():
         refused = cli(*arguments)
-        assert refused.code == 2 and "has format 2, and this auditcore knows format 1" in refused.err
+        assert refused.code == 2 and "has format 3, and this auditcore knows format 2" in refused.err
 
 
 def test_a_newer_line_is_refused_by_name(cli, monkeypatch):
     with monkeypatch.context() as later_release:
-        later_release.setattr(events, "FORMAT", 2)
+        later_release.setattr(events, "FORMAT", 3)
         every_kind.decide(auditcore.FileSink("records.jsonl"))
     for command in ("verify", "show"):
         refused = cli(command, "records.jsonl")
-        assert refused.code == 2 and "has format 2" in refused.err
+        assert refused.code == 2 and "has format 3" in refused.err
 
 
 def test_the_specification_names_all_that_is_stored_today(cli):

@@ -66,9 +66,9 @@ SWAP = [f"UPDATE events SET seq = {new} WHERE seq = {old}" for old, new in ((3, 
         (["DELETE FROM events WHERE seq = 3"], "missing"),
         (
             ["DELETE FROM events WHERE seq = 3", "UPDATE events SET seq = seq - 1 WHERE seq > 3"],
-            "signed as event 4",
+            "does not follow",
         ),
-        (SWAP, "signed as event 4"),
+        (SWAP, "does not follow"),
     ],
 )
 def test_tampering_with_a_store_names_the_event(five, cli, statements, cause):
@@ -106,7 +106,7 @@ def test_a_cut_tail_fails_against_a_checkpoint(five, cli, record, kept, place):
     Path("checkpoint.json").write_text(cli("checkpoint").out)
     record(5)
     assert cli("verify", "--checkpoint", "checkpoint.json").code == 0
-    sql(f"DELETE FROM events WHERE seq > {kept}", f"DELETE FROM terms WHERE seq > {kept}")
+    sql(*(f"DELETE FROM {table} WHERE seq > {kept}" for table in ("events", "terms", "seals")))
     assert cli("verify").code == 0
     result = cli("verify", "--checkpoint", "checkpoint.json")
     assert result.code == 1
@@ -220,6 +220,6 @@ def test_an_unusable_file_exits_2_with_one_message(five, cli, command, kind):
 
 
 def test_a_newer_format_is_refused_by_name(five, cli):
-    sql("UPDATE meta SET value = '2' WHERE name = 'format'")
+    sql("UPDATE meta SET value = '3' WHERE name = 'format'")
     result = cli("show", STORE)
-    assert (result.code, "format 2" in result.err) == (2, True)
+    assert (result.code, "format 3" in result.err) == (2, True)

@@ -109,10 +109,7 @@ def test_a_statement_mode_pooler_is_refused_with_the_reason(postgres_store, post
     serve("c-1", "Ada", "A1")
     with PgBouncer(postgres_server, pool_mode="statement") as bouncer:
         monkeypatch.setenv("AUDITCORE_STORE", bouncer.before(postgres_store))
-        with (
-            pytest.warns(auditcore.AuditWarning),
-            pytest.raises(auditcore.ActionBlocked, match="statement pool"),
-        ):
+        with pytest.raises(auditcore.ActionBlocked, match="statement pool"):
             refund("A2", "Ada", 10)
     assert paid() == ["A1"]
 
@@ -226,7 +223,9 @@ def test_a_frozen_server_is_given_up_on(postgres_store, monkeypatch):
 def test_a_frozen_writer_does_not_stall_the_fleet(postgres_store, monkeypatch):
     monkeypatch.setattr(postgres, "GRACE_SECONDS", 2)
     current_log().store.size()
-    with pytest.raises(StoreError), PostgresStore(postgres_store, timeout=0.2).writing():
+    with pytest.raises(StoreError), PostgresStore(postgres_store, timeout=0.2).writing() as session:
+        session.execute("LOCK TABLE events IN EXCLUSIVE MODE")
+        session.execute("SELECT 1")
         serve("c-1", "Ada", "A1")
     assert paid() == ["A1"]
 
@@ -280,7 +279,7 @@ def test_a_workers_role_appends_and_cannot_change_events(postgres_store, postgre
     serve("c-1", "Ada", "A1")
     assert paid() == ["A1"] and cli("status").code == 0
     before = stored_text()
-    for table in ("events", "terms", "meta"):
+    for table in ("events", "terms", "seals", "meta"):
         column = "value" if table == "meta" else "seq"
         for statement in (
             "DELETE FROM {}",
@@ -290,6 +289,9 @@ def test_a_workers_role_appends_and_cannot_change_events(postgres_store, postgre
         ):
             with pytest.raises(psycopg.errors.InsufficientPrivilege):
                 postgres_server.sql(statement.format(f"auditcore.{table}"), url=as_worker)
+    with pytest.raises(psycopg.errors.InsufficientPrivilege):
+        postgres_server.sql("INSERT INTO auditcore.events SELECT * FROM auditcore.events", url=as_worker)
+    assert cli("checkpoint").code == 0 and list(current_log().store.seals())
     refused = cli("erase", "--subject", "c-1", "--apply")
     assert refused.code == 2 and "permission denied" in refused.err
     assert stored_text() == before and cli("verify").code == 0
@@ -311,8 +313,8 @@ def test_a_dump_restores_to_a_store_that_remembers(postgres_store, postgres_serv
 
 def test_a_newer_format_and_a_strangers_schema_are_refused(postgres_store, postgres_server):
     current_log().store.size()
-    postgres_server.sql("UPDATE auditcore.meta SET value = '2' WHERE name = 'format'", url=postgres_store)
-    with pytest.raises(InputError, match="has format 2"):
+    postgres_server.sql("UPDATE auditcore.meta SET value = '3' WHERE name = 'format'", url=postgres_store)
+    with pytest.raises(InputError, match="has format 3"):
         PostgresStore(postgres_store).size()
     postgres_server.sql("DROP TABLE auditcore.events", url=postgres_store)
     with pytest.raises(InputError, match="not a store"):

@@ -3,9 +3,11 @@
 import shutil
 from pathlib import Path
 
+import psycopg
 import pytest
 
 import auditcore
+from auditcore._log.stores.postgres import schema
 from support.refunds import paid, serve
 
 FIXTURE = Path(__file__).parents[2] / "formats" / "v1" / "postgres"
@@ -32,11 +34,48 @@ def test_it_verifies_and_reads_whole(cli):
     assert [alert["kind"] for alert in alerts] == ["in_doubt", "old_review"]
 
 
-def test_the_gate_goes_on_from_it(cli, monkeypatch):
+@pytest.fixture
+def today(cli, monkeypatch):
     added = cli("fleet", "add", "today", "--role", "record,approve", "--format", "json").json
     monkeypatch.setenv("AUDITCORE_KEY", added["private_key"])
+
+
+def test_the_gate_goes_on_from_it_once_it_is_upgraded(today, cli):
+    (review,) = auditcore.reviews()
+    with pytest.raises(auditcore.StoreError, match="run `auditcore upgrade`"):
+        auditcore.approve(review.id)
+    assert cli("checkpoint").code == cli("export", "--out", "b.zip").code == 0
+    assert "now has format 2" in cli("upgrade").out and "already" in cli("upgrade").out
     for order in ("paid", "erased", "in-doubt", "new"):
         serve("c-1", "Zoë", order)
-    (review,) = auditcore.reviews()
     auditcore.execute(auditcore.approve(review.id).id)
-    assert paid() == ["new", "pending"] and cli("verify").code == 0
+    assert paid() == ["new", "pending"]
+    assert cli("verify", "--checkpoint", FIXTURE / "checkpoint.json").code == 0
+
+
+def test_an_upgrade_renews_grants_and_shuts_out_the_first_release(
+    today, cli, postgres_store, postgres_server, monkeypatch
+):
+    def sql(statement, url=postgres_store):
+        return postgres_server.sql(f"SET search_path = auditcore; {statement}", url=url)
+
+    worker, reader = (f"{name}_{postgres_store.rpartition('/')[2]}" for name in ("worker", "reader"))
+    as_worker, as_reader = (postgres_store.replace("postgres@", f"{role}@") for role in (worker, reader))
+    sql(f"""CREATE ROLE {worker} LOGIN; CREATE ROLE {reader} LOGIN;
+        GRANT USAGE ON SCHEMA auditcore TO {worker}, {reader};
+        GRANT SELECT ON meta, events, terms, unfinished TO {worker}, {reader};
+        GRANT INSERT ON events, terms, unfinished TO {worker}; GRANT DELETE ON unfinished TO {worker}""")
+    assert cli("upgrade", as_worker).code == 2
+    with monkeypatch.context() as cut_short:
+        cut_short.setattr(schema, "_OWNER", "SELECT pg_terminate_backend(pg_backend_pid())")
+        assert cli("upgrade").code == 2
+    assert cli("upgrade", "--format", "json").json["roles"] == [worker]
+
+    old_insert = (
+        "INSERT INTO events SELECT 999, 'r', 1, kind, at, envelope, signature FROM events WHERE seq = 1"
+    )
+    with pytest.raises(psycopg.errors.CheckViolation, match="upgrade auditcore"):
+        sql(old_insert)
+    monkeypatch.setenv("AUDITCORE_STORE", as_worker)
+    serve("c-1", "Zoë", "new")
+    assert paid() == ["new"] and cli("verify", as_reader).code == 0

@@ -33,6 +33,10 @@ def export(
     content: Annotated[
         bool, typer.Option("--content", help="With --otlp: also send messages, arguments and results.")
     ] = False,
+    checkpoint: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="With --out: prove that the runs are in this checkpoint."),
+    ] = None,
     run: RunId = None,
     output: OutputFormat = Format.TEXT,
     *,
@@ -46,8 +50,10 @@ def export(
         raise InputError("give either --out FILE, for an evidence bundle, or --otlp URL")
     if content and otlp is None:
         raise InputError("--content goes with --otlp; a bundle always holds its runs' content")
+    if checkpoint and out is None:
+        raise InputError("--checkpoint goes with --out")
     if out is not None:
-        _bundle(source, out, run, where, output)
+        _bundle(source, out, run, where, checkpoint, output)
         return
     from auditcore._ingest.sources import load_traces
     from auditcore._otel.export import export_otel
@@ -59,12 +65,14 @@ def export(
     print(json_text({"runs": done.runs, "spans": done.spans}) if output is Format.JSON else told)
 
 
-def _bundle(source: str | None, out: Path, run: str | None, where: RunFilter, output: Format) -> None:
+def _bundle(
+    source: str | None, out: Path, run: str | None, where: RunFilter, checkpoint: Path | None, output: Format
+) -> None:
     from auditcore._report.bundle import write_bundle
     from auditcore._report.operations.verification import exported_text
 
     try:
-        statement = write_bundle(source, out, run, where)
+        statement = write_bundle(source, out, run, where, checkpoint)
     except VerificationError as error:
         typer.echo(printable(f"FAILED: {error}. Nothing was exported."), err=True)
         raise typer.Exit(1) from None

@@ -1,4 +1,4 @@
-"""`key`, `checkpoint`, `verify` and `repair`."""
+"""`key`, `checkpoint`, `verify`, `repair` and `upgrade`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -27,13 +27,20 @@ def key(
 
 
 @commands.command()
-def checkpoint(source: Store = None, output: OutputFormat = Format.JSON) -> None:
+def checkpoint(
+    source: Store = None,
+    extends: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="An earlier checkpoint. Add proof that this extends it."),
+    ] = None,
+    output: OutputFormat = Format.JSON,
+) -> None:
     """Print a signed checkpoint. Kept elsewhere, it exposes a cut tail."""
-    from auditcore._log.integrity import repair as upkeep
+    from auditcore._log.integrity import checkpoints
     from auditcore._report.operations.verification import verification_text
     from auditcore._report.text import json_text
 
-    result, statement = upkeep.checkpoint(source)
+    result, statement = checkpoints.checkpoint(source, extends)
     if statement is None:
         typer.echo(verification_text(result), err=True)
         raise typer.Exit(1)
@@ -44,7 +51,9 @@ def checkpoint(source: Store = None, output: OutputFormat = Format.JSON) -> None
 def verify(
     source: Annotated[
         str | None,
-        typer.Argument(metavar="[SOURCE]", help="A store, a log or a bundle. Default: the configured store."),
+        typer.Argument(
+            metavar="[SOURCE]", help="A store, log, bundle or checkpoint. Default: the configured store."
+        ),
     ] = None,
     key: Annotated[
         list[Path] | None, typer.Option(metavar="PEM", help="A public key or a trust file. May be repeated.")
@@ -69,3 +78,14 @@ def repair(source: Store = None) -> None:
     from auditcore._log.integrity import repair as upkeep
 
     print(upkeep.repair(source))
+
+
+@commands.command()
+def upgrade(source: Store = None, output: OutputFormat = Format.TEXT) -> None:
+    """Give a store today's format. Older releases cannot use it afterwards."""
+    from auditcore._log.integrity import repair as upkeep
+    from auditcore._report.operations.verification import upgrade_text
+    from auditcore._report.text import json_text
+
+    done = upkeep.upgrade(source)
+    print(json_text(done) if output is Format.JSON else upgrade_text(done))

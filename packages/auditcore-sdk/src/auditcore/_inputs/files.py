@@ -1,7 +1,10 @@
 """Users' files, read within the size limit and written whole or not at all."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from auditcore._model.errors import InputError
 from auditcore._model.settings import StrPath, settings
@@ -36,16 +39,23 @@ def read_text(path: StrPath) -> str:
 
 
 def write_file(path: StrPath, content: str | bytes) -> None:
-    data = content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content
+    with new_file(path) as file:
+        file.write(content.encode("utf-8", "backslashreplace") if isinstance(content, str) else content)
+
+
+@contextmanager
+def new_file(path: StrPath) -> Iterator[BinaryIO]:
     try:
         if Path(path).exists() and not Path(path).is_file():
-            Path(path).write_bytes(data)
+            with Path(path).open("wb") as file:
+                yield file
             return
         target = Path(path).resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
         draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}")
         try:
-            draft.write_bytes(data)
+            with draft.open("wb") as file:
+                yield file
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)

@@ -8,9 +8,9 @@ import hashlib
 import json
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -21,7 +21,8 @@ from auditcore._log.signing.trust import Trust
 from auditcore._model.errors import InputError, VerificationError
 from auditcore._model.values import canonical_json, encode
 
-FORMAT = 1
+FORMAT = 2
+_KNOWN_FORMATS = (1, 2)
 SIGNING_PREFIX = b"auditcore.event\n"
 SALT_BYTES = 16
 
@@ -61,6 +62,10 @@ def role_for(kind: str) -> str:
 _ROLES: dict[str, str] = {Kind.APPROVED: "approve", Kind.REJECTED: "approve", Kind.TOMBSTONE: "erase"}
 
 
+def new_id() -> str:
+    return os.urandom(16).hex()
+
+
 @dataclass(slots=True)
 class Draft:
     """An event before it has a place. `content` is JSON-ready, and users' values in it are concealed."""
@@ -73,10 +78,17 @@ class Draft:
     review: str | None = None
     keys: Sequence[str] = ()
     resource: str | None = None
+    limits: Sequence[str] = ()
+    id: str = field(default_factory=new_id, init=False, compare=False)
+    """However often this draft is appended, it is stored once. A copy by `replace` is another event."""
+    tried_after: int | None = field(default=None, init=False, compare=False)
+    """The lowest position at which its run has ended when it was signed."""
+    unanswered: int = field(default=0, init=False, compare=False)
+    """How many tries ended without word of whether it was stored."""
 
 
 class Row(NamedTuple):
-    """An event as a store holds it. The first five fields repeat the envelope's, for look-ups."""
+    """An event as a store holds it. `seq` is its position. The next four repeat the envelope's."""
 
     seq: int
     run: str
@@ -94,6 +106,11 @@ class Link(NamedTuple):
 
     size: int = 0
     head: str | None = None
+
+
+def is_chained(envelope: Mapping[str, Any]) -> bool:
+    """In format 1 an event was also signed with its position, and the hash of the event before it."""
+    return envelope.get("v") == 1
 
 
 def envelope_hash(envelope: bytes) -> str:
@@ -114,7 +131,7 @@ class Event:
 
     def __init__(self, row: Row, envelope: Any = None) -> None:
         self.row = row
-        self.envelope: dict[str, Any] = envelope or _parse_envelope(row)
+        self.envelope: dict[str, Any] = envelope or parse(row.envelope, row.seq, "envelope")
         self._content: dict[str, Any] | None = None
 
     @property
@@ -157,7 +174,7 @@ class Event:
     def content(self) -> dict[str, Any]:
         """Still encoded; empty once erased."""
         if self._content is None:
-            self._content = {} if self.row.content is None else _parse(self.row.content, self.seq, "content")
+            self._content = {} if self.row.content is None else parse(self.row.content, self.seq, "content")
         return self._content
 
     def flaw(self, trust: Trust) -> str | None:
@@ -168,7 +185,7 @@ class Event:
             return objection
         if not trust.signed(key, row.signature, SIGNING_PREFIX + row.envelope):
             return "its signature does not match its envelope"
-        if envelope.get("seq") != row.seq:
+        if is_chained(envelope) and envelope.get("seq") != row.seq:
             return f"it was signed as event {envelope.get('seq')}, so events were removed, added or moved"
         if tuple(map(envelope.get, Row._fields[1:5])) != row[1:5]:
             return "its run, kind or time differs from its envelope"
@@ -190,7 +207,7 @@ def _loads(data: bytes) -> Any:
         return json.loads(data.decode())
 
 
-def _parse(data: bytes, seq: int, part: str) -> dict[str, Any]:
+def parse(data: bytes, seq: int, part: str) -> dict[str, Any]:
     try:
         parsed = _loads(data)
     except (AttributeError, RecursionError, ValueError):
@@ -217,25 +234,28 @@ def _readable(content: dict[str, Any]) -> bytes:
 _FALLBACK = json.JSONEncoder(separators=(",", ":"))
 
 
-def _parse_envelope(row: Row) -> dict[str, Any]:
-    return _parse(row.envelope, row.seq, "envelope")
+def row_from(seq: Any, envelope: Mapping[str, Any], *stored: bytes | None) -> Row:
+    """An event from a file, given its four byte strings. Raises LookupError or TypeError if it is none."""
+    columns = [seq, *(envelope[name] for name in Row._fields[1:5])]
+    if list(map(type, columns)) != [int, str, int, str, int]:
+        raise TypeError
+    return Row._make([*columns, *stored])
 
 
 def refuse_newer(version: Any, where: str) -> None:
-    if version != FORMAT:
+    if version not in _KNOWN_FORMATS:
         raise InputError(
             f"{where} has format {version!r}, and this auditcore knows format {FORMAT}: upgrade it"
         )
 
 
-def seal(draft: Draft, signer: Signer, log: Link, run: Link, secret: str | None = None) -> Event:
-    """Sign a draft as the next event of the log and of its run. A store's first names its `secret`."""
+def sign(draft: Draft, signer: Signer, run: Link, secret: str | None = None) -> Event:
+    """The next event of its run, at no position yet. A run's first event names the store's `secret`."""
     salt, content = os.urandom(SALT_BYTES), _readable(draft.content)
-    seq, run_seq, kind, at = log.size + 1, run.size + 1, draft.kind.value, time.time_ns() // 1000
+    run_seq, kind, at = run.size + 1, draft.kind.value, time.time_ns() // 1000
     envelope: dict[str, Any] = {
         "v": FORMAT,
-        "seq": seq,
-        "prev": log.head,
+        "id": draft.id,  # Stores find both of these by their offset.
         "run": draft.run,
         "run_seq": run_seq,
         "run_prev": run.head,
@@ -244,11 +264,11 @@ def seal(draft: Draft, signer: Signer, log: Link, run: Link, secret: str | None 
         "key": signer.id,
         "digest": _digest(salt, content),
     }
-    for name in ("step", "action", "review", "keys", "resource"):
+    for name in ("step", "action", "review", "keys", "resource", "limits"):
         if value := getattr(draft, name):
             envelope[name] = value
-    if secret:
+    if secret and run_seq == 1:
         envelope["secret"] = secret
     signed = orjson.dumps(envelope)
-    row = Row(seq, draft.run, run_seq, kind, at, signed, signer.sign(SIGNING_PREFIX + signed), salt, content)
+    row = Row(0, draft.run, run_seq, kind, at, signed, signer.sign(SIGNING_PREFIX + signed), salt, content)
     return Event(row, envelope)  # Its content is parsed again, so that it is indexed as a reader finds it.

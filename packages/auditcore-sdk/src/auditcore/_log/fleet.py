@@ -9,10 +9,10 @@ from pathlib import Path
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from auditcore._inputs.files import read_text, write_file
-from auditcore._log.events import Link
 from auditcore._log.identity import TRUST_RECHECK_SECONDS
 from auditcore._log.integrity.verify import verify
 from auditcore._log.log import Log
+from auditcore._log.seals import order_now
 from auditcore._log.signing.keys import (
     create_private,
     key_id,
@@ -21,9 +21,8 @@ from auditcore._log.signing.keys import (
     new_secret,
     public_pem,
 )
-from auditcore._log.signing.trust import ROLES, Trust, TrustedKey, read_trust_file
+from auditcore._log.signing.trust import RETIRING, ROLES, Trust, TrustedKey, read_trust_file
 from auditcore._log.statements import read_checkpoint
-from auditcore._log.stores import tables
 from auditcore._model.errors import InputError, VerificationError, suggestion
 from auditcore._model.settings import is_postgres, settings
 
@@ -35,6 +34,7 @@ FIRST_KEYS: Mapping[str, Sequence[str]] = {
 _HEADING = (
     "# The keys that may sign this fleet's log. It holds no secret, but whoever can edit it can sign.\n"
 )
+_UNFINISHED = re.compile(rf"^retired_size = {RETIRING}\n", re.MULTILINE)
 _TABLE = re.compile(r"^(?=[ \t]*\[\[[ \t]*keys[ \t]*\]\])", re.MULTILINE)
 
 
@@ -105,24 +105,30 @@ def retire(log: Log, trust: Path | None, which: str, checkpoint: Path | None = N
     retiring = key_id(known[place].key)
     result = verify(keys=[trust], checkpoint=checkpoint)
     # What a thief wrote after the checkpoint must not stand in the way.
-    whole_enough = result.checkpoint is not None and result.events >= result.checkpoint
+    whole_enough = result.checkpoint is not None and result.size >= result.checkpoint
     if not (result.ok or whole_enough):
         raise VerificationError(
             f"{result.source}: {result.problem}. No key was retired: give a --checkpoint from before that."
         )
 
-    def write(at: Link) -> None:
-        lines = f"retired_size = {at.size}\n" + (f'retired_head = "{at.head}"\n' if at.head else "")
-        header, _, rest = parts[place + 1].partition("\n")
+    def write(size: int, head: str | None = None) -> None:
+        lines = f"retired_size = {size}\n" + (f'retired_head = "{head}"\n' if head else "")
+        header, _, rest = _UNFINISHED.sub("", parts[place + 1]).partition("\n")
         write_file(trust, "".join([*parts[: place + 1], f"{header}\n{lines}{rest}", *parts[place + 2 :]]))
 
-    # Writers wait until each that shares the file has read it again, so none signs one event too many.
-    with log.store.writing(durable=True) as session:
-        end = read_checkpoint(checkpoint, Trust(known)) if checkpoint else tables.ends(session).log
-        write(end)
-        time.sleep(TRUST_RECHECK_SECONDS * 1.1)
-    disowned = sum(event.envelope.get("key") == retiring for event in log.events(after=end.size))
-    return Retirement(retiring, end.size, end.head, disowned)
+    if checkpoint:
+        size, head, *_ = read_checkpoint(checkpoint, Trust(known))
+        write(size, head)
+    else:
+        log.store.require_current()
+        write(RETIRING)
+    # Each writer that shares the file reads it again and stops, so that none signs one event too many.
+    time.sleep(TRUST_RECHECK_SECONDS * 1.1)
+    if not checkpoint:
+        end = order_now(log.store, Trust(known))
+        write(size := end.size, head := end.head)
+    disowned = sum(event.envelope.get("key") == retiring for event in log.events(after=size))
+    return Retirement(retiring, size, head, disowned)
 
 
 def grant(log: Log, role: str) -> None:
@@ -145,7 +151,7 @@ def _find(trust: Path, known: Sequence[TrustedKey], which: str) -> int:
     if not places:
         names = [key.name or key_id(key.key) for key in known]
         raise InputError(f"{trust}: there is no key {which!r}; {suggestion(which, names)}")
-    if (size := known[places[0]].retired_size) is not None:
+    if (size := known[places[0]].retired_size) not in (None, RETIRING):
         raise InputError(f"{trust}: {which!r} was retired already, after event {size}")
     return places[0]
 

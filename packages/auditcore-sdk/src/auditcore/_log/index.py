@@ -13,6 +13,7 @@ def term(*parts: str) -> bytes:
 
 
 FIRST_OF_RUN = term("first")
+DROPPED = term("dropped")
 _BULK = frozenset({Kind.STEP, Kind.READ, Kind.RECORD, Kind.CONTEXT, Kind.RUN_STARTED, Kind.RUN_ENDED})
 _CALLS = frozenset({Kind.VERDICT, Kind.INTENT, Kind.REVIEW})
 _STATUS_AFTER: dict[str, str] = {
@@ -30,11 +31,21 @@ def terms_of(event: Event) -> set[bytes]:
 def lasting_terms(event: Event) -> Iterator[bytes]:
     if event.row.run_seq == 1:
         yield FIRST_OF_RUN
-    for key in event.envelope.get("keys", ()):
-        yield term("key", key)
     if event.kind in _BULK:
+        yield from (term("key", key) for key in event.envelope.get("keys", ()))
         return
     yield term("kind", event.kind)
+    yield from fenceable_terms(event)
+    if status := _STATUS_AFTER.get(event.kind):
+        yield term("status", status)
+
+
+def fenceable_terms(event: Event) -> Iterator[bytes]:
+    """Under each of these, events are stored one at a time, so their positions are in order of commit."""
+    if event.kind in _BULK:
+        return
+    yield from (term("key", key) for key in event.envelope.get("keys", ()))
+    yield from (term("limit", tag) for tag in event.envelope.get("limits", ()))
     # A verdict changes nothing about its action, and a much-repeated call would slow every look-up of it.
     if event.action and event.kind != Kind.VERDICT:
         yield term("action", event.action)
@@ -42,11 +53,11 @@ def lasting_terms(event: Event) -> Iterator[bytes]:
         yield term("review", event.review)
     if resource := event.envelope.get("resource"):
         yield term("writes", resource)
-    if status := _STATUS_AFTER.get(event.kind):
-        yield term("status", status)
 
 
 def erasable_terms(event: Event) -> Iterator[bytes]:
+    if event.kind in (Kind.CONTEXT, Kind.RUN_ENDED) and event.content.get("dropped"):
+        yield DROPPED
     if event.erased or not (derive := _FROM_CONTENT.get(event.kind)):
         return
     for parts in derive(event):

@@ -15,14 +15,13 @@ from typing import IO, Any, NamedTuple
 
 from filelock import FileLock
 
-from auditcore._log.events import Draft, Event, Kind, Link, Row, seal
+from auditcore._log.events import Draft, Event, Kind, Link, is_chained, new_id, row_from, sign
 from auditcore._log.identity import Identity
-from auditcore._log.log import new_id
 from auditcore._model.errors import InputError, StoreError, VerificationError
 from auditcore._model.settings import StrPath
 
 _MARK = b',"auditcore":{"envelope":'
-_SEAL = re.compile(rb'(\{.*\}),"salt":"([0-9a-f]{32})","signature":"([0-9a-f]{128})"\}\}')
+_SIGNED = re.compile(rb'(\{.*\}),"salt":"([0-9a-f]{32})","signature":"([0-9a-f]{128})"\}\}')
 _BOM = b"\xef\xbb\xbf"
 _RECORD_FIELDS = frozenset({"action_type", "data", "model", "harness", "record_id"})
 
@@ -40,7 +39,7 @@ class TornTail(VerificationError):
 
 
 def is_line_log(path: StrPath) -> bool:
-    """By its first record, or by a seal near its start: a log with a spoilt first line is still a log."""
+    """By its first record, or a signature near its start: one with a spoilt first line is still a log."""
     with Path(path).open("rb") as file:
         start = file.read(2**16).removeprefix(_BOM).lstrip()
         if b"\n" not in start and b'"action_type"' in start[:100]:
@@ -78,16 +77,16 @@ def read_lines(path: Path) -> Iterator[Line]:
 def _parse(text: bytes, number: int) -> Line:
     content, mark, rest = text.rpartition(_MARK)
     try:
-        if mark and (parts := _SEAL.fullmatch(rest)):
+        if mark and (parts := _SIGNED.fullmatch(rest)):
             envelope = json.loads(parts[1])
-            columns = [envelope[name] for name in Row._fields[:5]]
-            if list(map(type, columns)) == [int, str, int, str, int]:
-                salt, signature = bytes.fromhex(parts[2].decode()), bytes.fromhex(parts[3].decode())
-                row = Row._make([*columns, parts[1], signature, salt, content + b"}"])
-                return Line(number, Event(row, envelope))
-        elif not mark and (record := json.loads(text)).keys() >= _RECORD_FIELDS:
+            salt, signature = bytes.fromhex(parts[2].decode()), bytes.fromhex(parts[3].decode())
+            seq = envelope["seq" if is_chained(envelope) else "run_seq"]
+            return Line(
+                number, Event(row_from(seq, envelope, parts[1], signature, salt, content + b"}"), envelope)
+            )
+        if not mark and (record := json.loads(text)).keys() >= _RECORD_FIELDS:
             return Line(number, None, record)
-    except (AttributeError, KeyError, RecursionError, ValueError):
+    except (AttributeError, KeyError, RecursionError, TypeError, ValueError):
         pass
     raise VerificationError(f"line {number} is not a decision record")
 
@@ -155,7 +154,7 @@ class LineFile:
             record_id = fields.get("record_id", fields.get("after"))
             if line.event:
                 run, end = line.event.run, Link(line.event.seq, line.event.hash)
-        return _line(seal(Draft(kind, run, content_after(record_id)), self.identity.signer, end, end))
+        return _line(sign(Draft(kind, run, content_after(record_id)), self.identity.signer, end))
 
     @contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:

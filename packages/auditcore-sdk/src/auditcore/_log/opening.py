@@ -2,7 +2,9 @@
 
 import os
 import threading
+from collections.abc import Iterable
 from contextvars import ContextVar
+from itertools import islice
 from pathlib import Path
 
 from auditcore._inputs.files import require_within_limit
@@ -113,15 +115,16 @@ def open_log(location: StrPath | None = None) -> Log:
     require_log(location)
     if is_database(location):
         return Log(_store(os.fspath(location), chosen, create=False), Identity(chosen))
-    return memory_log(os.fspath(location), _events_in_lines(Path(location)))
+    return scratch_log(os.fspath(location), _events_in_lines(Path(location)))
 
 
-def memory_log(name: str, events: list[Event]) -> Log:
+def scratch_log(name: str, events: Iterable[Event]) -> Log:
     """Events from a file, behind the same queries as a store."""
-    store = SqliteStore(None)
-    store.name = name
+    store, remaining = SqliteStore(None), iter(events)
+    store.name, store.spills = name, True
     with store.writing() as session:
-        tables.insert(session, events)
+        while some := list(islice(remaining, 100)):
+            tables.insert(session, some)
     return Log(store, Identity(settings()))
 
 

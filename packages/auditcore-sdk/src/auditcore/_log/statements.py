@@ -1,11 +1,12 @@
-"""Signed statements about a log, kept outside it: checkpoints, and the ends of exported runs."""
+"""Signed statements about a log, such as checkpoints, seals and the ends of exported runs."""
 
 import json
 import time
 from typing import Any
 
 from auditcore._inputs.files import read_text
-from auditcore._log.events import FORMAT, Link, refuse_newer
+from auditcore._log.events import FORMAT, refuse_newer
+from auditcore._log.order import Pin
 from auditcore._log.signing.keys import Signer
 from auditcore._log.signing.trust import Trust
 from auditcore._model.errors import InputError, VerificationError
@@ -37,11 +38,15 @@ def check_statement(statement: Any, kind: str, trust: Trust, where: str, *, size
         raise VerificationError(f"{where}: the signature of the {kind} does not match")
 
 
-def read_checkpoint(path: StrPath, trust: Trust) -> Link:
+def read_checkpoint(path: StrPath, trust: Trust) -> Pin:
+    return Pin.of(read_statement(path, trust), "the checkpoint")
+
+
+def read_statement(path: StrPath, trust: Trust) -> dict[str, Any]:
     try:
         statement = json.loads(read_text(path))
     except (json.JSONDecodeError, RecursionError) as error:
         raise InputError(f"{path}: not a signed checkpoint: {error}") from error
     size = statement.get("size") if isinstance(statement, dict) else None
     check_statement(statement, "checkpoint", trust, str(path), size=size if isinstance(size, int) else 0)
-    return Link(statement["size"], statement["head"])
+    return dict(statement)

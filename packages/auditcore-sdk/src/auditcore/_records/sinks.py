@@ -55,7 +55,7 @@ def load_log(path: StrPath, *, keys: Sequence[StrPath] = ()) -> list[DecisionRec
     `keys` are files of trusted public keys. auditable's records come back with `signed` false.
     """
     if is_database(path):
-        size = _verified(path, keys).events
+        size = _verified(path, keys).size
         events = open_log(path).events()
         wanted = (e for e in events if e.kind == Kind.RECORD and not e.erased and e.seq <= size)
         return [record_from(event.content, signed=True) for event in wanted]

@@ -3,23 +3,27 @@
 docs/format.md is its specification. It is read in memory, so no name in it is ever used as a path.
 """
 
+import hashlib
 import io
 import json
 import os
+import shutil
 import struct
+import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 
-from auditcore._inputs.files import read_bytes, require_within_limit
-from auditcore._log.events import Event, Kind, Row, dump_content, refuse_newer
-from auditcore._log.log import Log
-from auditcore._log.opening import is_database, memory_log
+from auditcore._inputs.files import new_file, read_bytes, require_within_limit
+from auditcore._log.events import Event, Kind, dump_content, refuse_newer, row_from
+from auditcore._log.opening import is_database, scratch_log
 from auditcore._log.reading.traces import read_trace
+from auditcore._log.tree import Proof
 from auditcore._model.errors import InputError, StoreError, VerificationError
 from auditcore._model.settings import StrPath
 from auditcore._model.trace import Trace
@@ -28,6 +32,7 @@ STATEMENT, EVENTS = "statement.json", "events.jsonl"
 _ZIP = b"PK\x03\x04"
 _HEADER = struct.Struct("<4s22xHH")
 _LONGEST_DESCRIPTOR = 24
+_ZIP_BYTES_PER_FILE = 256
 _MALFORMED = (AttributeError, LookupError, OverflowError, RecursionError, TypeError, ValueError)
 _UNDISCLOSED_REVIEW = {
     **dict.fromkeys(("arguments", "resource", "request")),
@@ -44,29 +49,56 @@ def is_bundle(location: StrPath) -> bool:
         return file.read(len(_ZIP)) == _ZIP
 
 
-def event_lines(events: Iterable[Event]) -> bytes:
-    return b"".join(_line(event.row) for event in events)
+class Line(NamedTuple):
+    event: Event
+    before: Proof
+    """The part of the log's tree between the previous line's event and this one."""
+
+    def encode(self) -> bytes:
+        row = self.event.row
+        fields = {
+            "seq": row.seq,
+            "envelope": row.envelope.decode(),
+            "signature": row.signature.hex(),
+            "salt": row.salt and row.salt.hex(),
+            "content": row.content and row.content.decode(),
+            "before": self.before,
+        }
+        return orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE)
 
 
-def _line(row: Row) -> bytes:
-    fields = {
-        "envelope": row.envelope.decode(),
-        "signature": row.signature.hex(),
-        "salt": row.salt and row.salt.hex(),
-        "content": row.content and row.content.decode(),
-    }
-    return orjson.dumps(fields, option=orjson.OPT_APPEND_NEWLINE)
+class Packer:
+    """A bundle's files. They wait in temporary files, since the statement that comes first needs digests."""
 
+    def __init__(self, stack: ExitStack) -> None:
+        self._stack = stack
+        self._files: dict[str, io.BufferedRandom] = {}
+        self._size = 0
 
-def pack(statement: Mapping[str, Any], files: Mapping[str, bytes]) -> bytes:
-    """Nothing is compressed, so a search of the file's bytes shows all that it discloses."""
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, data in {STATEMENT: json.dumps(statement, indent=2).encode() + b"\n", **files}.items():
-            entry = zipfile.ZipInfo(name)
-            entry.external_attr = 0o644 << 16
-            archive.writestr(entry, data)
-    return buffer.getvalue()
+    def add(self, name: str, data: bytes) -> None:
+        """Append to a file."""
+        self._size += len(data)
+        require_within_limit("the bundle", self._size)
+        if name not in self._files:
+            self._files[name] = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        self._files[name].write(data)
+
+    def digests(self) -> dict[str, str]:
+        for file in self._files.values():
+            file.seek(0)
+        return {name: hashlib.file_digest(file, "sha256").hexdigest() for name, file in self._files.items()}
+
+    def pack(self, statement: Mapping[str, Any], out: StrPath) -> None:
+        """Nothing is compressed, so a search of the file's bytes shows all that it discloses."""
+        self.add(STATEMENT, json.dumps(statement, indent=2).encode() + b"\n")
+        require_within_limit("the bundle", self._size + _ZIP_BYTES_PER_FILE * len(self._files))
+        with new_file(out) as target, zipfile.ZipFile(target, "w") as archive:
+            for name in sorted(self._files, key=lambda name: name != STATEMENT):
+                entry, file = zipfile.ZipInfo(name), self._files[name]
+                entry.external_attr, entry.file_size = 0o644 << 16, file.seek(0, os.SEEK_END)
+                file.seek(0)
+                with archive.open(entry, "w") as member:
+                    shutil.copyfileobj(file, member)
 
 
 class Bundle:
@@ -110,13 +142,13 @@ class Bundle:
             raise VerificationError(f"{EVENTS}: it is missing")
         return statement
 
-    def events(self) -> Iterator[Event]:
+    def lines(self) -> Iterator[Line]:
         for number, line in enumerate(io.BytesIO(self.files[EVENTS]), 1):
             try:
-                event = _parse_event(line)
+                parsed = _parse_line(line, self.statement["v"])
             except _MALFORMED:
                 raise VerificationError(f"{EVENTS}: line {number} is not an event") from None
-            yield event
+            yield parsed
 
 
 def _member(data: bytes, entry: zipfile.ZipInfo, following: int) -> bytes:
@@ -155,35 +187,29 @@ def _parse_statement(data: bytes) -> dict[str, Any]:
     raise VerificationError(f"{STATEMENT}: it is not the statement of a bundle")
 
 
-def _parse_event(line: bytes) -> Event:
+def _parse_line(line: bytes, version: int) -> Line:
     fields = orjson.loads(line)
     envelope, salt, content = orjson.loads(fields["envelope"]), fields["salt"], fields["content"]
-    columns = [envelope[name] for name in Row._fields[:5]]
-    if list(map(type, columns)) != [int, str, int, str, int]:
-        raise TypeError
-    columns += [fields["envelope"].encode(), bytes.fromhex(fields["signature"])]
-    columns += [None if salt is None else bytes.fromhex(salt), None if content is None else content.encode()]
-    return Event(Row._make(columns), envelope)
+    seq, before = (envelope["seq"], []) if version == 1 else (fields["seq"], fields["before"])
+    stored = [fields["envelope"].encode(), bytes.fromhex(fields["signature"])]
+    stored += [None if salt is None else bytes.fromhex(salt), None if content is None else content.encode()]
+    return Line(Event(row_from(seq, envelope, *stored), envelope), before)
 
 
-def readable_log(name: str, events: Iterable[Event], withheld: Iterable[int]) -> Log:
-    """A bundle's events behind a store's queries. A withheld review must not read as an erased one."""
-    undisclosed, stand_in = set(withheld), dump_content(_UNDISCLOSED_REVIEW)
-    shown = [
-        Event(event.row._replace(content=stand_in), event.envelope)
-        if event.kind == Kind.REVIEW and event.seq in undisclosed
-        else event
-        for event in events
-    ]
-    return memory_log(name, shown)
+def as_shown(event: Event, *, withheld: bool) -> Event:
+    """A withheld review must not read as an erased one."""
+    if not withheld:
+        return event
+    content = dump_content(_UNDISCLOSED_REVIEW) if event.kind == Kind.REVIEW else None
+    return Event(event.row._replace(salt=None, content=content), event.envelope)
 
 
 def bundle_traces(path: StrPath) -> list[Trace]:
     """The runs that a bundle is about. Nothing is verified here: `verify` does that."""
     try:
         bundle = Bundle(path)
-        withheld = [entry["seq"] for entry in bundle.statement["borrowed"] if entry["withheld"]]
-        log = readable_log(bundle.name, bundle.events(), withheld)
+        withheld = {entry["seq"] for entry in bundle.statement["borrowed"] if entry["withheld"]}
+        log = scratch_log(bundle.name, (as_shown(e, withheld=e.seq in withheld) for e, _ in bundle.lines()))
         return [read_trace(log, run["id"]) for run in bundle.statement["runs"]]
     except InputError:
         raise

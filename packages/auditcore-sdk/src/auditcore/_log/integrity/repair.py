@@ -1,28 +1,39 @@
-"""Checkpoints and repairs."""
+"""Repairs and upgrades."""
 
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from auditcore._log.events import Draft, Kind
+from auditcore._log.events import FORMAT, Draft, Kind
 from auditcore._log.identity import Identity
-from auditcore._log.integrity.verify import Verification, verify
+from auditcore._log.integrity.verify import verify
 from auditcore._log.lines import LineFile
 from auditcore._log.log import new_id
 from auditcore._log.opening import is_database, open_log
+from auditcore._log.seals import seal_events
 from auditcore._log.signing.keys import load_signer
-from auditcore._log.statements import sign_statement
-from auditcore._log.stores import tables
 from auditcore._model.errors import InputError, VerificationError
 from auditcore._model.settings import StrPath, settings
 
 
-def checkpoint(location: StrPath | None = None) -> tuple[Verification, dict[str, Any] | None]:
-    """A signed statement of the log's size and head. A log that does not verify gets none."""
-    result = verify(location)
-    if not result.ok:
-        return result, None
-    signer = load_signer(settings(), create=False)
-    return result, sign_statement(signer, "checkpoint", size=result.events, head=result.head)
+@dataclass(frozen=True)
+class Upgrade:
+    source: str
+    format: int
+    upgraded: bool
+    roles: list[str]
+    """The database roles whose grants were renewed."""
+
+
+def upgrade(location: StrPath | None = None) -> Upgrade:
+    """Give a store today's format, and seal its events if this process has a trusted key."""
+    if location is not None and not is_database(location):
+        raise InputError(f"{location}: not a store. Only a store has to be upgraded.")
+    log = open_log(location)
+    was_current, roles = log.store.is_current(), log.store.upgrade()
+    with suppress(InputError):  # Without a key the workers seal it, bit by bit.
+        seal_events(log.store, load_signer(settings(), create=False), log.identity.trust)
+    return Upgrade(log.store.name, FORMAT, not was_current, roles)
 
 
 def repair(location: StrPath | None = None) -> str:
@@ -38,7 +49,8 @@ def repair(location: StrPath | None = None) -> str:
     if not result.indexes_differ:
         raise VerificationError(f"{result.source}: {result.problem}. Only a backup can mend that.")
     draft = Draft(Kind.REPAIR, new_id(), {"rebuilt": "indexes"})
-    open_log(location).append([draft], durable=True, also=tables.rebuild_indexes)
+    log = open_log(location)
+    log.append([draft], durable=True, also=log.store.rebuild_indexes)
     return "rebuilt the indexes from the events"
 
 

@@ -1,5 +1,6 @@
 """Checks a whole log on its stored bytes, with public keys only, in constant memory."""
 
+import heapq
 import os
 from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -9,19 +10,22 @@ from itertools import islice
 from pathlib import Path
 
 from auditcore._log import index
-from auditcore._log.events import Event, Kind, Link, Row, envelope_hash, refuse_newer
+from auditcore._log.events import Event, Kind, Link, Row, envelope_hash, is_chained, refuse_newer
 from auditcore._log.lines import TornTail, read_lines
-from auditcore._log.log import Log
 from auditcore._log.opening import is_database, open_log, require_log
+from auditcore._log.order import BadEvent, Order, Pin, retirement_pins
+from auditcore._log.seals import EFFECTS, has_intent, last_seal, seal_pins
 from auditcore._log.signing.trust import Trust, load_trust
 from auditcore._log.statements import read_checkpoint
 from auditcore._log.stores.base import Store
+from auditcore._log.stores.queries import END
 from auditcore._model.errors import VerificationError
 from auditcore._model.records import digest_of
 from auditcore._model.settings import StrPath, settings
 
 _BATCH = 128
 _RUNS_REMEMBERED = 10_000
+_ORPHANS_LISTED = 100
 
 
 @dataclass
@@ -31,7 +35,14 @@ class Verification:
     erased: int = 0
     unsigned: int = 0
     """auditable's records before the first signed one, which that one's `prev_digest` covers."""
+    size: int = 0
+    """The position of the last event that verified."""
     head: str | None = None
+    root: str | None = None
+    unsealed: int = 0
+    """How many events of a store no seal, checkpoint or chain of format 1 holds in place."""
+    orphans: list[int] = field(default_factory=list)
+    """The first outcomes that have no intent before them, as after a restore."""
     keys: Counter[str] = field(default_factory=Counter)
     """How many events each key signed."""
     checkpoint: int | None = None
@@ -46,11 +57,6 @@ class Verification:
         return self.problem is None
 
 
-class _Bad(Exception):
-    def __init__(self, seq: int, why: str) -> None:
-        self.seq, self.why = seq, why
-
-
 def verify(
     location: StrPath | None = None, *, keys: Sequence[StrPath] = (), checkpoint: StrPath | None = None
 ) -> Verification:
@@ -61,35 +67,39 @@ def verify(
     log = open_log(location) if location is None or is_database(location) else None
     trust = log.identity.trust if log and not keys else load_trust(settings(), keys)
     result = Verification(log.store.name if log else str(location))
-    chain = _Chain(result, trust, log)
     try:
+        pins = retirement_pins(trust) if log else []
         if checkpoint is not None:
-            pinned = read_checkpoint(checkpoint, trust)
-            chain.pins.append((pinned, "the checkpoint"))
+            pins.append(pinned := read_checkpoint(checkpoint, trust))
             result.checkpoint = pinned.size
-        if log:
-            result.indexes_differ = not _follow_store(log.store, chain)
-            if result.indexes_differ:
-                result.problem = (
-                    "the events are whole, but the indexes differ from them; run `auditcore repair`"
-                )
-        else:
-            chain.follow(_signed_rows(Path(location or ""), result))
-    except _Bad as bad:
-        result.bad_event, result.problem = bad.seq, f"event {bad.seq}: {bad.why}"
+        pins.sort(key=_size)
+        if log is None:
+            _Chain(result, trust, Order(pins, dense=True)).follow(_signed_rows(Path(location or ""), result))
+        elif not _follow_store(log.store, result, trust, pins):
+            result.indexes_differ = True
+            result.problem = "the events are whole, but the indexes differ from them; run `auditcore repair`"
+    except BadEvent as bad:
+        result.bad_event, result.problem = bad.seq, str(bad)
     except VerificationError as error:
         result.problem, result.torn = str(error), isinstance(error, TornTail)
     return result
+
+
+def _size(pin: Pin) -> int:
+    return pin.size
 
 
 def _is_empty_file(location: StrPath) -> bool:
     return os.access(location, os.R_OK) and not Path(location).stat().st_size
 
 
-def _follow_store(store: Store, chain: "_Chain") -> bool:
+def _follow_store(store: Store, result: Verification, trust: Trust, pins: list[Pin]) -> bool:
     """Check the events, and return whether the indexes that the gate relies on agree with them."""
-    size = store.size()
-    chain.follow(store.rows(after=-(2**62), upto=size))
+    seal = last_seal(store, trust)  # First, so that a seal made meanwhile is not taken for a cut tail.
+    sealed, size = seal["size"] if seal else 0, store.settled()
+    order = Order(heapq.merge(pins, seal_pins(store, trust, 0, sealed), key=_size), dense=store.dense)
+    chain = _Chain(result, trust, order, store, max([sealed, *map(_size, pins)]))
+    chain.follow(store.rows(after=-END, upto=size))
     stored = sum(hash(entry) for entry in store.all_terms() if entry[1] <= size)
     unfinished = store.all_unfinished()
     # Erasures and outcomes that came during the check have changed the indexes, rightly.
@@ -138,54 +148,60 @@ def check_unsigned(record: dict[str, object], previous: object, number: int) -> 
 class _Chain:
     """The checks that need events in order."""
 
-    def __init__(self, result: Verification, trust: Trust, log: Log | None) -> None:
-        self._result, self._trust, self._log = result, trust, log
+    def __init__(
+        self, result: Verification, trust: Trust, order: Order, store: Store | None = None, pinned: int = END
+    ) -> None:
+        self._result, self._trust, self._order, self._store, self._pinned = (
+            result,
+            trust,
+            order,
+            store,
+            pinned,
+        )
         self._runs: dict[str, Link] = {}
-        self._tombstoned: tuple[str, set[int]] = ("", set())
+        self._forgetful = False
+        self._tombstones = Tombstones(trust)
         self.term_sum = 0
         self.unfinished: dict[str, tuple[str, str, str]] = {}
-        self.pins = [
-            (Link(key.retired_size, key.retired_head), f"the checkpoint at which key {name} was retired")
-            for name, key in trust.keys.items()
-            if log and key.retired_size and key.retired_head
-        ]
 
     def follow(self, rows: Iterable[Row]) -> None:
-        result = self._result
         for row, event in _checked(iter(rows), self._trust):
-            expected = result.events + 1
-            if row.seq != expected:
-                raise _Bad(expected, f"it is missing or was moved: event {row.seq} stands in its place")
+            self._order.expect(row.seq)
             if isinstance(event, str):
-                raise _Bad(row.seq, event)
+                raise BadEvent(row.seq, event)
             self._link(event)
-        for pin, name in self.pins:
-            if result.events < pin.size:
-                raise _Bad(result.events + 1, f"it is missing: the log had {pin.size} events at {name}")
+        self._order.finish()
+        self._result.head, self._result.root = self._order.head, self._order.tree.root
 
     def _link(self, event: Event) -> None:
         result, envelope, seq = self._result, event.envelope, event.seq
         refuse_newer(envelope["v"], f"{result.source}: event {seq}")
-        if envelope["prev"] != result.head:
-            raise _Bad(seq, "it does not follow the event before it")
-        if (envelope["run_seq"] - 1, envelope["run_prev"]) != self._run_end(event):
-            raise _Bad(seq, "it does not follow the event before it in its run")
+        follows = (envelope["run_seq"] - 1, envelope["run_prev"]) == self._run_end(event)
+        if follows or is_chained(envelope):  # The one chain of format 1 names a missing event better.
+            self._order.take(seq, event.row.envelope, envelope)
+        if not follows:
+            raise BadEvent(seq, "it does not follow the event before it in its run")
         if event.erased and not self._has_tombstone(event):
-            raise _Bad(seq, "its content is missing, and no signed tombstone covers it")
-        head = event.hash
-        for pin, name in self.pins:
-            if pin.size == seq and pin.head != head:
-                raise _Bad(seq, f"the log up to here differs from {name}")
+            raise BadEvent(seq, "its content is missing, and no signed tombstone covers it")
         if len(self._runs) >= _RUNS_REMEMBERED:
-            self._runs.clear()
-        self._runs[event.run] = Link(envelope["run_seq"], head)
-        result.events, result.head = seq, head
+            self._runs, self._forgetful = {}, True
+        self._runs[event.run] = Link(envelope["run_seq"], event.hash)
+        result.events, result.size = result.events + 1, seq
         result.erased += event.erased
+        result.unsealed += seq > self._pinned and not is_chained(envelope)
         result.keys[envelope["key"]] += 1
-        if self._log:
-            self._index(event)
+        if self._store:
+            self._index(self._store, event)
 
-    def _index(self, event: Event) -> None:
+    def _index(self, store: Store, event: Event) -> None:
+        unforeseen = event.kind in EFFECTS and event.action not in self.unfinished
+        orphans = self._result.orphans
+        if (
+            unforeseen
+            and len(orphans) < _ORPHANS_LISTED
+            and not has_intent(store, event.action or "", event.seq)
+        ):
+            orphans.append(event.seq)
         self.term_sum += sum(hash((term, event.seq)) for term in index.terms_of(event))
         for closed in index.closed_by(event):
             self.unfinished.pop(closed, None)
@@ -193,26 +209,34 @@ class _Chain:
             self.unfinished.setdefault(opened[0], opened)
 
     def _run_end(self, event: Event) -> Link:
-        if (known := self._runs.get(event.run)) or not self._log:
+        if (known := self._runs.get(event.run)) or not self._store:
             return known or Link()
-        found = self._log.store.latest(event.run, before=event.seq)
+        # Until runs have been forgotten, an unknown one is new.
+        found = self._store.latest(event.run, before=event.seq) if self._forgetful else None
         return Link(found.run_seq, envelope_hash(found.envelope)) if found else Link()
 
     def _has_tombstone(self, event: Event) -> bool:
-        if self._log and (self._tombstoned[0] != event.run or event.seq not in self._tombstoned[1]):
-            found = map(Event, self._log.store.of_kind(event.run, Kind.TOMBSTONE))
-            self._tombstoned = event.run, tombstoned(found, self._trust)
-        return event.seq in self._tombstoned[1]
+        if self._store and not self._tombstones.cover(event.run, event.seq, event.row.run_seq):
+            self._tombstones = Tombstones(self._trust)
+            for row in self._store.of_kind(event.run, Kind.TOMBSTONE):
+                self._tombstones.add(Event(row))
+        return self._tombstones.cover(event.run, event.seq, event.row.run_seq)
 
 
-def tombstoned(events: Iterable[Event], trust: Trust) -> set[int]:
-    """The seq of each event whose content a trusted tombstone among `events` erased."""
-    return {
-        seq
-        for event in events
-        if event.kind == Kind.TOMBSTONE and event.flaw(trust) is None
-        for seq in event.content.get("events", ())
-    }
+class Tombstones:
+    """Which events trusted tombstones have erased: by place in the run, or in format 1 by position."""
+
+    def __init__(self, trust: Trust) -> None:
+        self._trust = trust
+        self._listed: set[tuple[str, str, int]] = set()
+
+    def add(self, event: Event) -> None:
+        if event.kind == Kind.TOMBSTONE and event.flaw(self._trust) is None:
+            member = "events" if is_chained(event.envelope) else "places"
+            self._listed.update((event.run, member, number) for number in event.content.get(member, ()))
+
+    def cover(self, run: str, seq: int, place: int) -> bool:
+        return (run, "events", seq) in self._listed or (run, "places", place) in self._listed
 
 
 def _check_batch(rows: list[Row], trust: Trust) -> list[tuple[Row, Event | str]]:

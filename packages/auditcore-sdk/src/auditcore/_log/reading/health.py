@@ -1,17 +1,24 @@
 """What in a log needs a person: old reviews, actions in doubt, failed undos and incomplete runs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Literal
+from typing import Literal, TypeVar
 
 from auditcore._log import index
-from auditcore._log.events import Event, Kind
+from auditcore._log.events import Event, Kind, parse
 from auditcore._log.index import term
 from auditcore._log.log import Log
 from auditcore._log.reading.actions import Attempt, latest_attempt, verified_review
+from auditcore._log.seals import Seal, Suspects, last_seal
+from auditcore._model.errors import InputError, VerificationError
 
-Trouble = Literal["old_review", "lapsed_approval", "in_doubt", "failed_undo", "incomplete_run"]
+_MOST_UNSEALED = 10_000
+_Found = TypeVar("_Found")
+Trouble = Literal[
+    "old_review", "lapsed_approval", "in_doubt", "failed_undo", "incomplete_run", "untrusted_key", "no_intent"
+]
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,8 @@ class Health:
     open_reviews: int
     running_actions: int
     alerts: list[Alert]
+    dropped: int = 0
+    """How many events writers have had to drop."""
 
 
 def health(log: Log, *, reviews_before: float, silent_before: float, since: float) -> Health:
@@ -39,7 +48,9 @@ def health(log: Log, *, reviews_before: float, silent_before: float, since: floa
     store = log.store
     alerts: list[Alert] = []
     open_reviews = running = 0
-    for asked, review in filter(None, (verified_review(log, r) for r in store.unfinished(index.OPEN_REVIEW))):
+    for asked, review in filter(
+        None, (_trusted(verified_review, log, r) for r in store.unfinished(index.OPEN_REVIEW))
+    ):
         if review.state in ("pending", "approved"):
             open_reviews += 1
             if review.asked_at <= reviews_before:
@@ -50,16 +61,56 @@ def health(log: Log, *, reviews_before: float, silent_before: float, since: floa
                 _alert("lapsed_approval", review.id, asked, "approved, but it expired before it ran")
             )
     for action in store.unfinished(index.OPEN_ACTION):
-        if (attempt := latest_attempt(log, action)) and attempt.unsettled:
+        if (attempt := _trusted(latest_attempt, log, action)) and attempt.unsettled:
             if _is_running(log, attempt, silent_before):
                 running += 1
             else:
                 alerts.append(_alert("in_doubt", action, attempt.intent, _cause(attempt), attempt.last.at))
     for action in dict.fromkeys(e.action or "" for e in log.find(term("kind", Kind.UNDO_FAILED))):
-        if (attempt := latest_attempt(log, action)) and attempt.state == "undo_failed":
+        if (attempt := _trusted(latest_attempt, log, action)) and attempt.state == "undo_failed":
             alerts.append(_alert("failed_undo", action, attempt.intent, _cause(attempt), attempt.last.at))
-    alerts += _incomplete_runs(log, silent_before, since)
-    return Health(store.name, store.size(), open_reviews, running, sorted(alerts, key=lambda alert: alert.at))
+    alerts += _incomplete_runs(log, silent_before, since, dropped := _dropped(log, since))
+    alerts += _suspects(log, seal := _last_seal(log), since)
+    events = seal["count"] + store.count(seal["size"]) if seal else store.size()
+    alerts.sort(key=lambda alert: alert.at)
+    return Health(
+        store.name, events, open_reviews, running, alerts, sum(count for _, count in dropped.values())
+    )
+
+
+def _last_seal(log: Log) -> Seal | None:
+    with suppress(InputError):  # This process has no key to trust.
+        return last_seal(log.store, log.identity.trust)
+    return None
+
+
+def _suspects(log: Log, seal: Seal | None, since: float) -> Iterator[Alert]:
+    """Those that the last seal names, and those after it."""
+    try:
+        trust = log.identity.trust
+    except InputError:
+        return
+    suspects, size = Suspects(log.store, trust, seal), log.store.size()
+    for seq, stored in log.store.envelopes(max(seal["size"] if seal else 0, size - _MOST_UNSEALED), size):
+        suspects.take(seq, parse(stored, seq, "envelope"))
+    for key, seq in suspects.strangers.items():
+        if (why := trust.objection(key, None, seq)) and (event := log.event(seq)) and event.at >= since:
+            yield Alert("untrusted_key", key, event.run, event.at, None, f"it signed event {seq}, but {why}")
+    for event in filter(None, map(log.event, suspects.orphans)):
+        if event.at >= since:
+            detail = f"event {event.seq} says {event.kind}, but the log does not have its intent"
+            yield Alert("no_intent", event.action or "", event.run, event.at, None, detail)
+
+
+def _trusted(read: Callable[[Log, str], _Found], log: Log, name: str) -> _Found | None:
+    """What an untrusted key began is reported as that key's, and must not hide the other alerts."""
+    try:
+        return read(log, name)
+    except VerificationError:
+        events = (*log.find(term("action", name)), *log.find(term("review", name)))
+        if any(log.identity.trust.objection(str(e.envelope.get("key")), None, e.seq) for e in events):
+            return None
+        raise
 
 
 def _alert(kind: Trouble, name: str, call: Event, detail: str, at: float | None = None) -> Alert:
@@ -86,7 +137,18 @@ def _is_running(log: Log, attempt: Attempt, silent_before: float) -> bool:
     return bool(now and now.last.seq != attempt.last.seq and now.last.kind != Kind.IN_DOUBT)
 
 
-def _incomplete_runs(log: Log, silent_before: float, since: float) -> Iterator[Alert]:
+def _dropped(log: Log, since: float) -> dict[str, tuple[float, int]]:
+    """By the run in which that was noted: when last, and how many."""
+    found: dict[str, tuple[float, int]] = {}
+    for event in takewhile(lambda e: e.at >= since, log.newest(index.DROPPED, page=200)):
+        at, count = found.get(event.run, (event.at, 0))
+        found[event.run] = at, count + event.content.get("dropped", 0)
+    return found
+
+
+def _incomplete_runs(
+    log: Log, silent_before: float, since: float, dropped: dict[str, tuple[float, int]]
+) -> Iterator[Alert]:
     active = [kind for kind in Kind if kind != Kind.TOMBSTONE]
     found = {}
     for run in log.store.unfinished(index.OPEN_RUN):
@@ -94,4 +156,6 @@ def _incomplete_runs(log: Log, silent_before: float, since: float) -> Iterator[A
             found[run] = at, "it never ended"
     for event in takewhile(lambda e: e.at >= since, log.newest(term("status", "incomplete"), page=200)):
         found.setdefault(event.run, (event.at, "some of its steps could not be recorded"))
+    for run, (at, count) in dropped.items():
+        found[run] = at, f"{count:,} of its process's events were dropped, with no room to keep them"
     return (Alert("incomplete_run", run, run, at, None, detail) for run, (at, detail) in found.items())

@@ -78,6 +78,8 @@ class Eraser:
 
     def finish(self) -> Erasure:
         if self._order.apply:
+            if self._result.runs:
+                self._log.try_to_seal()
             _wipe(self._log)
         return self._result
 
@@ -169,7 +171,7 @@ class Eraser:
     def _erase(self, going: Sequence[Event], read_upto: int) -> None:
         log, order = self._log, self._order
         content = {
-            "events": [event.seq for event in going],
+            "places": [event.row.run_seq for event in going],
             "by": log.scrub(order.by),
             "reason": order.reason and log.scrub(order.reason),
         }

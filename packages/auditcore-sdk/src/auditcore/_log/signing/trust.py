@@ -16,6 +16,8 @@ from auditcore._model.errors import InputError, suggestion
 from auditcore._model.settings import Settings, StrPath
 
 ROLES = frozenset({"record", "approve", "erase"})
+RETIRING = 2**53
+"""A `retired_size` that stops a key's holders from signing, while it is found out where they stopped."""
 _PEM = re.compile(r"-----BEGIN PUBLIC KEY-----[^-]*-----END PUBLIC KEY-----")
 _FIELDS = {"name": str, "public_key": str, "roles": list, "retired_size": int, "retired_head": str}
 
@@ -26,7 +28,7 @@ class TrustedKey:
     roles: frozenset[str] = ROLES
     name: str | None = None
     retired_size: int | None = None
-    """The size of the log at the checkpoint where the key was retired. Later events by it do not verify."""
+    """The position at which the key was retired. Later events by it do not verify."""
     retired_head: str | None = None
     """That checkpoint's head, so that a thief of the key cannot rewrite the events before it either."""
 
@@ -43,7 +45,8 @@ class Trust:
         if role and role not in trusted.roles:
             return f"key {key} does not have the {role} role"
         if trusted.retired_size is not None and seq > trusted.retired_size:
-            return f"key {key} was retired after event {trusted.retired_size}"
+            when = "just now" if trusted.retired_size == RETIRING else f"after event {trusted.retired_size}"
+            return f"key {key} was retired {when}"
         return None
 
     def signed(self, key: str, signature: bytes, message: bytes) -> bool:

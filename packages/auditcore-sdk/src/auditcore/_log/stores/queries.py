@@ -4,12 +4,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from auditcore._log.events import Kind, Row
+from auditcore._log.events import FORMAT, Kind, Row, refuse_newer
 from auditcore._log.index import FIRST_OF_RUN
 
 END = 2**62
 """Beyond every position and time."""
 NEWEST = "coalesce((SELECT max(seq) FROM terms WHERE term = ?), 0)"
+FORMAT_QUERY = "SELECT value FROM meta WHERE name = 'format'"
 
 _COLUMNS = ", ".join(f"e.{name}" for name in Row._fields)
 _PAGE = 500
@@ -19,6 +20,8 @@ _WANTED_AT_ONCE = 200
 """SQLite joins at most 500 selects."""
 _RARE = 1000
 _COUNT = "SELECT count(*) FROM (SELECT 1 FROM terms WHERE term = ? LIMIT ?) AS sample"
+# With a bare `seq`, the planners walk the log from its end and pass over the index of starting times.
+_PERIOD = "SELECT min(seq + 0), max(seq + 0) FROM events WHERE run_seq = 1 AND at >= ? AND at < ?"
 _AMONG = """ AND t.seq IN (SELECT (SELECT min(f.seq) FROM events f WHERE f.run = x.run)
                            FROM terms y JOIN events x ON x.seq = y.seq WHERE y.term = ?)"""
 _HAS = """ AND EXISTS (SELECT 1 FROM events x WHERE x.run = e.run
@@ -47,11 +50,27 @@ def _listed(kinds: Sequence[Kind]) -> str:
 class Queries(ABC):
     """Long answers come a page at a time, so that no transaction stays open."""
 
+    name: str
+    """For messages. It holds no password."""
+    _is_current = False
+
     @abstractmethod
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         """The rows of one statement that only reads. Raises StoreError."""
 
+    def is_current(self) -> bool:
+        """Whether it has today's format. Another process may upgrade it at any time."""
+        if not self._is_current:
+            self._check_format(self.query(FORMAT_QUERY))
+        return self._is_current
+
+    def _check_format(self, found: list[Any]) -> None:
+        version = found[0][0] if found else ""
+        refuse_newer(int(version) if version.isdecimal() else version or None, self.name)
+        self._is_current = version == str(FORMAT)
+
     def size(self) -> int:
+        """The highest position in use. An event that is being stored just now may get a lower one."""
         return int(self.query("SELECT max(seq) FROM events")[0][0] or 0)
 
     def rows(self, *, run: str | None = None, after: int = 0, upto: int = END) -> Iterator[Row]:
@@ -64,6 +83,25 @@ class Queries(ABC):
             if len(page) < _PAGE:
                 return
             after = page[-1][0]
+
+    def rows_at(self, positions: Sequence[int]) -> list[Row]:
+        sql = f"SELECT {_COLUMNS} FROM events e WHERE e.seq IN ({', '.join('?' * len(positions))})"
+        return list(map(Row._make, self.query(sql, positions)))
+
+    def count(self, after: int) -> int:
+        return int(self.query("SELECT count(*) FROM events WHERE seq > ?", [after])[0][0])
+
+    def seals(
+        self, *, after: int = 0, upto: int = END, backwards: bool = False
+    ) -> Iterator[tuple[int, bytes]]:
+        """Each seal's position and statement."""
+        order, limit = ("DESC", 2) if backwards else ("ASC", _PAGE)
+        sql = (
+            f"SELECT seq, statement FROM seals WHERE seq > ? AND seq <= ? ORDER BY seq {order} LIMIT {limit}"
+        )
+        while self.is_current() and (page := self.query(sql, [after, upto])):
+            yield from page
+            after, upto = (after, page[-1][0] - 1) if backwards else (page[-1][0], upto)
 
     def tagged(self, term: bytes, *, upto: int = END, page: int = _PAGE) -> Iterator[Row]:
         """The rows under an index term, newest first."""
@@ -151,6 +189,9 @@ class Queries(ABC):
                   {_AMONG * len(rare)} {_HAS * len(terms)}
                   ORDER BY t.seq {"DESC" if backwards else "ASC"} LIMIT {_PAGE}"""
         before = END
+        if period != (-END, END) and self.is_current():
+            ((first, last),) = self.query(_PERIOD, period)
+            after, before = max(after, (first or 1) - 1), (last or 0) + 1
         while page := self.query(sql, [FIRST_OF_RUN, after, before, *period, *rare, *terms]):
             yield from ((seq, run) for seq, run in page)
             after, before = (after, page[-1][0]) if backwards else (page[-1][0], before)

@@ -6,14 +6,16 @@ import sqlite3
 import threading
 import time
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from auditcore._log.events import FORMAT, refuse_newer
+from auditcore._log.stores import tables
 from auditcore._log.stores.base import Store
+from auditcore._log.stores.batch import Batch
 from auditcore._log.stores.locks import LockSpace, file_locks
+from auditcore._log.stores.queries import FORMAT_QUERY
 from auditcore._log.stores.tables import Session, schema
 from auditcore._log.stores.wal_guard import Guard, guard_for, try_statement
 from auditcore._model.errors import InputError, StoreError
@@ -22,6 +24,9 @@ MAGIC = b"SQLite format 3\0"
 _CHECKPOINT_BYTES = 2**22
 _HAS_WAL_RESET_BUG = sqlite3.sqlite_version_info < (3, 51, 3)
 """A commit just as a checkpoint starts can be lost: https://sqlite.org/wal.html#walresetbug"""
+_REFUSE_FORMAT_1 = f"""CREATE TRIGGER refuse_format_1 BEFORE INSERT ON events
+    WHEN CAST(substr(NEW.envelope, 1, 7) AS TEXT) = '{{"v":1,'
+    BEGIN SELECT RAISE(ABORT, '{tables.UPGRADED}'); END"""
 _ADVICE = {
     "SQLITE_BUSY": "another program has held it for longer than the lock_timeout setting",
     "SQLITE_CORRUPT": "restore it from a backup",
@@ -32,6 +37,9 @@ _ADVICE = {
 
 class SqliteStore(Store):
     """With no path it lives in memory. Unless `create`, the file must be a store already."""
+
+    spills = False
+    """With no path: what outgrows the cache goes to a nameless temporary file."""
 
     def __init__(self, path: Path | None, *, create: bool = True, timeout: float = 30.0) -> None:
         self.path = path and path.resolve()
@@ -105,6 +113,19 @@ class SqliteStore(Store):
             except (sqlite3.Error, OSError) as error:
                 raise self._failure(error) from error
 
+    def append(self, batch: Batch, *, durable: bool, also: Callable[[Session], None] | None) -> None:
+        self.require_current()
+        with self.writing(durable=durable) as session:
+            if tables.append(session, batch, self.name) and also:
+                also(session)
+            batch.sending()
+        batch.answered()
+
+    def upgrade(self) -> list[str]:
+        with self.writing(durable=True) as session:
+            tables.upgrade(session, "BLOB", "INTEGER", _REFUSE_FORMAT_1)
+        return []
+
     def require_existing(self) -> None:
         if self.path and not self.path.exists():
             raise InputError(
@@ -147,7 +168,7 @@ class SqliteStore(Store):
 
     def _address(self) -> str:
         if self.path is None:
-            return ":memory:"
+            return "" if self.spills else ":memory:"
         folder = self.path.parent
         if self._create:
             if not folder.is_dir():
@@ -160,22 +181,20 @@ class SqliteStore(Store):
         return self.path.as_uri() + ("?immutable=1" if frozen else "?mode=rw")
 
     def _prepare(self, connection: sqlite3.Connection) -> None:
-        guard, tables = self._guard, "SELECT name FROM sqlite_master WHERE type = 'table'"
+        guard, listing = self._guard, "SELECT name FROM sqlite_master WHERE type = 'table'"
         guard.attach()
-        if self._create and not connection.execute(tables).fetchall():
+        if self._create and not connection.execute(listing).fetchall():
             self._use_wal(connection)
             with connection:
                 guard.begin_writing(connection)
-                if not connection.execute(tables).fetchall():
+                if not connection.execute(listing).fetchall():
                     for statement in schema("BLOB", "INTEGER", "WITHOUT ROWID"):
                         connection.execute(statement)
-                    connection.execute("INSERT INTO meta VALUES ('format', ?)", [FORMAT])
             guard.end()
         guard.begin_reading()
-        if not {("meta",), ("events",)} <= set(connection.execute(tables)):
+        if not {("meta",), ("events",)} <= set(connection.execute(listing)):
             raise InputError(f"{self.name}: an SQLite database, but not an auditcore store")
-        version = connection.execute("SELECT CAST(value AS INT) FROM meta WHERE name = 'format'").fetchone()
-        refuse_newer(version and version[0], self.name)
+        self._check_format(connection.execute(FORMAT_QUERY).fetchall())
         guard.end()
         if self._create and guard.needs_wal():  # As a copy made by VACUUM INTO does.
             self._use_wal(connection)

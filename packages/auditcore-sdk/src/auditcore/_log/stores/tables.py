@@ -1,15 +1,19 @@
 """The tables that SQLite and PostgreSQL share, and the statements that change them."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Iterable, Sequence
+from typing import Any, Protocol
 
 from auditcore._log import index
-from auditcore._log.events import Event, Link, Row, envelope_hash
+from auditcore._log.events import FORMAT, Event, Link, Row, envelope_hash
+from auditcore._log.stores.batch import Batch, Overtaken, RunEnd, tried_after
 from auditcore._log.stores.queries import NEWEST
+
+UPGRADED = "this store now has format 2: upgrade auditcore"
+"""What the first release is told when it appends to a store that it opened before the upgrade."""
 
 
 def schema(blob: str, integer: str, clustered: str = "") -> list[str]:
-    """`events` is the log, and `meta` its format. `terms` and `unfinished` are indexes of it."""
+    """`events` and `seals` are the log, and `meta` its format. `terms` and `unfinished` are its indexes."""
     return [
         "CREATE TABLE meta (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
         f"""CREATE TABLE events (
@@ -22,6 +26,15 @@ def schema(blob: str, integer: str, clustered: str = "") -> list[str]:
         f"""CREATE TABLE unfinished (
             id TEXT PRIMARY KEY, sort TEXT NOT NULL, resource TEXT NOT NULL) {clustered}""",
         "CREATE INDEX unfinished_by_resource ON unfinished (resource) WHERE resource <> ''",
+        *_new_in_format_2(blob, integer),
+        f"INSERT INTO meta VALUES ('format', '{FORMAT}')",
+    ]
+
+
+def _new_in_format_2(blob: str, integer: str) -> list[str]:
+    return [
+        f"CREATE TABLE seals (seq {integer} PRIMARY KEY, statement {blob} NOT NULL)",
+        "CREATE INDEX runs_by_start ON events (at, seq) WHERE run_seq = 1",
     ]
 
 
@@ -33,31 +46,39 @@ class Session(Protocol):
     def executemany(self, sql: str, rows: Iterable[Sequence[Any]], /) -> object: ...
 
 
-class Ends(NamedTuple):
-    log: Link
-    run: Link
-    overtaken: bool
+def upgrade(session: Session, blob: str, integer: str, refuse_format_1: str) -> bool:
+    """No event changes. Returns False if another process got there first."""
+    if not list(session.execute("SELECT 1 FROM meta WHERE name = 'format' AND value = '1'")):
+        return False
+    for statement in (*_new_in_format_2(blob, integer), refuse_format_1):
+        session.execute(statement)
+    session.execute("UPDATE meta SET value = ? WHERE name = 'format'", [str(FORMAT)])
+    return True
 
 
-_ENDS = """SELECT 0, * FROM (SELECT seq, envelope FROM events ORDER BY seq DESC LIMIT 1) AS l UNION ALL
-    SELECT 1, * FROM (SELECT run_seq, envelope FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1) AS r"""
-
-
-def ends(session: Session, run: str = "", fence: Mapping[bytes, int] | None = None) -> Ends:
-    """Where the log and a run end, and whether a term's newest position is not the one in `fence`.
-
-    It is one statement, because every other writer waits for it.
-    """
-    sql, parameters = _ENDS, [run, *(value for pair in (fence or {}).items() for value in pair)]
-    if fence:
-        moved = ", ".join([f"{NEWEST} = ?"] * len(fence))
-        sql += f" UNION ALL SELECT 2, 0, NULL WHERE false IN ({moved})"
-    found = {part: Link(size, _hash(envelope)) for part, size, envelope in session.execute(sql, parameters)}
-    return Ends(found.get(0, Link()), found.get(1, Link()), 2 in found)
-
-
-def first_envelope(session: Session) -> bytes:
-    return next((row[0] for row in session.execute("SELECT envelope FROM events ORDER BY seq LIMIT 1")), b"")
+def append(session: Session, batch: Batch, store: str) -> bool:
+    """For a transaction that excludes all other writers. Returns whether anything was left to store."""
+    ends = {}
+    for run, drafts in batch.runs.items():
+        last = session.execute(
+            "SELECT run_seq, envelope, seq FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1", [run]
+        )
+        ends[run] = next((RunEnd(Link(size, _hash(stored)), seq) for size, stored, seq in last), RunEnd())
+        if (after := tried_after(drafts)) is not None:
+            since = session.execute("SELECT * FROM events WHERE run = ? AND seq > ?", [run, after])
+            batch.recognise(Event(Row._make(row)) for row in since)
+    if not batch.pending:
+        return False
+    fence = batch.fence
+    moved = f"0 IN ({', '.join([f'{NEWEST} = ?'] * len(fence))})"
+    sql = f"SELECT coalesce((SELECT max(seq) FROM events), 0), {moved}"
+    ((size, overtaken),) = session.execute(sql, [value for pair in fence.items() for value in pair])
+    if overtaken:
+        raise Overtaken(f"{store}: another writer got there first")
+    events = batch.sign(ends)
+    batch.place(events, range(size + 1, size + 1 + len(events)))
+    insert(session, events)
+    return True
 
 
 def _hash(envelope: Any) -> str:

@@ -25,14 +25,15 @@ _FORMULA = re.compile(r'(?:^|(?<=;))(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])')
 _CELL_CHARS = 16_000
 
 
-def actions_csv(log: Log, traces: Iterable[Trace]) -> bytes:
+def actions_csv(log: Log, traces: Iterable[Trace], *, heading: bool = True) -> bytes:
     """One row for each ruling, in the log's order. The byte order mark tells Excel that it is UTF-8."""
     text = io.StringIO()
     writer = csv.writer(text, quoting=csv.QUOTE_ALL)
-    writer.writerow(_COLUMNS)
+    if heading:
+        writer.writerow(_COLUMNS)
     rows = sorted((row for trace in traces for row in _rulings(log, trace)), key=lambda row: row["event"])
     writer.writerows([_cell(row.get(name)) for name in _COLUMNS] for row in rows)
-    return text.getvalue().encode("utf-8-sig")
+    return text.getvalue().encode("utf-8-sig" if heading else "utf-8")
 
 
 def _rulings(log: Log, trace: Trace) -> Iterator[dict[str, Any]]:

@@ -17,6 +17,8 @@ _NEXT_STEP = {
     "in_doubt": "`auditcore resolve ACTION` settles a doubt. Until then its resource takes no writes.",
     "failed_undo": "`auditcore undo ACTION --app MODULE` tries again; `resolve` records a fix by hand.",
     "incomplete_run": "`auditcore show --run ID` shows how far a run got.",
+    "untrusted_key": "Stop the worker that has that key, or trust it: `auditcore fleet add --public-key`.",
+    "no_intent": "The store has lost events, as by a restore. Compare those actions with the outside system.",
 }
 
 
@@ -30,6 +32,7 @@ def health_text(health: Health) -> str:
         f"{plural(health.events, 'event')}, {plural(health.open_reviews, 'open review')}, "
         f"{plural(health.running_actions, 'action')} running"
     )
+    counts += f", {health.dropped:,} dropped" if health.dropped else ""
     lines = [f"{verdict}: {inline(health.source)}: {counts}."]
     for alert in health.alerts:
         tool = f"{inline(alert.tool)}: " if alert.tool else ""

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from auditcore._log.bundles.check import BundleVerification
+from auditcore._log.integrity.checkpoints import CheckpointVerification
+from auditcore._log.integrity.repair import Upgrade
 from auditcore._log.integrity.verify import Verification
 from auditcore._report.text import json_text, moment, plural, printable
 
@@ -14,6 +16,8 @@ _FIELDS = (
     "erased",
     "unsigned",
     "head",
+    "unsealed",
+    "orphans",
     "keys",
     "checkpoint",
     "problem",
@@ -24,13 +28,27 @@ _FIELDS = (
 def verification_text(result: Verification) -> str:
     if not result.ok:
         return printable(f"FAILED: {result.source}: {result.problem}")
+    if isinstance(result, CheckpointVerification):
+        extent = f"at event {result.size:,}, it extends the checkpoint at event {result.checkpoint:,}."
+        return printable(f"OK: {result.source}: {extent}")
     lines = [f"key {key} signed {count:,}" for key, count in result.keys.items()]
     if result.erased:
         lines.append(f"{result.erased:,} erased under a signed tombstone")
     if result.unsigned:
         lines.append(f"{result.unsigned:,} unsigned records come first; the first signature covers them")
+    if result.unsealed:
+        lines.append(
+            f"The last {result.unsealed:,} are not sealed, so a run missing among them might not show."
+        )
+    if result.orphans:
+        places = ", ".join(map(str, result.orphans))
+        lines.append(
+            f"Outcomes with no intent, as a restore leaves, so their actions can run again: events {places}"
+        )
     if isinstance(result, BundleVerification) and result.statement:
         lines += _statement_lines(result.statement)
+        if result.checkpoint is not None:
+            lines.append(f"All of its events are in the checkpoint at event {result.checkpoint:,}.")
         lines += [
             f"Key {key} is retired. If it was stolen, only the store can show that these events are its own."
             for key in result.retired
@@ -47,6 +65,11 @@ def verification_json(result: Verification) -> str:
     if isinstance(result, BundleVerification):
         document["statement"] = result.statement
     return json_text(document)
+
+
+def upgrade_text(done: Upgrade) -> str:
+    told = f"now has format {done.format}" if done.upgraded else f"has format {done.format} already"
+    return _indented(f"{done.source} {told}.", [f"Renewed the grants of {role}." for role in done.roles])
 
 
 def exported_text(out: str, statement: Mapping[str, Any]) -> str:

@@ -3,17 +3,23 @@
 import math
 import os
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+import time
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
-from psycopg.sql import Identifier
+import psycopg
 
-from auditcore._log.events import FORMAT, refuse_newer
-from auditcore._log.stores.base import Store
+from auditcore._log.stores.base import ADD_SEAL, Store
+from auditcore._log.stores.batch import Batch
+from auditcore._log.stores.postgres import schema
+from auditcore._log.stores.postgres.appending import CALL, Appender
 from auditcore._log.stores.postgres.connections import GRACE_SECONDS, Link, Server
 from auditcore._log.stores.postgres.locks import AdvisoryLocks
-from auditcore._log.stores.tables import Session, schema
+from auditcore._log.stores.queries import FORMAT_QUERY
+from auditcore._log.stores.tables import Session
 from auditcore._model.errors import InputError, StoreError
 
 POOL_SIZE = 4
@@ -21,10 +27,12 @@ POOL_SIZE = 4
 
 _BATCH_BYTES = 2**20
 _LONGEST_TIMEOUT_MS = 2**31 - 1
-# A pair of numbers names a lock in another space than the single numbers of the gate's locks.
+# The first release's writers take this lock too, so an upgrade waits for them.
 _EXCLUDE_WRITERS = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'audi')}, {int.from_bytes(b'tcor')})"
-_TABLES = """SELECT c.relname FROM pg_namespace n LEFT JOIN pg_class c ON c.relnamespace = n.oid
-             WHERE n.nspname = 'auditcore'"""
+# An insert takes this lock on the table before it draws a position, and keeps it until its commit shows.
+_WRITERS = """SELECT max(seq), ARRAY(SELECT virtualtransaction FROM pg_locks
+    WHERE relation = 'events'::regclass AND mode = 'RowExclusiveLock'
+    AND database = (SELECT oid FROM pg_database WHERE datname = current_database())) FROM events"""
 
 
 class PostgresStore(Store):
@@ -32,6 +40,7 @@ class PostgresStore(Store):
 
     locks: AdvisoryLocks
     is_local = False
+    dense = False
 
     def __init__(self, url: str, *, create: bool = True, timeout: float = 30.0) -> None:
         self._server = Server(url, timeout)
@@ -39,7 +48,7 @@ class PostgresStore(Store):
         self.locks = AdvisoryLocks(self._server)
         self._create = create
         self._prepared = False
-        self._pool = _Pool(self._server)
+        self._pool = _Pool(self._server, self)
         lock, statement = (
             min(math.ceil(seconds * 1000), _LONGEST_TIMEOUT_MS)
             for seconds in (timeout, timeout + GRACE_SECONDS)
@@ -49,7 +58,7 @@ class PostgresStore(Store):
             f"SET LOCAL search_path = auditcore, pg_temp; SET LOCAL statement_timeout = {statement};"
         )
         # Whatever the database's default level is, a writer must see the commit that it waited for.
-        self._begin = f"""BEGIN ISOLATION LEVEL READ COMMITTED; {self._local}
+        self._begin = f"""SET TRANSACTION ISOLATION LEVEL READ COMMITTED; {self._local}
             SET LOCAL lock_timeout = {lock}; SET LOCAL idle_in_transaction_session_timeout = {statement};"""
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
@@ -61,6 +70,76 @@ class PostgresStore(Store):
         self._prepare()
         with self._writing(durable=durable) as session:
             yield session
+
+    def append(self, batch: Batch, *, durable: bool, also: Callable[[Session], None] | None) -> None:
+        self.require_current()
+        appender = self._own_pool().appender
+        with appender.turn(batch.runs):
+            if also is None:
+                appender.append(batch, partial(self._call, batch, durable))
+                return
+            with self._writing(durable=durable) as session:
+                if appender.append(
+                    batch, lambda request: session.send(session.link.bind(CALL, [request]))[0][0]
+                ):
+                    also(session)
+                session.send("SELECT")  # What `also` may not do is refused here, and so is surely not stored.
+                batch.sending()
+            batch.answered()
+
+    def _call(self, batch: Batch, durable: bool, request: str) -> Any:
+        """One round trip. It is safe to send again, so a connection that died while idle is replaced."""
+        while True:
+            with self._server.failures(), suppress(_Stale), self._own_pool().lend() as loan:
+                script = self._settings(durable) + loan.link.bind(CALL, [request])
+                batch.sending()
+                try:
+                    rows = loan.link.run(script)
+                except psycopg.Error as error:
+                    if loan.link.broken and loan.reused:
+                        raise _Stale from error
+                    if error.diag.severity_nonlocalized == "ERROR" and not loan.link.broken:
+                        batch.answered()
+                    raise
+                batch.answered()
+                return rows[0][0]
+
+    def settled(self) -> int:
+        """It waits for the writers that are at work now, and holds up none."""
+        ((size, writers),) = self.query(_WRITERS)
+        deadline, nap = time.monotonic() + self._server.timeout, 0.001
+        while writers:
+            if time.monotonic() > deadline:
+                raise StoreError(f"{self.name}: a write has been unfinished for longer than lock_timeout")
+            time.sleep(nap := min(2 * nap, 0.1))
+            writers = set(writers).intersection(self.query(_WRITERS)[0][1])
+        return int(size or 0)
+
+    def rebuild_indexes(self, session: Session) -> None:
+        session.execute("LOCK TABLE events IN EXCLUSIVE MODE")
+        super().rebuild_indexes(session)
+
+    def add_seal(self, size: int, statement: bytes) -> None:
+        with self._server.failures(), self._own_pool().lend() as loan:
+            loan.start(self._settings(durable=False) + loan.link.bind(ADD_SEAL, [size, statement]))
+
+    def require_current(self) -> None:
+        if not self.is_current():
+            raise StoreError(
+                f"{self.name}: it has format 1, which this auditcore reads but does not write. Once no older "
+                "worker uses it, run `auditcore upgrade` as its owner."
+            )
+
+    def upgrade(self) -> list[str]:
+        """One transaction, so one that is cut short changes nothing. Building indexes may take long."""
+        if self.is_current():
+            return []
+        with self._writing(durable=True) as session:
+            session.link.patience = math.inf
+            session.execute("SET LOCAL statement_timeout = 0")
+            roles = schema.upgrade(session)
+        self._pool.close()
+        return roles
 
     def close(self) -> None:
         if self._pool.process == os.getpid():
@@ -75,42 +154,29 @@ class PostgresStore(Store):
 
     def grant_worker(self, role: str) -> None:
         """Let an existing database role read and append, and nothing else."""
-        name = Identifier(role).as_string()
+        self.require_current()
         with self.writing(durable=True) as session:
-            found = list(session.execute("SELECT oid FROM pg_roles WHERE rolname = ?", [role]))
-            if not found:
-                raise InputError(f"{self.name}: there is no role {role!r}; make it with CREATE ROLE first")
-            session.execute(f"REVOKE ALL ON meta, events, terms, unfinished FROM {name}")
-            session.execute(f"GRANT USAGE ON SCHEMA auditcore TO {name}")
-            session.execute(f"GRANT SELECT ON meta TO {name}")
-            session.execute(f"GRANT SELECT, INSERT ON events, terms, unfinished TO {name}")
-            session.execute(f"GRANT DELETE ON unfinished TO {name}")
-            beyond = """SELECT 1 FROM pg_class WHERE oid = 'events'::regclass AND (
-                pg_has_role(?::oid, relowner, 'MEMBER') OR has_any_column_privilege(?::oid, oid, 'UPDATE')
-                OR has_table_privilege(?::oid, oid, 'DELETE, TRUNCATE'))"""
-            if list(session.execute(beyond, [found[0][0]] * 3)):
-                raise InputError(
-                    f"{self.name}: role {role!r} could still change events, as their owner, a superuser or "
-                    "a member of another role; give workers a role of their own"
-                )
+            schema.grant_worker(session, role, self.name)
+
+    def _settings(self, durable: bool) -> str:
+        return f"{self._begin} SET LOCAL synchronous_commit = {'on' if durable else 'off'};"
 
     def _query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         with self._server.failures(), self._own_pool().lend() as loan:
             return loan.start(self._local + loan.link.bind(sql, parameters))
 
     @contextmanager
-    def _writing(self, *, durable: bool) -> Iterator[Session]:
+    def _writing(self, *, durable: bool) -> Iterator["_Session"]:
         pool = self._own_pool()
-        commit = f"SET LOCAL synchronous_commit = {'on' if durable else 'off'};"
         with self._server.failures(), pool.turn(pool.writer), pool.lend() as loan:
-            loan.start(self._begin + commit + _EXCLUDE_WRITERS)
+            loan.start(f"BEGIN; {self._settings(durable)} {_EXCLUDE_WRITERS}")
             session = _Session(loan.link)
             yield session
             session.send("COMMIT")
 
     def _own_pool(self) -> "_Pool":
         if self._pool.process != os.getpid():
-            self._pool = _Pool(self._server)
+            self._pool = _Pool(self._server, self)
         return self._pool
 
     def _prepare(self) -> None:
@@ -120,39 +186,32 @@ class PostgresStore(Store):
             self.require_existing()
         tables = self._tables()
         if not tables:
-            self._make_tables()
+            with self._writing(durable=True) as session:
+                schema.create(session)
         elif not {"meta", "events"} <= tables:
             raise InputError(f"{self.name}: it has a schema named auditcore, but that is not a store")
-        found = self._query("SELECT value FROM auditcore.meta WHERE name = 'format'")
-        version = found[0][0] if found else ""
-        refuse_newer(int(version) if version.isdecimal() else version or None, self.name)
+        # Named in full, so that a role without rights on the schema is told that.
+        self._check_format(self._query(FORMAT_QUERY.replace("meta", "auditcore.meta")))
         self._prepared = True
 
     def _tables(self) -> set[str]:
-        return {name for (name,) in self._query(_TABLES) if name}
+        return {name for (name,) in self._query(schema.TABLES) if name}
 
-    def _make_tables(self) -> None:
-        with self._writing(durable=True) as session:
-            found = list(session.execute(_TABLES))
-            if any(name for (name,) in found):
-                return
-            if not found:
-                session.execute("CREATE SCHEMA auditcore")
-            for statement in schema("BYTEA", "BIGINT"):
-                session.execute(statement.replace(" TEXT", ' TEXT COLLATE "C"'))
-            session.execute("INSERT INTO meta VALUES ('format', ?)", [str(FORMAT)])
+
+class _Stale(Exception):
+    pass
 
 
 class _Session:
-    """Every other writer waits while this is open, so changes travel with the next query or the commit."""
+    """Others may wait while this is open, so changes travel with the next query or the commit."""
 
     def __init__(self, link: Link) -> None:
-        self._link = link
+        self.link = link
         self._waiting: list[str] = []
         self._bytes = 0
 
     def execute(self, sql: str, parameters: Sequence[Any] = (), /) -> Iterable[Any]:
-        statement = self._link.bind(sql, parameters)
+        statement = self.link.bind(sql, parameters)
         self._bytes += len(statement)
         if sql.lstrip().upper().startswith("SELECT") or self._bytes > _BATCH_BYTES:
             return self.send(statement)
@@ -165,12 +224,13 @@ class _Session:
 
     def send(self, last: str) -> list[Any]:
         script, self._waiting, self._bytes = ";".join([*self._waiting, last]), [], 0
-        return self._link.run(script)
+        return self.link.run(script)
 
 
 class _Loan:
     def __init__(self, server: Server, idle: Link | None) -> None:
         self._server = server
+        self.reused = idle is not None
         self.link = idle or server.connect()
 
     def start(self, script: str) -> list[Any]:
@@ -181,8 +241,9 @@ class _Loan:
 class _Pool:
     """It connects on demand, so that a server that is down fails the caller at once."""
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, store: Store) -> None:
         self._server = server
+        self.appender = Appender(weakref.proxy(store), server.name, server.timeout)
         self._idle: list[Link] = []
         self._places = threading.Semaphore(POOL_SIZE)
         self.writer = threading.Semaphore(1)
