@@ -120,8 +120,12 @@ def framed(enter: Callable[..., Frame | None]) -> Wrap:
         async def asynchronous(*args: Any, **kwargs: Any) -> Any:
             if (frame := frame_for(args, kwargs)) is None:
                 return await original(*args, **kwargs)
-            with frame.entered() as returned:
-                returned.append(await original(*args, **kwargs))
+            try:
+                with frame.entered() as returned:
+                    returned.append(await original(*args, **kwargs))
+            finally:
+                if here.get() is None:  # Another process may resume the run as soon as this returns.
+                    await frame.scope.stored()
             return returned[0]
 
         return asynchronous if inspect.iscoroutinefunction(original) else synchronous

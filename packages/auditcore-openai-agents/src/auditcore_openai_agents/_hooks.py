@@ -106,3 +106,4 @@ class AuditHooks(RunHooks[Any]):
         recorder = self._recorder(context, agent)
         if recorder and recorder.own_run and not any(call.step for call in recorder.calls.values()):
             recorder.own_run.end(output)
+            await recorder.own_run.stored()

@@ -6,6 +6,8 @@ back at the start of a run, in case the program or another tracer has displaced 
 """
 
 import inspect
+from collections.abc import AsyncIterator, Callable
+from contextlib import aclosing
 from functools import partial, wraps
 from typing import Any
 
@@ -100,9 +102,12 @@ class WatchingRunner(AgentRunner):
     ) -> RunResult:
         if (watch := self._watch(starting_agent, input, settings, stage)) is None:
             return await self._previous.run(starting_agent, input, **settings)
-        with watch.active():
-            result = await self._previous.run(starting_agent, input, **settings)
-        watch.conclude(result)
+        try:
+            with watch.active():
+                result = await self._previous.run(starting_agent, input, **settings)
+            watch.conclude(result)
+        finally:
+            await watch.stored()
         return result
 
     def run_sync(self, starting_agent: Any, input: Any, **settings: Any) -> RunResult:
@@ -124,7 +129,19 @@ class WatchingRunner(AgentRunner):
             result = self._previous.run_streamed(starting_agent, input, **settings)
             assert result.run_loop_task
             result.run_loop_task.add_done_callback(partial(watch.conclude_stream, result))
+        vars(result)["stream_events"] = partial(_stored_at_its_end, result.stream_events, watch)
         return result
+
+
+async def _stored_at_its_end(stream_events: Callable[[], Any], watch: Watch) -> AsyncIterator[Any]:
+    async with aclosing(stream_events()) as events:
+        try:
+            async for event in events:
+                yield event
+        except Exception:
+            await watch.stored()
+            raise
+    await watch.stored()
 
 
 class _Relay(RunHooks[Any]):

@@ -144,12 +144,7 @@ class Boundary:
             raise
         finally:
             delegating.reset(token)
-        value = unwrap_content(result) if origin else result
-        if origin and heard:
-            try:
-                value = _mcp.value_of(*origin, heard[-1])
-            except _mcp.MCPToolError as error:
-                failures.append(str(error))
+        value = _mcp_value(origin, heard, result, failures.append) if origin else result
         if failures:
             watch.recorder.finish(call, error=failures[0], attrs=attrs)
         elif call.held:  # The agent inside it has paused.
@@ -167,6 +162,15 @@ class Boundary:
             raise ModelBehaviorError(
                 f"Tool {self.tool.name} is currently disabled for agent {self._agent.name}."
             )
+
+
+def _mcp_value(
+    origin: tuple[Any, str], heard: list[Any], result: Any, on_error: Callable[[str], None]
+) -> Any:
+    try:
+        return _mcp.value_of(*origin, heard[-1]) if heard else unwrap_content(result)
+    except _mcp.MCPToolError as error:
+        return on_error(str(error))
 
 
 def _told(context: Any, refusal: Refusal) -> str:

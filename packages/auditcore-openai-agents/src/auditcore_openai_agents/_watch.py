@@ -110,6 +110,11 @@ class Watch:
             delegating.reset(call_token)
             _watching.reset(watch_token)
 
+    async def stored(self) -> None:
+        """Another process may resume the run as soon as its caller has the result."""
+        if not self._parent:
+            await self.run.stored()
+
     def unwind_tools(self) -> None:
         """`run_sync` stops its loop while cancelled tools are unwinding. A write among them holds locks."""
         if left := [task for task in self.tool_tasks if not task.done()]:
