@@ -1,7 +1,7 @@
 from crewai import LLM
 
 import auditcore_crewai
-from auditcore_crewai._seams import TESTED_WITH
+from auditcore_crewai._capture.seams import TESTED_WITH
 from conformance.driver import BaseDriver, Result
 from support.crews import ScriptedLLM, agent, crew_of, delegates, task
 from support.scripts import MODEL

@@ -6,7 +6,8 @@ import pytest
 from crewai import Process
 
 import auditcore
-from auditcore_crewai import _models, instrument
+from auditcore_crewai import instrument
+from auditcore_crewai._capture import models as _models
 from support.bank import Bank, payment, read_budget
 from support.crews import ScriptedLLM, agent, crew_of, delegates, only_run, solo, statuses, steps, task
 from support.scripts import ModelDown, Script, asks, call, fails, says

@@ -10,10 +10,15 @@ from crewai.tools.structured_tool import CrewStructuredTool
 
 from auditcore import InputError
 from auditcore.adapter import add_locator
-from auditcore_crewai import _flows, _kickoffs, _models, _muting, _tasks, _tools
 from auditcore_crewai._apps import Inputs, Options, is_project, mark, options_of, require_app
-from auditcore_crewai._frames import locate
-from auditcore_crewai._seams import Function, keep_installed, moved, reinstall, replace
+from auditcore_crewai._capture import flows as _flows
+from auditcore_crewai._capture import kickoffs as _kickoffs
+from auditcore_crewai._capture import models as _models
+from auditcore_crewai._capture import tasks as _tasks
+from auditcore_crewai._capture import tools as _tools
+from auditcore_crewai._capture.frames import locate
+from auditcore_crewai._capture.seams import Function, keep_installed, moved, reinstall, replace
+from auditcore_crewai._playback import muting as _muting
 
 App = TypeVar("App")
 _SEAMS = [seam for part in (_kickoffs, _tasks, _flows, _models, _tools, _muting) for seam in part.SEAMS]

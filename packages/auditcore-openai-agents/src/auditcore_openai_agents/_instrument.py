@@ -8,9 +8,9 @@ from agents import Agent, RunContextWrapper, Runner, get_current_trace
 
 from auditcore import AuditError, InputError
 from auditcore.adapter import warn
-from auditcore_openai_agents import _runner
+from auditcore_openai_agents._capture import runner as _runner
+from auditcore_openai_agents._capture.watch import watching
 from auditcore_openai_agents._options import ATTRIBUTE, Conversation, Labels, Options, options_of
-from auditcore_openai_agents._watch import watching
 
 A = TypeVar("A", bound=Agent[Any])
 

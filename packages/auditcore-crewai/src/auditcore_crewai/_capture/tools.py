@@ -15,12 +15,12 @@ from crewai.utilities.string_utils import sanitize_tool_name
 
 from auditcore import Refusal
 from auditcore.adapter import OpenStep, declaration, undeclared
-from auditcore_crewai._answers import arguments
 from auditcore_crewai._apps import body_of
-from auditcore_crewai._frames import Frame, here
-from auditcore_crewai._player import player
-from auditcore_crewai._seams import Function, Seam, framed
-from auditcore_crewai._tasks import work_around
+from auditcore_crewai._capture.answers import arguments
+from auditcore_crewai._capture.frames import Frame, here
+from auditcore_crewai._capture.seams import Function, Seam, framed
+from auditcore_crewai._capture.tasks import work_around
+from auditcore_crewai._playback.player import player
 
 
 class Call(Frame):

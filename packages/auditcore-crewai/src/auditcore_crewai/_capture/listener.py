@@ -11,9 +11,9 @@ from crewai.execution import get_execution_uuid
 from crewai.utilities.string_utils import sanitize_tool_name
 
 from auditcore.adapter import OpenStep, Run, Scope, open_run
-from auditcore_crewai._answers import arguments, requests, system_prompt, tokens
 from auditcore_crewai._apps import app_name, plain, role, task_name
-from auditcore_crewai._frames import here
+from auditcore_crewai._capture.answers import arguments, requests, system_prompt, tokens
+from auditcore_crewai._capture.frames import here
 
 _STARTS = (
     crew_events.CrewKickoffStartedEvent,

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from auditcore_crewai._player import Player, player
-from auditcore_crewai._seams import Function, Seam, Wrap
+from auditcore_crewai._capture.seams import Function, Seam, Wrap
+from auditcore_crewai._playback.player import Player, player
 
 
 def _in_playback(instead: Callable[..., Any]) -> Wrap:

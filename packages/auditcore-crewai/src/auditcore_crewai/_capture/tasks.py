@@ -10,11 +10,11 @@ from crewai.utilities.agent_utils import is_inside_event_loop
 from auditcore import Step
 from auditcore.adapter import OpenStep, Scope
 from auditcore_crewai._apps import app_name, options_of, plain, role, task_name
-from auditcore_crewai._frames import Frame
-from auditcore_crewai._kickoffs import Kickoff, is_recorded, restores, start
-from auditcore_crewai._order import context_of, predecessors
-from auditcore_crewai._player import player
-from auditcore_crewai._seams import Seam, framed, lost
+from auditcore_crewai._capture.frames import Frame
+from auditcore_crewai._capture.kickoffs import Kickoff, is_recorded, restores, start
+from auditcore_crewai._capture.seams import Seam, framed, lost
+from auditcore_crewai._plan.order import context_of, predecessors
+from auditcore_crewai._playback.player import player
 
 
 class Work(Frame):

@@ -12,7 +12,7 @@ import auditcore
 from auditcore import AuditError, InputError, Review
 from auditcore.adapter import warn
 from auditcore_openai_agents import _items, _sdk
-from auditcore_openai_agents._recorder import Recorder
+from auditcore_openai_agents._capture.recorder import Recorder
 
 _FIELD, _VERSION = "auditcore", 1
 _PAUSE_FIELD = "auditcore_pause"

@@ -12,8 +12,9 @@ from agents.tool_context import ToolContext
 
 from auditcore import InputError
 from auditcore.adapter import apply_gate, declaration, function_from_schema, unwrap_content
-from auditcore_openai_agents import _items, _mcp, _sdk
-from auditcore_openai_agents._tools import GATED, body_of, context_parameter
+from auditcore_openai_agents import _items, _sdk
+from auditcore_openai_agents._capture.tools import GATED, body_of, context_parameter
+from auditcore_openai_agents._gate import mcp as _mcp
 
 T = TypeVar("T")
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]

@@ -8,7 +8,9 @@ from agents import Agent, FunctionTool, HostedMCPTool, Tool
 
 from auditcore import Plan
 from auditcore.adapter import Part, PlanBuilder, PlanTool, Source, declaration, find_calls
-from auditcore_openai_agents import _mcp, _sdk, _tools
+from auditcore_openai_agents import _sdk
+from auditcore_openai_agents._capture import tools as _tools
+from auditcore_openai_agents._gate import mcp as _mcp
 from auditcore_openai_agents._instrument import require_agent
 from auditcore_openai_agents._options import options_of
 

@@ -15,10 +15,10 @@ from agents import (
 )
 
 from auditcore.adapter import OpenStep, Run, add_locator, current
+from auditcore_openai_agents._capture.recorder import Recorder
+from auditcore_openai_agents._capture.tools import body_of
+from auditcore_openai_agents._capture.watch import watching
 from auditcore_openai_agents._options import Conversation, Labels, Options
-from auditcore_openai_agents._recorder import Recorder
-from auditcore_openai_agents._tools import body_of
-from auditcore_openai_agents._watch import watching
 
 _steps_by_span: weakref.WeakValueDictionary[int, OpenStep] = weakref.WeakValueDictionary()
 

@@ -25,9 +25,10 @@ from agents import (
 from agents.lifecycle import RunHooksBase
 from agents.run import AgentRunner
 
-from auditcore_openai_agents import _sdk, _tools
+from auditcore_openai_agents import _sdk
+from auditcore_openai_agents._capture import tools as _tools
+from auditcore_openai_agents._capture.watch import Stage, Watch, watching
 from auditcore_openai_agents._options import options_of
-from auditcore_openai_agents._watch import Stage, Watch, watching
 
 _OURS = "_auditcore_covers"
 

@@ -17,9 +17,12 @@ from pydantic import TypeAdapter
 import auditcore
 from auditcore import InputError, Step, Trace
 from auditcore.adapter import OpenStep, Playback, Recording, current, declaration
-from auditcore_openai_agents import _items, _mcp, _runner, _sdk, _tools
+from auditcore_openai_agents import _items, _sdk
+from auditcore_openai_agents._capture import runner as _runner
+from auditcore_openai_agents._capture import tools as _tools
+from auditcore_openai_agents._capture.watch import ListTools, Stage, Watch
+from auditcore_openai_agents._gate import mcp as _mcp
 from auditcore_openai_agents._instrument import require_agent
-from auditcore_openai_agents._watch import ListTools, Stage, Watch
 
 
 def playback(app: Agent[Any], run: Trace | str, *, context: Any = None) -> Playback:

@@ -8,11 +8,11 @@ from crewai.events.types.llm_events import LLMCallCompletedEvent
 from crewai.llms.base_llm import BaseLLM
 
 from auditcore.adapter import OpenStep
-from auditcore_crewai._answers import arguments, requests, system_prompt, tokens
-from auditcore_crewai._frames import Frame, here
-from auditcore_crewai._player import player
-from auditcore_crewai._seams import Function, Seam, framed, replace
-from auditcore_crewai._tasks import work_around
+from auditcore_crewai._capture.answers import arguments, requests, system_prompt, tokens
+from auditcore_crewai._capture.frames import Frame, here
+from auditcore_crewai._capture.seams import Function, Seam, framed, replace
+from auditcore_crewai._capture.tasks import work_around
+from auditcore_crewai._playback.player import player
 
 _RESPONSES_USAGE = "_extract_responses_token_usage"
 

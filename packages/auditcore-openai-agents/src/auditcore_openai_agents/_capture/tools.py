@@ -20,10 +20,12 @@ from agents.tool_context import ToolContext
 
 from auditcore import Refusal, Review
 from auditcore.adapter import declaration, pending_review, undeclared, unwrap_content, warn
-from auditcore_openai_agents import _items, _mcp, _pauses, _sdk
+from auditcore_openai_agents import _items, _sdk
+from auditcore_openai_agents._capture.recorder import Call
+from auditcore_openai_agents._capture.watch import Watch, delegating, watching
+from auditcore_openai_agents._gate import mcp as _mcp
+from auditcore_openai_agents._gate import pauses as _pauses
 from auditcore_openai_agents._options import options_of
-from auditcore_openai_agents._recorder import Call
-from auditcore_openai_agents._watch import Watch, delegating, watching
 
 GATED = "_auditcore_gated"
 """On a tool that `guard` made: the decorated function, which takes the JSON arguments as keywords."""

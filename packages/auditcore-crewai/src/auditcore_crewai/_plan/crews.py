@@ -11,7 +11,7 @@ from crewai.utilities.string_utils import sanitize_tool_name
 
 from auditcore.adapter import Declaration, Part, PlanBuilder, PlanTool, Source, declaration
 from auditcore_crewai._apps import body_of, role, task_name
-from auditcore_crewai._order import context_of, predecessors
+from auditcore_crewai._plan.order import context_of, predecessors
 
 # Delegating only brings back the coworker's answer. What the coworker does is in the plan beside it.
 _DELEGATION = [

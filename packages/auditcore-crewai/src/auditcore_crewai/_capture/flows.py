@@ -10,11 +10,11 @@ from crewai.flow.runtime import Flow
 from auditcore import Step
 from auditcore.adapter import OpenStep, Run, current, open_run
 from auditcore_crewai._apps import app_name, options_of, plain
-from auditcore_crewai._frames import Frame, here
-from auditcore_crewai._kickoffs import Kickoff, is_recorded, never, restores, start
-from auditcore_crewai._order import triggers
-from auditcore_crewai._seams import Function, Seam, framed, lost, reinstall
-from auditcore_crewai._state import state_use
+from auditcore_crewai._capture.frames import Frame, here
+from auditcore_crewai._capture.kickoffs import Kickoff, is_recorded, never, restores, start
+from auditcore_crewai._capture.seams import Function, Seam, framed, lost, reinstall
+from auditcore_crewai._plan.order import triggers
+from auditcore_crewai._plan.state import state_use
 
 _SAVED = "auditcore"
 """Where, in a paused Flow's metadata, `resume` finds the run."""

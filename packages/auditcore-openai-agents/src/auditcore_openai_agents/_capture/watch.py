@@ -12,9 +12,10 @@ from agents import Agent, RunContextWrapper, RunResultStreaming, RunState, Tool
 from agents.result import RunResultBase
 
 from auditcore.adapter import current
-from auditcore_openai_agents import _items, _pauses, _sdk
+from auditcore_openai_agents import _items, _sdk
+from auditcore_openai_agents._capture.recorder import Call, Recorder
+from auditcore_openai_agents._gate import pauses as _pauses
 from auditcore_openai_agents._options import Options, options_of
-from auditcore_openai_agents._recorder import Call, Recorder
 
 ListTools = Callable[[Agent[Any], RunContextWrapper[Any]], Awaitable[list[Tool]]]
 

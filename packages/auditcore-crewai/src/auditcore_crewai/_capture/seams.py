@@ -16,7 +16,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from auditcore import AuditError
-from auditcore_crewai._frames import Frame, here
+from auditcore_crewai._capture.frames import Frame, here
 
 TESTED_WITH = "1.15.44"
 Function = Callable[..., Any]

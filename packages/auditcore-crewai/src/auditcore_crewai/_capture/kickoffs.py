@@ -10,9 +10,9 @@ from crewai.flow.runtime import Flow
 from auditcore import Step
 from auditcore.adapter import OpenStep, Run, current, open_run, warn
 from auditcore_crewai._apps import Inputs, Options, app_name, mark, options_of, plain
-from auditcore_crewai._frames import Frame, here
-from auditcore_crewai._player import player
-from auditcore_crewai._seams import Function, Seam, framed, lost, reinstall
+from auditcore_crewai._capture.frames import Frame, here
+from auditcore_crewai._capture.seams import Function, Seam, framed, lost, reinstall
+from auditcore_crewai._playback.player import player
 
 
 class Kickoff(Frame):

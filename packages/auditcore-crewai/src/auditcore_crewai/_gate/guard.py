@@ -13,8 +13,8 @@ from pydantic import Field
 
 from auditcore import InputError
 from auditcore.adapter import apply_gate, declaration, function_from_schema, unwrap_content
-from auditcore_crewai import _mcp
 from auditcore_crewai._apps import body_of
+from auditcore_crewai._gate import mcp as _mcp
 
 _KEPT = ("name", "description", "args_schema", "result_schema", "env_vars", "result_as_answer")
 _LIMITS = ("max_usage_count", "tool_failure_policy")

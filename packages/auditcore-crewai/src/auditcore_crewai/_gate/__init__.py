@@ -1,0 +1,1 @@
+"""The gate in tools that the user does not own, and what it needs from the framework."""

@@ -1,0 +1,1 @@
+"""What an app can do, read without running it."""
