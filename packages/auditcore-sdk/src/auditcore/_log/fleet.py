@@ -158,7 +158,7 @@ def _find(trust: Path, known: Sequence[TrustedKey], which: str) -> int:
 
 def _editable(given: Path | None) -> tuple[Path, list[TrustedKey], list[str]]:
     """The trust file, its keys, and its text cut before each key's table."""
-    if not (path := given or settings().trust):
+    if not isinstance(path := given or settings().trust, str | Path):
         raise InputError(
             "name the trust file with --trust or AUDITCORE_TRUST; `auditcore fleet init` makes one"
         )

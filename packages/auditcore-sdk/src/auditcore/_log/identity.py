@@ -60,7 +60,7 @@ class Identity:
     def recheck_trust(self) -> None:
         self._trust_checked = time.monotonic()
         with suppress(OSError):
-            if self.settings.trust:
+            if isinstance(self.settings.trust, str):
                 status = Path(self.settings.trust).stat()
                 if (stamp := (status.st_mtime_ns, status.st_size)) != self._trust_stamp:
                     self._trust, self._trust_stamp = load_trust(self.settings), stamp

@@ -33,12 +33,23 @@ class Options(TypedDict, total=False):
     on_review: Callable[[Review], object] | None
 
 
+@dataclass(frozen=True)
+class Inline:
+    """A key or a secret that was given in place of its file's name. It is never shown."""
+
+    setting: str
+    text: str = field(repr=False)
+
+    def __str__(self) -> str:
+        return f"the value of AUDITCORE_{self.setting.upper()} (or of the {self.setting} setting)"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     store: str = field(default=".auditcore/log.db", repr=False)
-    key: str | None = None
-    trust: str | None = None
-    secret: str | None = None
+    key: str | Inline | None = field(default=None, repr=False)
+    trust: str | Inline | None = None
+    secret: str | Inline | None = field(default=None, repr=False)
     shadow: bool = False
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
@@ -60,6 +71,11 @@ _CONNECTION = re.compile(
 )
 
 
+# PEM; PEM in base64, as in a Kubernetes manifest; the line between the dashes of an Ed25519 private key.
+_KEY = re.compile(r"-----BEGIN |LS0tLS1CRUdJT|MC4CAQAwBQYDK2Vw")
+MIN_SECRET_LENGTH = 32
+
+
 def is_postgres(location: str) -> bool:
     """Whether this is meant as one of libpq's two forms: a URL, or `host=… dbname=…`."""
     return bool(_CONNECTION.match(location))
@@ -67,9 +83,31 @@ def is_postgres(location: str) -> bool:
 
 def _location(value: Any, folder: Path) -> str:
     text = os.fspath(value)
-    if "://" in text or re.match(r"(?i)\s*postgres(ql)?:", text):
+    if _KEY.search(text) or "://" in text or re.match(r"(?i)\s*postgres(ql)?:", text):
         raise ValueError("expected a path or a postgresql:// URL")
     return str(folder / Path(text).expanduser())
+
+
+def _key(setting: str) -> Callable[[Any, Path], str | Inline]:
+    def parse(value: Any, folder: Path) -> str | Inline:
+        return (
+            Inline(setting, value)
+            if isinstance(value, str) and _KEY.search(value)
+            else _location(value, folder)
+        )
+
+    return parse
+
+
+def _secret(value: Any, folder: Path) -> str | Inline:
+    """A path that is mistyped, or not mounted yet, must not become a secret that anyone can guess."""
+    if isinstance(value, str) and len(text := value.strip()) >= MIN_SECRET_LENGTH:
+        like_path = re.search(r"[/\\]|\.[a-z]{1,6}$", text)
+        random = text.endswith("=") or sum(map(str.isupper, text)) > len(text) / 5
+        like_base64 = random and re.fullmatch(r"[A-Za-z0-9+/\s]{40,}+=*", text)
+        if (like_base64 or not like_path) and not os.path.lexists(folder / value):
+            return Inline("secret", text)
+    return _location(value, folder)
 
 
 def _store(value: Any, folder: Path) -> str:
@@ -126,7 +164,9 @@ def _function(value: Any, _: Path) -> Any:
 
 _PARSERS: dict[str, Callable[[Any, Path], Any]] = {
     "store": _store,
-    **dict.fromkeys(("key", "trust", "secret"), _location),
+    "key": _key("key"),
+    "trust": _key("trust"),
+    "secret": _secret,
     **dict.fromkeys(("reads", "writes", "redact", "redact_exempt"), _names),
     **dict.fromkeys(("lock_timeout", "read_timeout"), _positive(float)),
     **dict.fromkeys(("max_file_bytes", "max_steps", "max_depth", "max_value_bytes"), _positive(int)),

@@ -1,8 +1,12 @@
 """The signing key and the secret for keyed digests."""
 
+import base64
 import hashlib
 import hmac
 import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from cryptography.exceptions import UnsupportedAlgorithm
@@ -10,9 +14,9 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
 from auditcore._model.errors import InputError, StoreError
-from auditcore._model.settings import Settings, is_postgres, settings
+from auditcore._model.settings import MIN_SECRET_LENGTH, Inline, Settings, is_postgres, settings
 
-_MIN_SECRET_BYTES = 32
+_PEM = re.compile(r"-----BEGIN ([A-Z ]+)-----([^-]*)-----END \1-----")
 
 
 def key_id(key: Ed25519PublicKey) -> str:
@@ -46,51 +50,89 @@ class Secret:
         return mac.hexdigest()[:32]
 
 
-def key_path(settings: Settings) -> Path:
+def key_source(settings: Settings) -> Path | Inline:
+    return _source(settings.key) or _config_folder() / "key.pem"
+
+
+def secret_source(settings: Settings) -> Path | Inline:
+    key = _source(settings.key)
+    return _source(settings.secret) or (key.parent if isinstance(key, Path) else _config_folder()) / "secret"
+
+
+def _source(setting: str | Inline | None) -> Path | Inline | None:
+    return Path(setting) if isinstance(setting, str) else setting
+
+
+def _config_folder() -> Path:
     from platformdirs import user_config_path
 
-    return Path(settings.key) if settings.key else user_config_path("auditcore", appauthor=False) / "key.pem"
+    return user_config_path("auditcore", appauthor=False)
 
 
 def load_signer(settings: Settings, *, create: bool) -> Signer:
     """A key that a setting names is never made implicitly: a mistyped path must not start a new identity."""
-    path = key_path(settings)
-    if create and not settings.key and not is_postgres(settings.store) and not os.access(path, os.F_OK):
-        create_private(path, new_key_pem())
-    pem = _read(path, "signing key", "Make one with `auditcore key --create`, or set AUDITCORE_KEY.")
+    source = key_source(settings)
+    if create and not settings.key and not is_postgres(settings.store):
+        _create_missing(source, new_key_pem)
+    if isinstance(source, Inline):
+        pem = inline_pem(source).encode()
+    else:
+        pem = _read(source, "signing key", "Make one with `auditcore key --create`, or set AUDITCORE_KEY.")
     try:
         key = serialization.load_pem_private_key(pem, password=None)
     except (TypeError, ValueError, UnsupportedAlgorithm):
         key = None
     if not isinstance(key, Ed25519PrivateKey):
-        raise InputError(f"{path}: not an unencrypted Ed25519 private key in PEM form")
+        raise InputError(f"{source}: not an unencrypted Ed25519 private key in PEM form")
     return Signer(key)
+
+
+def inline_pem(value: Inline) -> str:
+    """Environment files and dashboards quote a value, and turn its line breaks into spaces or `\\n`."""
+    text = value.text.strip().strip("\"'")
+    if text.startswith("LS0t"):
+        with suppress(ValueError):
+            text = base64.b64decode(text).decode()
+    text = re.sub(r"\\+[rn]", "\n", text)
+    blocks = _PEM.findall(text) or [("PRIVATE KEY", text)]
+    return (
+        "".join(
+            f"-----BEGIN {kind}-----\n{''.join(body.split())}\n-----END {kind}-----\n"
+            for kind, body in blocks
+        )
+        .encode("ascii", "replace")
+        .decode()
+    )
 
 
 def local_signer(*, create: bool) -> Signer:
     """With `create`, the key and the secret are made wherever the settings say, unless they exist."""
     chosen = settings()
-    for path, make in ((key_path(chosen), new_key_pem), (secret_path(chosen), new_secret)):
-        if create and not path.exists():
-            create_private(path, make())
+    if create:
+        _create_missing(key_source(chosen), new_key_pem)
+        _create_missing(secret_source(chosen), new_secret)
     return load_signer(chosen, create=True)
 
 
-def secret_path(settings: Settings) -> Path:
-    return Path(settings.secret) if settings.secret else key_path(settings).with_name("secret")
-
-
 def load_secret(settings: Settings, *, create: bool) -> Secret:
-    path = secret_path(settings)
-    if create and not settings.secret and not os.access(path, os.F_OK):
-        create_private(path, new_secret())
+    source = secret_source(settings)
+    if isinstance(source, Inline):
+        return Secret(os.fsencode(source.text))
+    if create and not settings.secret:
+        _create_missing(source, new_secret)
     advice = (
-        "All writers of a store share one: set AUDITCORE_SECRET, or make it with `auditcore key --create`."
+        "All writers of a store share one: set AUDITCORE_SECRET to its file, or to its value of at least "
+        f"{MIN_SECRET_LENGTH} characters, or make it with `auditcore key --create`."
     )
-    material = _read(path, "secret", advice).removeprefix(b"\xef\xbb\xbf").strip()
-    if len(material) < _MIN_SECRET_BYTES:
-        raise InputError(f"{path}: the secret must be at least {_MIN_SECRET_BYTES} characters long")
+    material = _read(source, "secret", advice).removeprefix(b"\xef\xbb\xbf").strip()
+    if len(material) < MIN_SECRET_LENGTH:
+        raise InputError(f"{source}: the secret must be at least {MIN_SECRET_LENGTH} characters long")
     return Secret(material)
+
+
+def _create_missing(source: Path | Inline, make: Callable[[], bytes]) -> None:
+    if isinstance(source, Path) and not os.access(source, os.F_OK):
+        create_private(source, make())
 
 
 def new_key_pem() -> bytes:
@@ -132,4 +174,7 @@ def _read(path: Path, what: str, advice: str) -> bytes:
     try:
         return path.read_bytes()
     except OSError as error:
-        raise InputError(f"{path}: cannot read the {what}: {error.strerror}. {advice}") from error
+        # What was taken for a file's name may be a value that we did not recognise.
+        is_name = path.suffix in (".pem", ".key", ".txt") or path.name == "secret" or os.path.lexists(path)
+        shown = path if is_name else "the file that the settings name"
+        raise InputError(f"{shown}: cannot read the {what}: {error.strerror}. {advice}") from None

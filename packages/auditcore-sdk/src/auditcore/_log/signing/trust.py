@@ -11,9 +11,9 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
 from auditcore._inputs.files import read_text
-from auditcore._log.signing.keys import key_id, load_signer
+from auditcore._log.signing.keys import inline_pem, key_id, load_signer
 from auditcore._model.errors import InputError, suggestion
-from auditcore._model.settings import Settings, StrPath
+from auditcore._model.settings import Inline, Settings, StrPath
 
 ROLES = frozenset({"record", "approve", "erase"})
 RETIRING = 2**53
@@ -59,7 +59,7 @@ class Trust:
 
 def load_trust(settings: Settings, paths: Iterable[StrPath] = ()) -> Trust:
     """The keys in `paths`, else in the configured trust file, else the local key in every role."""
-    files = list(paths) or ([settings.trust] if settings.trust else [])
+    files: list[StrPath | Inline] = list(paths) or ([settings.trust] if settings.trust else [])
     if files:
         return Trust(trusted for path in files for trusted in read_trust_file(path))
     try:
@@ -70,9 +70,12 @@ def load_trust(settings: Settings, paths: Iterable[StrPath] = ()) -> Trust:
         ) from error
 
 
-def read_trust_file(path: StrPath) -> list[TrustedKey]:
+def read_trust_file(path: StrPath | Inline) -> list[TrustedKey]:
     """A TOML file of `[[keys]]` with roles, or bare PEM public keys, which have every role."""
-    text = read_text(path)
+    if isinstance(path, Inline):
+        text = path.text if "[[keys]]" in path.text else inline_pem(path)
+    else:
+        text = read_text(path)
     if text.lstrip().startswith("-----BEGIN"):
         if not (blocks := _PEM.findall(text)):
             raise InputError(f"{path}: holds no public key; `auditcore key` prints one")
