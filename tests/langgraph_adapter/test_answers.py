@@ -117,3 +117,14 @@ def test_a_rejection_takes_back_an_approval_inside_a_graph_that_is_not_instrumen
     invoke(app, Command(resume={asked.id: False}), THREAD)
 
     assert (bank.payments, auditcore.review(asked.value["review"]).state) == ([], "rejected")
+
+
+def test_an_edit_of_the_history_that_would_not_reach_the_waiting_call_is_refused(invoke):
+    bank, app, asked = paused(invoke)
+    request = app.get_state(THREAD).values["messages"][-1].model_copy(deep=True)
+    request.tool_calls[0]["args"]["amount"] = 200
+
+    with pytest.raises(auditcore.InputError, match="its update changes the arguments of pay"):
+        invoke(app, Command(resume={asked.id: True}, update={"messages": [request]}), THREAD)
+
+    assert (bank.payments, auditcore.reviews()[0].state) == ([], "pending")

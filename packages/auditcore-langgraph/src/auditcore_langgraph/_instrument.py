@@ -19,6 +19,7 @@ from auditcore import InputError
 from auditcore_langgraph import _private
 from auditcore_langgraph._capture.handler import follower, starting
 from auditcore_langgraph._capture.store import watched_store
+from auditcore_langgraph._capture.updates import merged
 from auditcore_langgraph._capture.watched_graph import watched
 from auditcore_langgraph._context.frames import ambient
 from auditcore_langgraph._context.options import (
@@ -31,7 +32,7 @@ from auditcore_langgraph._context.options import (
     Undeclared,
 )
 from auditcore_langgraph._context.rivals import ORIGIN, origin_of
-from auditcore_langgraph._gate.reviews import review_of, settle, settle_nested, waiting_in
+from auditcore_langgraph._gate.reviews import require_same_calls, review_of, settle, settle_nested, waiting_in
 
 App = TypeVar("App", bound=Graph)
 _FORGET_LAST_ANSWER = [(_private.RESUME, None)], _private.NO_TASK
@@ -203,6 +204,8 @@ def _resume(input: Any, call: Call, snapshot: StateSnapshot) -> Any:
     call.resumes = answers or not travels
     if call.resumes and snapshot.tasks:
         call.origin = origin_of(snapshot) or call.origin
+    if isinstance(input, Command):
+        require_same_calls(merged(input), snapshot)
     if answers:
         input, call.answers = settle(input, waiting_in(snapshot))
     return input

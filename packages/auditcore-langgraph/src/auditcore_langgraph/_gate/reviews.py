@@ -10,15 +10,17 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+from langchain_core.messages import convert_to_messages
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Command, Interrupt, StateSnapshot
 
 import auditcore
-from auditcore import AuditError, Review
+from auditcore import AuditError, InputError, Review
 from auditcore.adapter import warn
 from auditcore_langgraph._context.frames import ambient, current_config
 from auditcore_langgraph._gate.answers import decision_in, question_for, require_no_wish
-from auditcore_langgraph._private import CHECKPOINTER
+from auditcore_langgraph._messages import fields, role
+from auditcore_langgraph._private import CHECKPOINTER, PUSH
 
 
 def pause(review: Review) -> bool:
@@ -46,6 +48,32 @@ def review_in(error: BaseException) -> str | None:
 
 def waiting_in(snapshot: StateSnapshot) -> list[Interrupt]:
     return [asked for task in snapshot.tasks if not task.result for asked in task.interrupts]
+
+
+def require_same_calls(update: Mapping[str, Any], snapshot: StateSnapshot) -> None:
+    """A task that a `Send` started keeps the call that it was sent, whatever the history says afterwards."""
+    sent = (
+        asked
+        for task in snapshot.tasks
+        if task.path[0] == PUSH and not task.result
+        for asked in task.interrupts
+    )
+    tools = {asked.value["tool"] for asked in sent if review_of(asked)}
+    if not tools:
+        return
+    before = _tool_calls(fields(snapshot.values))
+    for call_id, call in _tool_calls(update).items():
+        if call_id in before and before[call_id]["name"] in tools and call["args"] != before[call_id]["args"]:
+            raise InputError(
+                f"this resume was refused: its update changes the arguments of {call['name']}, but the call "
+                "that waits for review would run with the old ones. Reject it, with a reason for the model"
+            )
+
+
+def _tool_calls(state: Mapping[str, Any]) -> dict[str, Any]:
+    items = (item for value in state.values() for item in (value if isinstance(value, list) else [value]))
+    messages = convert_to_messages([item for item in items if role(item) == "ai"])
+    return {call["id"]: call for message in messages for call in getattr(message, "tool_calls", ())}
 
 
 def settle(command: Command[Any], waiting: Sequence[Interrupt]) -> tuple[Command[Any], dict[int, Any]]:
