@@ -20,14 +20,15 @@ from auditcore._graph.reach import reach_counts
 from auditcore._ingest.documents import parse
 from auditcore._report.runs.show import show_document, show_text
 from auditcore._report.text import json_text
-from support.trace_samples import FORMATS, SCRIPT, damage
+from support.trace_samples import SCRIPT, damage
+from support.trace_writers import FORMATS
 
 PUBLIC = Path(__file__).parents[3] / "shared" / "traces"
 
 
 def seeds():
     texts = [json.dumps(write(SCRIPT)) for write in FORMATS.values()]
-    small = [path for path in sorted(PUBLIC.glob("*/*.json*")) if path.stat().st_size < 140_000]
+    small = [path for path in sorted(PUBLIC.rglob("*/*.json*")) if path.stat().st_size < 140_000]
     return texts + [json.dumps(parse(path.read_text("utf-8"))) for path in small]
 
 

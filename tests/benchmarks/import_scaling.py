@@ -14,9 +14,11 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from auditcore import runs
-from support.trace_samples import FORMATS, SCRIPT, long_script, tau_bench
+from support.trace_samples import SCRIPT, long_script, tau_bench
+from support.trace_writers import FORMATS
 
 CHOSEN = ("openai_chat", "openai_responses", "claude", "langsmith", "otlp_genai", "flat_openinference")
+CHOSEN += ("codex", "langfuse", "inspect")
 SHAPES = {name: lambda size, name=name: FORMATS[name](long_script(size)) for name in CHOSEN}
 SHAPES["many tau-bench runs"] = lambda size: tau_bench(SCRIPT) * (size // 4)
 

@@ -26,14 +26,14 @@ def long_script(turns):
     return [[("get_order", {"order": f"A-{n:06}"}, f"next is A-{n + 1:06}")] for n in range(turns)]
 
 
-def _turns(script):
+def turns(script):
     """Ids start again in each turn, and results come back in reverse order, as both really happen."""
     for turn in script:
         calls = [(f"call_{n}", *call) for n, call in enumerate(turn)]
         yield calls, calls[::-1]
 
 
-def _chat_turn(calls):
+def chat_turn(calls):
     listed = [
         {"id": id, "type": "function", "function": {"name": name, "arguments": json.dumps(args)}}
         for id, name, args, _ in calls
@@ -43,10 +43,10 @@ def _chat_turn(calls):
 
 def openai_chat(script):
     messages = [{"role": "system", "content": SYSTEM}, {"role": "user", "content": QUESTION}]
-    for calls, answered in _turns(script):
-        messages.append(_chat_turn(calls))
+    for calls, answered in turns(script):
+        messages.append(chat_turn(calls))
         messages += [{"role": "tool", "tool_call_id": id, "content": result} for id, *_, result in answered]
-    return [*messages, _chat_turn([])]
+    return [*messages, chat_turn([])]
 
 
 def tau_bench(script):
@@ -55,7 +55,7 @@ def tau_bench(script):
 
 def openai_responses(script):
     items = []
-    for calls, answered in _turns(script):
+    for calls, answered in turns(script):
         items.append({"type": "reasoning", "id": "rs_1", "summary": []})
         items += [
             {"type": "function_call", "call_id": id, "name": name, "arguments": json.dumps(args)}
@@ -69,7 +69,7 @@ def openai_responses(script):
 
 def anthropic(script):
     messages = [{"role": "user", "content": QUESTION}]
-    for calls, answered in _turns(script):
+    for calls, answered in turns(script):
         uses = [{"type": "tool_use", "id": id, "name": name, "input": args} for id, name, args, _ in calls]
         results = [
             {"type": "tool_result", "tool_use_id": id, "content": [{"type": "text", "text": result}]}
@@ -100,17 +100,17 @@ def claude(script):
     return lines
 
 
-def _timed(script):
+def timed(script):
     """(start, end, the calls of a model turn or None, one call or None)."""
     at = START
-    for calls, _ in _turns([*script, []]):
+    for calls, _ in turns([*script, []]):
         yield at, at + 1, calls, None
         for n, call in enumerate(calls):
             yield at + 1 + n / 100, at + 3 - n / 100, None, call
         at += 3
 
 
-def _prompt(start):
+def prompt_at(start):
     return (
         [{"role": "system", "content": SYSTEM}, {"role": "user", "content": QUESTION}]
         if start == START
@@ -130,7 +130,7 @@ def _genai(start, calls, call):
         }
     parts = [{"type": "tool_call", "id": id, "name": name, "arguments": args} for id, name, args, _ in calls]
     prompt = [
-        {"role": m["role"], "parts": [{"type": "text", "content": m["content"]}]} for m in _prompt(start)
+        {"role": m["role"], "parts": [{"type": "text", "content": m["content"]}]} for m in prompt_at(start)
     ]
     return {
         "gen_ai.operation.name": "chat",
@@ -160,7 +160,7 @@ def _older_genai(start, calls, call):
     gen_ai = {
         "request.model": MODEL,
         "usage": {"prompt_tokens": 100, "completion_tokens": 10},
-        "prompt": _prompt(start),
+        "prompt": prompt_at(start),
         "completion": [{"role": "assistant", "content": None if calls else ANSWER, "tool_calls": listed}],
     }
     return _dotted({"gen_ai": gen_ai})
@@ -171,12 +171,12 @@ def _openinference(start, calls, call):
         _, name, args, result = call
         values = {"tool.name": name, "input.value": json.dumps(args), "output.value": result}
         return {"openinference.span.kind": "TOOL", **values}
-    turn = _chat_turn(calls)
+    turn = chat_turn(calls)
     turn["tool_calls"] = [{"tool_call": listed} for listed in turn["tool_calls"] or ()]
     llm = {
         "model_name": MODEL,
         "token_count": {"prompt": 100, "completion": 10},
-        "input_messages": [{"message": message} for message in _prompt(start)],
+        "input_messages": [{"message": message} for message in prompt_at(start)],
         "output_messages": [{"message": turn}],
     }
     return _dotted({"openinference.span.kind": "LLM", "llm": llm})
@@ -189,8 +189,8 @@ def flat(spans):
             "name": "span",
             "context": {"trace_id": f"0x{1:032x}", "span_id": f"0x{id:016x}"},
             "parent_id": f"0x{parent:016x}" if parent else None,
-            "start_time": _iso(start),
-            "end_time": _iso(end),
+            "start_time": iso(start),
+            "end_time": iso(end),
             "attributes": attributes,
         }
         for id, parent, start, end, attributes in spans
@@ -237,45 +237,45 @@ def jaeger(spans):
 
 def _spans(container, dialect):
     def write(script):
-        timed = enumerate(_timed(script), 2)
-        spans = [(id, 1, start, end, dialect(start, *what)) for id, (start, end, *what) in timed]
+        numbered = enumerate(timed(script), 2)
+        spans = [(id, 1, start, end, dialect(start, *what)) for id, (start, end, *what) in numbered]
         return container([*spans, (1, 0, START, spans[-1][3], {"http.method": "POST"})][::-1])
 
     return write
 
 
-def _iso(seconds):
+def iso(seconds):
     return datetime.fromtimestamp(seconds, UTC).isoformat()
 
 
 def langsmith(script):
     runs = []
-    for id, (start, end, calls, call) in enumerate(_timed(script)):
-        run = {"id": f"r{id}", "start_time": _iso(start), "end_time": _iso(end)}
+    for id, (start, end, calls, call) in enumerate(timed(script)):
+        run = {"id": f"r{id}", "start_time": iso(start), "end_time": iso(end)}
         if call:
             run |= {"run_type": "tool", "name": call[1], "inputs": call[2], "outputs": {"output": call[3]}}
         else:
             usage = {"prompt_tokens": 100, "completion_tokens": 10}
-            outputs = {"choices": [{"message": _chat_turn(calls)}], "usage": usage}
-            run |= {"run_type": "llm", "inputs": {"messages": _prompt(start)}, "outputs": outputs}
+            outputs = {"choices": [{"message": chat_turn(calls)}], "usage": usage}
+            run |= {"run_type": "llm", "inputs": {"messages": prompt_at(start)}, "outputs": outputs}
         runs.append(run)
     return {"id": "root", "run_type": "chain", "name": "refunds", "child_runs": runs}
 
 
 def openai_agents(script):
     items = [{"object": "trace", "id": "trace_1", "workflow_name": "refunds"}]
-    for id, (start, end, calls, call) in enumerate(_timed(script)):
+    for id, (start, end, calls, call) in enumerate(timed(script)):
         if call:
             data = {"type": "function", "name": call[1], "input": json.dumps(call[2]), "output": call[3]}
         else:
             usage = {"input_tokens": 100, "output_tokens": 10}
             data = {
                 "type": "generation",
-                "input": _prompt(start),
-                "output": [_chat_turn(calls)],
+                "input": prompt_at(start),
+                "output": [chat_turn(calls)],
                 "usage": usage,
             }
-        times = {"started_at": _iso(start), "ended_at": _iso(end)}
+        times = {"started_at": iso(start), "ended_at": iso(end)}
         items.append(
             {"object": "trace.span", "id": f"span_{id}", "trace_id": "trace_1", **times, "span_data": data}
         )

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 
 import auditcore
-from support.trace_samples import FORMATS, SCRIPT, openai_chat, tau_bench
+from support.trace_samples import SCRIPT, openai_chat, tau_bench
+from support.trace_writers import FORMATS
 
 LINE = json.dumps({"messages": openai_chat(SCRIPT)})
 

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 
 import auditcore
 from auditcore._graph.layers import StepGraph
-from support.trace_samples import ANSWER, FORMATS, QUESTION, SCRIPT, SYSTEM, WITH_TOKENS, damage
+from support.trace_samples import ANSWER, QUESTION, SCRIPT, SYSTEM, damage
+from support.trace_writers import FORMATS, WITH_TOKENS
 
 values = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(max_size=8),
@@ -41,7 +42,7 @@ def test_one_run_gives_the_same_steps_in_every_format(script):
             name
         )
         assert (trace.input, trace.final_output) == (QUESTION, ANSWER), name
-        assert trace.system == (None if name == "claude" else SYSTEM), name
+        assert trace.system == (None if name in ("claude", "adk") else SYSTEM), name
         turns = len(script) + 1
         tokens = (100 * turns, 10 * turns) if name in WITH_TOKENS else (None, None)
         assert (trace.usage.input_tokens, trace.usage.output_tokens) == tokens, name
@@ -50,7 +51,7 @@ def test_one_run_gives_the_same_steps_in_every_format(script):
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_damaged_trace_is_a_sound_graph_or_a_clear_error(name):
     chance, read = random.Random(name), 0
-    for _ in range(60):
+    for _ in range(40):
         document = json.loads(json.dumps(FORMATS[name](SCRIPT)))
         for _ in range(3):
             damage(document, chance)

@@ -31,6 +31,29 @@ def test_every_file_gives_its_runs_calls_and_tokens(shared, cli):
         assert totals == WITH_CACHE.get(file, (entry["input_tokens"], entry["output_tokens"])), file
 
 
+@pytest.mark.filterwarnings("ignore:.*written as text")
+def test_every_further_file_gives_its_values_or_a_refusal_that_its_note_allows(shared):
+    folder = shared / "traces/more"
+    index = json.loads((folder / "index.json").read_text())
+    assert len(index) >= 24
+    for entry in index:
+        file = entry["file"]
+        if entry["format"].startswith("no trace") or "or a refusal" in (entry["note"] or ""):
+            with pytest.raises(auditcore.InputError, match=r"no steps found|a format that is not known"):
+                auditcore.runs(folder / file)
+            continue
+        runs = auditcore.runs(folder / file)
+        if "runs" in entry:
+            assert (
+                len(runs) == entry["runs"] and f" {sum(run.passed for run in runs)} passed" in entry["note"]
+            ), file
+            continue
+        assert runs[0].format.split("-")[0] in entry["format"] or "hermes" in file, file
+        assert [[call.name for call in run.tool_calls] for run in runs] == entry["tool_calls"], file
+        for side in ("input_tokens", "output_tokens"):
+            assert entry[side] is None or sum(getattr(run.usage, side) for run in runs) == entry[side], file
+
+
 def test_tau_bench_pairs_reused_ids_in_order_and_marks_failed_writes(shared):
     path = shared / "traces/tau-bench/gpt-4o-airline.json"
     traces, originals = auditcore.runs(path), json.loads(path.read_text())

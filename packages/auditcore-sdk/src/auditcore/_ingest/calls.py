@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from auditcore._ingest.documents import embedded
-from auditcore._model.display import display
+from auditcore._ingest.fields import Record, first, word
+from auditcore._model.display import display, readable
 from auditcore._model.trace import Step
+from auditcore._model.values import canonical_json
 
 _ERROR_TEXT = re.compile(
     r"""\s*(?: (?i:(?:tool\ )?(?:error|exception|failed))\s*(?:[:!]|-\s|$)
@@ -22,6 +24,12 @@ _ERROR_TEXT = re.compile(
     re.VERBOSE,
 )
 _ERROR_FIELD = re.compile(r'"(?:error|is_?[eE]rror|success|ok|status)"')
+_ABOUT_CALLS = re.compile(r"tool|function|action|(?<![a-z])calls?(?![a-z])", re.IGNORECASE)
+_TOOL_KEYS = ("tool", "tool_name", "toolName", "function_name", "functionName")
+_CALL_ID_KEYS = ("tool_call_id", "toolCallId", "tool_use_id", "toolUseId", "call_id", "callId", "callID")
+_ARGUMENT_KEYS = ("arguments", "tool_input", "toolInput", "tool_args", "action_input")
+_LOOSE_ARGUMENT_KEYS = ("args", "input", "inputs", "params", "parameters", "kwargs")
+_OUTCOME_KEYS = ("result", "output", "observation", "response", "content")
 
 
 @dataclass(slots=True)
@@ -80,6 +88,36 @@ class Pending:
         return None
 
 
+def call_in(body: Record, under: str = "") -> Call | None:
+    """The call that a record of unknown form seems to hold, by its keys and the key that it stands under.
+
+    This is a guess, good for refusing a document and never for reading one.
+    """
+    tool = next((body[key] for key in _TOOL_KEYS if isinstance(body.get(key), str)), None)
+    name = tool or next(
+        (body[key] for key in ("name", "function", "action") if isinstance(body.get(key), str)), None
+    )
+    if not name or "description" in body:
+        return None
+    call_id = word(first(body, *_CALL_ID_KEYS))
+    args = first(body, *_ARGUMENT_KEYS, *_LOOSE_ARGUMENT_KEYS)
+    if isinstance(args, dict) and "properties" in args:
+        return None
+    kinds = [under, *(str(body[key]) for key in ("type", "kind", "event") if isinstance(body.get(key), str))]
+    acted = args is not None or not body.keys().isdisjoint(_OUTCOME_KEYS)
+    is_about_calls = tool or "action" in body or any(map(_ABOUT_CALLS.search, kinds))
+    if call_id or not body.keys().isdisjoint(_ARGUMENT_KEYS) or (acted and is_about_calls):
+        return Call(name, args, call_id or word(body.get("id")))
+    return None
+
+
+def result_in(body: Record) -> Result | None:
+    """The result that a record of unknown form seems to hold. A guess, as `call_in` is."""
+    call_id = word(first(body, *_CALL_ID_KEYS))
+    value = first(body, *_OUTCOME_KEYS)
+    return Result(value, call_id) if call_id and value is not None else None
+
+
 def arguments(given: Any) -> dict[str, Any]:
     """Always a dict. Text that is not JSON stays visible under `_raw`, and a lone value under `value`."""
     if given is None or (isinstance(given, str) and not given.strip()):
@@ -92,6 +130,11 @@ def arguments(given: Any) -> dict[str, Any]:
             return {"_raw": given}
         given = wrapped[0]
     return given if isinstance(given, dict) else {"value": given}
+
+
+def fingerprint(args: Any) -> bytes:
+    """Equal for equal arguments, whatever the order of their keys."""
+    return canonical_json(readable(args))
 
 
 def reports_error(value: Any) -> bool:

@@ -11,6 +11,9 @@ from auditcore._model.settings import settings
 _DECODER = json.JSONDecoder()
 _NEXT = re.compile(r"[^\s\ufeff]")
 
+Path = tuple[str | int, ...]
+"""The keys and positions that lead to a part of a document."""
+
 
 class Lines(list[Any]):
     """The documents of a file that holds several, with the line that each starts on."""
@@ -22,6 +25,13 @@ class Lines(list[Any]):
 
 def place(items: list[Any], position: int) -> str:
     return f"line {items.numbers[position]}" if isinstance(items, Lines) else f"item {position + 1}"
+
+
+def where(path: Path) -> str:
+    return (
+        "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path).lstrip(".")
+        or "the top"
+    )
 
 
 def parse(text: str) -> Any:

@@ -1,11 +1,17 @@
 """Fields of other programs' JSON, where anything may be missing or of another type."""
 
 import math
+import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
+from auditcore._ingest.documents import embedded
+from auditcore._model.display import display
+
 Record = dict[str, Any]
+_BOOKKEEPING = re.compile(r"_|ls_|lc_|langgraph_|checkpoint_|mlflow\.|LANG(SMITH|CHAIN)_")
+_LONGEST_LABEL = 200
 
 
 def record(value: Any) -> Record:
@@ -41,6 +47,11 @@ def word(value: Any) -> str | None:
     if isinstance(value, str):
         return value or None
     return str(value) if isinstance(value, int | float) and not isinstance(value, bool) else None
+
+
+def type_of(body: Record) -> str:
+    kind = body.get("type")
+    return kind if isinstance(kind, str) else ""
 
 
 def amount(value: Any) -> float | None:
@@ -84,3 +95,15 @@ def collect(document: Any, wanted: Callable[[Record], bool], under: Sequence[str
                 found.append(item)
             pending += [item[key] for key in reversed(under) if key in item]
     return found
+
+
+def labels(*metadata: Any) -> dict[str, str]:
+    """The short, plain values of a source's metadata, without what frameworks note there for themselves."""
+    return {
+        name: text
+        for source in metadata
+        for key, value in record(embedded(source)).items()
+        if isinstance(value, str | int | float)
+        and not _BOOKKEEPING.match(name := str(key))
+        and 0 < len(text := display(value)) <= _LONGEST_LABEL
+    }

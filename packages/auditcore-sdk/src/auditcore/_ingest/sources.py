@@ -9,6 +9,8 @@ from typing import Any
 
 from auditcore._ingest.documents import check_depth, parse
 from auditcore._ingest.formats import NoSteps, read_document
+from auditcore._ingest.spans.inspect_log import is_archive, read_archive
+from auditcore._ingest.spans.otel import WITHOUT_SPANS
 from auditcore._inputs.files import read_text
 from auditcore._log.bundles.archive import bundle_traces, is_bundle
 from auditcore._log.opening import is_log
@@ -19,7 +21,7 @@ from auditcore._model.settings import StrPath
 from auditcore._model.times import When
 from auditcore._model.trace import Trace
 
-_SUFFIXES = (".json", ".jsonl", ".ndjson", ".db")
+_SUFFIXES = (".json", ".jsonl", ".ndjson", ".eval", ".db")
 
 
 def runs(
@@ -61,7 +63,7 @@ def load_traces(source: Any, *, run: str | None = None, where: RunFilter | None 
     if source is not None and not isinstance(source, str | os.PathLike):
         check_depth(source)
         return _select(_identified(read_document(source, "the data")), run, where, "the data")
-    if source is not None and is_bundle(source):
+    if source is not None and is_bundle(source) and not is_archive(source):
         return _select(bundle_traces(source), run, where, os.fspath(source))
     if source is None or is_log(source):
         return search(source, run, where)
@@ -70,9 +72,9 @@ def load_traces(source: Any, *, run: str | None = None, where: RunFilter | None 
 
 
 def _read_file(path: StrPath) -> list[Trace]:
-    text = read_text(path)
+    text = None if is_bundle(path) and is_archive(path) else read_text(path)
     try:
-        document = parse(text)
+        document = read_archive(path) if text is None else parse(text)
         del text
         return read_document(document, str(path))
     except InputError as error:
@@ -98,12 +100,22 @@ def _read_folder(folder: Path) -> list[Trace]:
         )
     for reason in skipped:
         warn(f"skipped {str(reason).partition('; looked for')[0]}")
+    _join_log_records(folder, found)
     files_with = Counter(run for traces in found.values() for run in {trace.id for trace in traces})
     return [
         named if trace.id and files_with[trace.id] == 1 else replace(named, id=f"{name}:{named.id}")
         for name, traces in found.items()
         for trace, named in zip(traces, _identified(traces), strict=True)
     ]
+
+
+def _join_log_records(folder: Path, found: dict[str, list[Trace]]) -> None:
+    """A collector writes spans and log records to different files. Those files are read again, as one."""
+    partial = {trace.id for traces in found.values() for trace in traces if WITHOUT_SPANS in trace.notes}
+    names = [name for name, traces in found.items() if any(trace.id in partial for trace in traces)]
+    if len(names) > 1:
+        found |= {name: [] for name in names}
+        found[names[0]] = read_document([parse(read_text(folder / name)) for name in names], str(folder))
 
 
 def _identified(traces: list[Trace]) -> list[Trace]:

@@ -4,23 +4,20 @@ from typing import Any
 
 from auditcore._ingest.calls import arguments
 from auditcore._ingest.documents import check_steps
-from auditcore._ingest.fields import amount, count, first, record, sequence, word
+from auditcore._ingest.fields import Record, amount, count, first, labels, record, sequence, word
 from auditcore._model.errors import InputError, suggestion
 from auditcore._model.trace import KINDS, Step, Trace
 
 _FIELDS = ("kind", "name", "args", "result", "tokens_in", "tokens_out", "cost_usd")
 
 
-def read(document: Any) -> list[Trace] | None:
-    if isinstance(document, list | tuple) and document and all(isinstance(item, Step) for item in document):
-        return [Trace(list(document))]
-    body = record(document)
+def owns(body: Record) -> bool:
     items = sequence(body.get("steps"))
-    if not any(isinstance(item, Step) or record(item).get("kind") in (*KINDS, "llm") for item in items):
-        return None
-    trace = read_steps(body)
-    trace.format = "steps"
-    return [trace]
+    return any(isinstance(item, Step) or record(item).get("kind") in (*KINDS, "llm") for item in items)
+
+
+def read(bodies: list[Record]) -> list[Trace]:
+    return [read_steps(body) for body in bodies]
 
 
 def read_steps(body: dict[str, Any]) -> Trace:
@@ -33,7 +30,9 @@ def read_steps(body: dict[str, Any]) -> Trace:
             steps.append(item if isinstance(item, Step) else _step(item))
         except InputError as error:
             raise InputError(f"step {position}: {error}") from None
-    return Trace(steps, body.get("final_output"), id=word(body.get("id")) or "", task=word(body.get("task")))
+    trace = Trace(steps, body.get("final_output"), id=word(body.get("id")) or "", task=word(body.get("task")))
+    trace.labels = labels(body.get("metadata"), body.get("labels"))
+    return trace
 
 
 def _step(item: Any) -> Step:

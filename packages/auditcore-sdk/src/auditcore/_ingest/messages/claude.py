@@ -7,19 +7,26 @@ from typing import Any
 
 from auditcore._ingest.documents import place
 from auditcore._ingest.fields import Record, amount, dig, first, record, records, timestamp, word
+from auditcore._ingest.messages.chat import read_message
 from auditcore._ingest.messages.conversation import read_conversation
-from auditcore._ingest.messages.message import Message, read_message
+from auditcore._ingest.messages.message import Message
 from auditcore._ingest.usage import read_tokens
 from auditcore._model.errors import InputError
 from auditcore._model.trace import Trace, Usage
 
 _SPEAKERS = ("user", "assistant")
+_NOTICES = ("system", "result", "progress", "stream_event", "attachment", "tool_progress")
 
 
-def read(document: Any) -> list[Trace] | None:
-    lines = document if isinstance(document, list) else [document]
+def owns(line: Record) -> bool:
+    if line.get("type") in _SPEAKERS:
+        return _is_message(line)
+    return line.get("type") in _NOTICES and not line.keys().isdisjoint(("uuid", "session_id", "sessionId"))
+
+
+def read(lines: list[Any]) -> list[Trace]:
     if not any(line.get("type") in _SPEAKERS and _is_message(line) for line in records(lines)):
-        return None
+        return []
     messages: dict[str, list[Message]] = defaultdict(list)
     results: dict[str, list[Record]] = defaultdict(list)
     seen = set()
@@ -68,7 +75,7 @@ def _message(line: Record, outer: Record, position: int) -> Message:
 
 def _trace(session: str, messages: list[Message], results: list[Record]) -> Trace:
     trace = read_conversation(messages)
-    trace.id, trace.conversation, trace.format = session, session or None, "claude"
+    trace.id, trace.conversation = session, session or None
     if results:
         last = results[-1]
         trace.final_output = last.get("result")

@@ -52,9 +52,18 @@ class _Conversation:
             thread.open_turn = None
         for result in message.results:
             self._answer(result, message, thread)
-        if message.role == "user" and (message.text or not message.results):
+        if message.role == "user":
+            self._add_user(message, thread)
+
+    def _add_user(self, message: Message, thread: _Thread) -> None:
+        """A user may call tools too, as in tau2-bench. Those calls have no model turn."""
+        if message.text or not (message.results or message.calls):
             step = Step("message", result=message.text, agent=message.name or "user")
             thread.frontier = [self._append(step, message, thread, thread.frontier)]
+        for call in message.calls:
+            step = call.as_step("user")
+            thread.frontier = [self._append(step, message, thread, thread.frontier)]
+            self._pending.add(step)
 
     def _thread(self, inside: str | None) -> _Thread:
         if inside not in self._threads:
@@ -74,7 +83,7 @@ class _Conversation:
         if message.text:
             turn.result = f"{turn.result}\n{message.text}" if turn.result else message.text
         if message.tokens.known:
-            message.tokens.put_on(turn)
+            message.tokens.put_on(turn, message.provider)
         turn.model = message.model or turn.model
         thread.open_turn, thread.awaits_text = turn, message.is_fragment
         for call in message.calls:

@@ -5,7 +5,7 @@ from typing import Any
 
 from auditcore._ingest.documents import Lines
 from auditcore._ingest.fields import Record, first, record, sequence, word
-from auditcore._ingest.messages.message import is_message, is_message_list, read_message
+from auditcore._ingest.messages.chat import is_message, is_message_list, read_message
 from auditcore._model.errors import InputError
 
 _SESSION_KEYS = ("session_id", "sessionId", "conversation_id", "conversationId", "thread_id")

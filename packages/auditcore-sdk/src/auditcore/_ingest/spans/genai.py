@@ -4,10 +4,11 @@ from typing import Any
 
 from auditcore._ingest.calls import Call
 from auditcore._ingest.documents import embedded
-from auditcore._ingest.fields import Record, amount, count, first, record, records, word
+from auditcore._ingest.fields import Record, amount, count, first, labels, record, records, word
 from auditcore._ingest.spans.activity import (
     Activity,
     Role,
+    answer_with,
     read_prompt,
     read_reply,
     read_result,
@@ -15,10 +16,12 @@ from auditcore._ingest.spans.activity import (
     unwrap_arguments,
 )
 from auditcore._ingest.spans.otel_span import Span, flatten, indexed
-from auditcore._ingest.usage import span_tokens
+from auditcore._ingest.usage import Tokens
 
 _ROLES: dict[str | None, Role | None] = {
-    **dict.fromkeys(("chat", "text_completion", "completion", "generate_content", "call_llm"), "model"),
+    **dict.fromkeys(
+        ("chat", "text_completion", "completion", "generate_content", "call_llm", "decision"), "model"
+    ),
     **dict.fromkeys(("execute_tool", "tool"), "tool"),
     **dict.fromkeys(("invoke_agent", "agent"), "agent"),
     **dict.fromkeys(("invoke_workflow", "workflow", "task"), "chain"),
@@ -48,6 +51,12 @@ _RESULT = (
         "gen_ai.retrieval.documents",
     ),
 )
+_METADATA = (
+    "traceloop.association.properties.",
+    "langfuse.trace.metadata.",
+    "langsmith.metadata.",
+    "ai.telemetry.metadata.",
+)
 _CARRIERS = (
     "gen_ai.content.prompt",
     "gen_ai.content.completion",
@@ -63,6 +72,15 @@ def describe(span: Span, activity: Activity) -> None:
     activity.role = _role(attributes)
     activity.conversation = word(first(attributes, "gen_ai.conversation.id", "session.id"))
     activity.agent = word(attributes.get("gen_ai.agent.name"))
+    activity.labels = labels(
+        {
+            key.removeprefix(prefix): value
+            for key, value in attributes.items()
+            if key.startswith(_METADATA)
+            for prefix in _METADATA
+            if key.startswith(prefix)
+        }
+    )
     if activity.role in ("model", "agent"):
         _describe_model(span, attributes, activity)
     elif activity.role in ("tool", "node"):
@@ -84,19 +102,29 @@ def _describe_model(span: Span, attributes: Record, activity: Activity) -> None:
 
     costs = [amount(attributes.get(f"gen_ai.usage.{side}_cost")) for side in ("input", "output")]
     cost = amount(first(attributes, "gen_ai.usage.cost", "operation.cost"))
-    activity.tokens = span_tokens(
+    activity.tokens = Tokens(
         usage("input_tokens", "prompt_tokens"),
         usage("output_tokens", "completion_tokens"),
         usage("cache_read.input_tokens", "cache_read_input_tokens", "input_tokens.cached"),
-        usage("cache_creation.input_tokens", "cache_creation_input_tokens", "cache_write_input_tokens"),
         cost if None in costs else sum(filter(None, costs)),
-    )
+        usage(
+            "cache_write.input_tokens",
+            "cache_creation.input_tokens",
+            "cache_creation_input_tokens",
+            "cache_write_input_tokens",
+        ),
+    ).including_cache()
+    activity.provider = word(first(attributes, "gen_ai.provider.name", "gen_ai.system"))
+    activity.response = word(attributes.get("gen_ai.response.id"))
     activity.model = word(first(attributes, "gen_ai.response.model", "gen_ai.request.model"))
     asked, answered = _event_messages(span)
     prompt = _spread(attributes, "gen_ai.prompt") or first(attributes, *_PROMPT) or asked
     activity.prompt = system_prompt(attributes.get("gen_ai.system_instructions")) + read_prompt(prompt)
     reply = _spread(attributes, "gen_ai.completion")[:1] or first(attributes, *_REPLY) or answered[:1]
+    if calls := embedded(attributes.get("ai.response.toolCalls")):
+        reply = {"role": "assistant", "content": attributes.get("ai.response.text"), "tool_calls": calls}
     activity.reply = read_reply(reply or _plain_output(attributes.get("gen_ai.output")))
+    answer_with(activity, attributes.get("model_request_parameters"))
 
 
 def _describe_tool(span: Span, attributes: Record, activity: Activity) -> None:

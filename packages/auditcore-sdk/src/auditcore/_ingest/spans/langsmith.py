@@ -1,10 +1,8 @@
 """LangSmith runs: exported flat or nested, or logged as a post and a patch for each."""
 
-from typing import Any
-
 from auditcore._ingest.calls import Call
-from auditcore._ingest.fields import Record, collect, dig, first, record, timestamp, word
-from auditcore._ingest.spans.activity import Activity, Role, read_prompt, read_reply, read_result
+from auditcore._ingest.fields import Record, collect, dig, first, labels, record, timestamp, word
+from auditcore._ingest.spans.activity import Activity, Role, read_prompt, read_reply, read_result, sole
 from auditcore._ingest.spans.tree import read_runs
 from auditcore._ingest.usage import read_tokens
 from auditcore._model.trace import Trace
@@ -16,26 +14,24 @@ _ROLES: dict[str, Role] = {
     "retriever": "node",
     "chain": "chain",
 }
+UNDER = ("runs", "post", "patch", "child_runs")
 
 
-def read(document: Any) -> list[Trace] | None:
+def read(bodies: list[Record]) -> list[Trace]:
     merged: dict[str, Record] = {}
-    for body in collect(document, _is_run, ("runs", "post", "patch", "child_runs")):
+    for body in bodies:
         run = merged.setdefault(_id(body), {})
         run |= {key: value for key, value in body.items() if value not in (None, {})}
-        for child in collect(body.get("child_runs"), _is_run, ()):
+        for child in collect(body.get("child_runs"), owns, ()):
             merged.setdefault(_id(child), {})["parent_run_id"] = _id(body)
-    traces = read_runs([_activity(run) for run in merged.values()])
-    for trace in traces:
-        trace.format = "langsmith"
-    return traces or None
+    return read_runs([_activity(run) for run in merged.values()])
 
 
 def _id(body: Record) -> str:
     return str(first(body, "id", "run_id"))
 
 
-def _is_run(body: Record) -> bool:
+def owns(body: Record) -> bool:
     is_patch = "dotted_order" in body or ("end_time" in body and "outputs" in body)
     return ("run_type" in body or is_patch) and first(body, "id", "run_id") is not None
 
@@ -53,6 +49,8 @@ def _activity(run: Record) -> Activity:
         role=_ROLES.get(str(run.get("run_type")).lower()),
         agent=word(metadata.get("lc_agent_name")),
         conversation=word(first(metadata, "thread_id", "conversation_id", "session_id")),
+        provider=word(metadata.get("ls_provider")),
+        labels=labels(metadata),
     )
     inputs, outputs = run.get("inputs"), run.get("outputs")
     if activity.role == "model":
@@ -63,11 +61,7 @@ def _activity(run: Record) -> Activity:
         activity.tokens = reported._replace(cost_usd=reported.cost_usd or counted.cost_usd or None)
         activity.model = (activity.reply and activity.reply.model) or word(metadata.get("ls_model_name"))
     else:
-        activity.result = read_result(_sole(outputs, "output"))
+        activity.result = read_result(sole(outputs, "output"))
         call_id = word(dig(run, "extra", "tool_call_id"))
-        activity.call = Call(activity.name, _sole(inputs, "input"), call_id)
+        activity.call = Call(activity.name, sole(inputs, "input"), call_id)
     return activity
-
-
-def _sole(value: Any, key: str) -> Any:
-    return value[key] if isinstance(value, dict) and value.keys() == {key} else value

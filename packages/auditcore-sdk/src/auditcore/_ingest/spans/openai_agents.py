@@ -1,30 +1,28 @@
 """Traces and spans as the OpenAI Agents SDK exports them."""
 
-from typing import Any
-
 from auditcore._ingest.calls import Call
-from auditcore._ingest.fields import Record, collect, dig, record, timestamp, word
+from auditcore._ingest.fields import Record, dig, record, timestamp, word
 from auditcore._ingest.spans.activity import Activity, read_prompt, read_reply, read_result
 from auditcore._ingest.spans.tree import read_runs
 from auditcore._ingest.usage import read_tokens
 from auditcore._model.display import display
 from auditcore._model.trace import Trace
 
+UNDER = ("data", "traces", "trace", "spans", "items", "children")
 
-def read(document: Any) -> list[Trace] | None:
-    items = collect(document, _is_item, ("data", "traces", "trace", "spans", "items", "children"))
+
+def read(items: list[Record]) -> list[Trace]:
     headers = {word(item.get("id")): item for item in items if "span_data" not in item}
     traces = read_runs([_activity(item, at) for at, item in enumerate(items) if "span_data" in item])
     for trace in traces:
         header = headers.get(trace.id, {})
-        trace.format = "openai-agents"
         trace.name = word(header.get("workflow_name")) or trace.name
         trace.conversation = word(header.get("group_id"))
         trace.labels = {str(name): display(value) for name, value in record(header.get("metadata")).items()}
-    return traces or None
+    return traces
 
 
-def _is_item(body: Record) -> bool:
+def owns(body: Record) -> bool:
     return "span_data" in body or body.get("object") == "trace"
 
 

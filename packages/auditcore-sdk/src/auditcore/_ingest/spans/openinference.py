@@ -1,7 +1,10 @@
 """The OpenInference attributes."""
 
+from typing import Any
+
 from auditcore._ingest.calls import Call, Result
-from auditcore._ingest.fields import Record, amount, count, first, word
+from auditcore._ingest.fields import Record, amount, count, first, labels, word
+from auditcore._ingest.messages.message import Message
 from auditcore._ingest.spans.activity import (
     Activity,
     Role,
@@ -11,10 +14,11 @@ from auditcore._ingest.spans.activity import (
     unwrap_arguments,
 )
 from auditcore._ingest.spans.otel_span import Span, indexed
-from auditcore._ingest.usage import span_tokens
+from auditcore._ingest.usage import Tokens
 
 _ROLES: dict[str, Role] = {
     "LLM": "model",
+    "DECISION": "model",
     "TOOL": "tool",
     "AGENT": "agent",
     "RETRIEVER": "node",
@@ -30,6 +34,7 @@ def describe(span: Span, activity: Activity) -> None:
     attributes = span.attributes
     activity.role = role(span)
     activity.conversation = word(attributes.get("session.id"))
+    activity.labels = labels(attributes.get("metadata"), {"user": attributes.get("user.id")})
     if activity.role == "model":
         _describe_model(attributes, activity)
         return
@@ -45,12 +50,25 @@ def describe(span: Span, activity: Activity) -> None:
 
 
 def _describe_model(attributes: Record, activity: Activity) -> None:
-    names = ("prompt", "completion", "prompt_details.cache_read", "prompt_details.cache_write")
-    tokens_in, tokens_out, cached, written = (count(attributes.get(f"llm.token_count.{n}")) for n in names)
-    activity.tokens = span_tokens(
-        tokens_in, tokens_out, cached, written, amount(attributes.get("llm.cost.total"))
-    )
-    activity.model = word(attributes.get("llm.model_name"))
+    is_decision = str(attributes["openinference.span.kind"]).upper() == "DECISION"
+    kind = "decision" if is_decision else "llm"
+
+    def own(*names: str) -> Any:
+        return first(attributes, *(f"{kind}.{name}" for name in names))
+
+    activity.tokens = Tokens(
+        count(own("token_count.prompt", "token_count.input")),
+        count(own("token_count.completion", "token_count.output")),
+        count(own("token_count.prompt_details.cache_read")),
+        amount(own("cost.total")),
+        count(own("token_count.prompt_details.cache_write")),
+    ).including_cache()
+    activity.model = word(own("response.model_name", "model_name", "request.model_name"))
+    activity.provider = word(own("provider", "system"))
+    if is_decision:
+        # It is given a state and questions, which are no user's message.
+        activity.reply = Message("assistant", word(attributes.get("output.value")))
+        return
     activity.prompt = read_prompt(
         _messages(attributes, "llm.input_messages") or attributes.get("input.value")
     )

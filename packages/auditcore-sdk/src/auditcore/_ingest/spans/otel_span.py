@@ -2,17 +2,13 @@
 
 import base64
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from auditcore._ingest.documents import embedded
-from auditcore._ingest.fields import Record, amount, collect, dig, first, record, records, timestamp, word
+from auditcore._ingest.fields import Record, amount, dig, first, record, records, timestamp, word
+from auditcore._ingest.spans.activity import JUMP, PAUSE
 
-_UNDER = (
-    *("resourceSpans", "resource_spans", "batches"),
-    *("scopeSpans", "scope_spans", "instrumentationLibrarySpans"),
-    *("spans", "data", "traces", "trace", "result", "children"),
-)
 _SPAN_ID = ("spanId", "span_id", "spanID", "context.span_id")
 _TRACE_ID = ("traceId", "trace_id", "traceID", "context.trace_id")
 _PARENT_ID = ("parentSpanId", "parent_span_id", "parentSpanID", "parent_id", "parentId")
@@ -32,17 +28,37 @@ class Span:
     attributes: Record
     events: list[tuple[str, Record]]
     links: list[tuple[str | None, Record]]
+    scope: str | None = None
+    resource: dict[str, str] = field(default_factory=dict)
 
 
-def find_spans(document: Any) -> list[Span]:
-    return [_span(body) for body in collect(document, _is_span, _UNDER)]
+def is_log_record(body: Record) -> bool:
+    """An event of the GenAI conventions that was sent as a log record, beside the span that it belongs to."""
+    if "name" in body or body.keys().isdisjoint(("body", "eventName", "event_name")):
+        return False
+    return bool(_own_id(body, _SPAN_ID, 16)) and _event(body)[0].startswith("gen_ai.")
+
+
+def read_log_record(body: Record) -> Span:
+    """A span with the record as its one event."""
+    name, attributes = _event(body)
+    content = body.get("body")
+    if isinstance(content, dict) and all(str(key).endswith(("Value", "_value")) for key in content):
+        content = _any_value(content)
+    times = ("timeUnixNano", "time_unix_nano", "timestamp")
+    at = timestamp(
+        first(body, *times, "observedTimeUnixNano", "observed_time_unix_nano", "observed_timestamp")
+    )
+    event = (name, attributes | flatten(record(embedded(content))))
+    span_id, trace = _own_id(body, _SPAN_ID, 16) or "", _own_id(body, _TRACE_ID, 32)
+    return Span(span_id, None, trace, None, at, at, None, {"gen_ai.operation.name": "chat"}, [event], [])
 
 
 def _context(body: Record) -> Record:
     return record(first(body, "context", "spanContext", "_spanContext")) or body
 
 
-def _is_span(body: Record) -> bool:
+def is_span(body: Record) -> bool:
     named = "name" in body or "operationName" in body
     return named and "role" not in body and bool(_own_id(body, _SPAN_ID, 16))
 
@@ -59,8 +75,8 @@ def _hex(value: Any, digits: int) -> str | None:
     return base64.b64decode(value).hex() if _BASE64_ID.fullmatch(value) else value.removeprefix("0x") or None
 
 
-def _span(body: Record) -> Span:
-    attributes = _attributes(first(body, "attributes", "tags"))
+def read_span(body: Record) -> Span:
+    attributes = read_attributes(first(body, "attributes", "tags"))
     attributes |= flatten({key[11:]: v for key, v in body.items() if str(key).startswith("attributes.")})
     if isinstance(kind := body.get("span_kind"), str):
         attributes.setdefault("openinference.span.kind", kind)
@@ -85,14 +101,14 @@ def _span(body: Record) -> Span:
         _error(body, attributes, events),
         attributes,
         events,
-        [(_own_id(link, _SPAN_ID, 16), _attributes(link.get("attributes"))) for link in links],
+        [(_own_id(link, _SPAN_ID, 16), read_attributes(link.get("attributes"))) for link in links],
     )
 
 
 def _event(body: Record) -> tuple[str, Record]:
-    attributes = _attributes(first(body, "attributes", "fields"))
+    attributes = read_attributes(first(body, "attributes", "fields"))
     return word(
-        first(body, "name", "event_name") or first(attributes, "event", "event.name")
+        first(body, "name", "event_name", "eventName") or first(attributes, "event", "event.name")
     ) or "", attributes
 
 
@@ -106,12 +122,19 @@ def _error(body: Record, attributes: Record, events: list[tuple[str, Record]]) -
         or attributes.get("error.type")
     ):
         return None
-    raised = next((details.get("exception.message") for name, details in events if name == "exception"), None)
-    described = first(status, "message", "description") or body.get("status_message") or raised
+    raised = next((details for name, details in events if name == "exception"), {})
+    kind = word(raised.get("exception.type") or attributes.get("error.type")) or ""
+    if PAUSE.match(kind) or JUMP.match(kind):
+        return kind
+    described = (
+        first(status, "message", "description")
+        or body.get("status_message")
+        or raised.get("exception.message")
+    )
     return word(described or first(attributes, "otel.status_description", "error.type")) or "error"
 
 
-def _attributes(given: Any) -> Record:
+def read_attributes(given: Any) -> Record:
     if isinstance(given, list):
         given = {str(pair.get("key")): _any_value(pair.get("value")) for pair in records(given)}
     return flatten(record(embedded(given)))

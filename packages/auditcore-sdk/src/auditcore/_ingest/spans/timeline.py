@@ -5,13 +5,12 @@ import re
 from collections import Counter, defaultdict
 from itertools import takewhile
 
-from auditcore._ingest.calls import Call, Pending, Result, arguments
+from auditcore._ingest.calls import Call, Pending, Result, arguments, fingerprint
 from auditcore._ingest.documents import embedded
 from auditcore._ingest.messages.message import Message
 from auditcore._ingest.spans.activity import Activity
-from auditcore._model.display import display, readable
+from auditcore._model.display import display
 from auditcore._model.trace import Step, Trace
-from auditcore._model.values import canonical_json
 
 _Request = tuple[int | None, str, str | None, bytes]
 # Collectors cut long attributes, and what is left of a reply can then only be shown as text.
@@ -46,6 +45,8 @@ class Timeline:
         step.started_at, step.ended_at = activity.start, activity.end
         if activity.error:
             step.status, step.error = "error", activity.error
+        elif activity.paused:
+            step.status = "held"
 
     def _add_prompt(self, activity: Activity, caller: Step | None) -> None:
         """Each prompt repeats the ones before it, so only what is new is taken."""
@@ -94,7 +95,9 @@ class Timeline:
         reply = activity.reply or Message("assistant")
         turn = Step("decision", result=reply.text, agent=activity.agent or reply.name or "assistant")
         turn.model = activity.model or reply.model
-        (activity.tokens if activity.tokens.known else reply.tokens).put_on(turn)
+        (activity.tokens if activity.tokens.known else reply.tokens).put_on(
+            turn, activity.provider or reply.provider
+        )
         self._append(turn, caller)
         if reply.text and _MESSAGE_JSON.match(reply.text) and isinstance(embedded(reply.text), str):
             self._notes.append(
@@ -161,7 +164,7 @@ class Timeline:
 def _requests(step: Step) -> list[_Request]:
     """The ways to recognise a call, surest first."""
     by_id: list[_Request] = [(None, "id", step.call_id, b"")] if step.call_id else []
-    args = canonical_json(readable(step.args))
+    args = fingerprint(step.args)
     return [*by_id, (step.parent, "args", step.name, args), (step.parent, "name", step.name, b"")]
 
 

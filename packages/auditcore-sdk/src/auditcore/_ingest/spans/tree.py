@@ -1,14 +1,18 @@
 """From activities to runs: who acted inside what, with each model call and each tool call counted once."""
 
-import math
-from collections import defaultdict
+import re
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from auditcore._ingest.documents import check_steps
 from auditcore._ingest.spans.activity import Activity
 from auditcore._ingest.spans.timeline import Timeline
+from auditcore._ingest.usage import Tokens
 from auditcore._model.trace import Trace
+
+_CONCURRENT = 64
+_SNAPSHOT = re.compile(r"-(\d{4}-?\d\d-?\d\d|\d{3,4}|latest)$")
 
 
 @dataclass(slots=True, eq=False)
@@ -62,28 +66,61 @@ def _repeats(inner: Activity, outer: Activity) -> bool:
     return inner.call.name == outer.call.name and len(ids) < 2 and inner.agent == outer.agent
 
 
+def _without_echoes(acting: list[_Placed]) -> Iterator[_Placed]:
+    """Two instrumentors may each trace one model call, without linking their spans. The first is kept."""
+    recent: dict[object, deque[Activity]] = defaultdict(lambda: deque(maxlen=_CONCURRENT))
+    tracers: dict[Activity, set[object]] = {}
+    for placed in acting:
+        here = placed.activity
+        marks = _marks(here) if here.role == "model" else []
+        tracer = (here.tracer, here.name)
+        candidates = (earlier for mark in marks for earlier in recent[mark] if tracer not in tracers[earlier])
+        if kept := next((earlier for earlier in candidates if _echoes(here, earlier)), None):
+            _complete(kept, here)
+            tracers[kept].add(tracer)
+            continue
+        tracers[here] = {tracer}
+        for mark in marks:
+            recent[mark].append(here)
+        yield placed
+
+
+def _marks(activity: Activity) -> list[object]:
+    """What two spans of one call would have in common. One of these is needed."""
+    calls = tuple(call.id for call in activity.reply.calls if call.id) if activity.reply else ()
+    return list(filter(None, [activity.response, calls, activity.tokens.known and activity.tokens[:2]]))
+
+
 def _echoes(later: Activity, earlier: Activity) -> bool:
-    """A framework and its client library have each traced one model call, without linking their spans."""
-    return (
-        later.role == earlier.role == "model"
-        and later.name != earlier.name
-        and (later.end or math.inf) <= (earlier.end or 0)
-        and later.tokens.known
-        and later.tokens[:2] == earlier.tokens[:2]
-        and _said(later) == _said(earlier)
+    """They ran at the same time, and nothing that both of them know differs."""
+    if later.start is None or later.end is None or (later.start + later.end) / 2 > (earlier.end or 0):
+        return False
+    return all(a == b for a, b in zip(_facts(later), _facts(earlier), strict=True) if a and b)
+
+
+def _facts(activity: Activity) -> tuple[object, ...]:
+    reply = activity.reply
+    said = (
+        reply
+        and (reply.text or reply.calls)
+        and ((reply.text or "").strip(), [call.name for call in reply.calls])
     )
-
-
-def _said(activity: Activity) -> tuple[str | None, list[str | None]] | None:
-    return (reply.text, [call.id for call in reply.calls]) if (reply := activity.reply) else None
+    ids = reply and [call.id for call in reply.calls if call.id]
+    model = _SNAPSHOT.sub("", (activity.model or "").rpartition("/")[2])
+    # A response id outweighs the model's name, which one span may give as the deployment's.
+    return activity.response, activity.tokens.output, said, ids, None if activity.response else model
 
 
 def _complete(kept: Activity, repeat: Activity) -> None:
     kept.prompt = kept.prompt or repeat.prompt
     kept.reply = kept.reply or repeat.reply
     kept.model = kept.model or repeat.model
+    kept.provider = kept.provider or repeat.provider
     kept.result = kept.result or repeat.result
-    kept.tokens = kept.tokens if kept.tokens.known else repeat.tokens
+    if not kept.tokens.known or kept.tokens[:2] == repeat.tokens[:2]:
+        kept.tokens = Tokens._make(
+            b if a is None else a for a, b in zip(kept.tokens, repeat.tokens, strict=True)
+        )
     if kept.call and repeat.call:
         kept.call.id, kept.call.args = kept.call.id or repeat.call.id, kept.call.args or repeat.call.args
 
@@ -108,18 +145,22 @@ def _read_run(run: str, members: list[_Placed]) -> Trace:
     acting = [placed for placed in members if placed.activity.role in ("model", "tool", "node")]
     check_steps(len(acting))
     timeline = Timeline()
-    previous = None
-    for placed in sorted(acting, key=lambda placed: placed.activity.start or 0):
-        if not (previous and _echoes(placed.activity, previous)):
-            timeline.add(previous := placed.activity, placed.tool)
+    acting = list(_without_echoes(sorted(acting, key=lambda placed: placed.activity.start or 0)))
+    for placed in acting:
+        timeline.add(placed.activity, placed.tool)
     trace = timeline.trace()
     top = next((activity for activity in activities if activity.role in ("agent", "chain")), members[0].root)
     trace.id, trace.name = run, top.agent or top.name
     trace.conversation = next((a.conversation for a in activities if a.conversation), None)
     if top.error:
         trace.status, trace.error = "error", top.error
+    elif pauses := [activity.end or activity.start or 0 for activity in activities if activity.paused]:
+        trace.status = (
+            "ok" if any((placed.activity.start or 0) > max(pauses) for placed in acting) else "paused"
+        )
+    trace.labels = members[0].root.labels | top.labels
     if top.role == "agent" and top.tokens.known and trace.usage.input_tokens is None:
-        trace.reported_usage = top.tokens.as_total(top.model)
+        trace.reported_usage = top.tokens.as_total(top.model, top.provider)
     return trace
 
 
