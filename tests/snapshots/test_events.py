@@ -5,10 +5,13 @@ import os
 import re
 import sqlite3
 from contextlib import closing
+from typing import get_type_hints
 
 import pytest
 
+import auditcore
 from auditcore._log.events import Kind
+from auditcore._log.payloads import PAYLOADS
 from snapshots.scenarios import SCENARIOS
 from support import every_kind
 
@@ -29,6 +32,8 @@ def stored_events():
     for envelope, content in rows:
         event = {name: value for name, value in json.loads(envelope).items() if name not in CHAINING}
         parts = (event, content and json.loads(content))
+        if content and event["kind"] != Kind.RECORD:
+            assert parts[1].keys() <= get_type_hints(PAYLOADS[event["kind"]]).keys()
         lines.append(" ".join([event.pop("kind"), *(json.dumps(part, sort_keys=True) for part in parts)]))
     numbers = {}
     text = ID.sub(lambda found: f"<id {numbers.setdefault(found[0], len(numbers))}>", "\n".join(lines))
@@ -40,6 +45,11 @@ def stored_events():
 
 def test_every_kind_of_event(cli, snapshot):
     every_kind.write_store(lambda subject: cli("erase", "--subject", subject, "--by", "dpo", "--apply"))
+    overruled = auditcore.writes("account", name="overruled")(
+        lambda: auditcore.resolve(auditcore.current_action().id, "not_happened", by="operator")
+    )
+    with pytest.warns(auditcore.AuditWarning, match="settled otherwise"):
+        overruled()
     events = stored_events()
     assert {line.split()[0] for line in events.splitlines()} == set(Kind)
     snapshot("events/every_kind.txt", events)

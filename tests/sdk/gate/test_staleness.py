@@ -48,7 +48,7 @@ def test_a_value_never_read_blocks_and_names_the_tool():
     shop = Shop()
     with pytest.raises(ActionBlocked, match="no run is open"):
         shop.pay("A", 1)
-    with auditcore.capture("test"), pytest.raises(ActionBlocked, match=r"Call .*get_budget.* first"):
+    with auditcore.capture("test"), pytest.raises(ActionBlocked, match=r"(?s)Call .*get_budget.* first"):
         shop.get_budget("sales")
         shop.pay("A", 1)
 

@@ -16,7 +16,7 @@ from hypothesis.stateful import (
 
 import auditcore
 from auditcore import adapter
-from auditcore._gate.call.pipeline import Passage
+from auditcore._gate.call.pipeline import GuardedWrite
 from auditcore._log.integrity.verify import verify
 from support.shop import Chat
 
@@ -160,7 +160,9 @@ class Gate(RuleBasedStateMachine):
 
     def dispatch(self, call, fate):
         expected, self.fate, self.last_id = self.rules.expect(call), fate, None
-        with patch.object(Passage, "_conclude", never_recorded if "dies" in fate else Passage._conclude):
+        with patch.object(
+            GuardedWrite, "_conclude", never_recorded if "dies" in fate else GuardedWrite._conclude
+        ):
             try:
                 answer = self.chat.dispatch(
                     call.id, self.pay, {"invoice": call.invoice, "amount": call.amount}

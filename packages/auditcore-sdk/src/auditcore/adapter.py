@@ -4,7 +4,7 @@ from auditcore._capture.playback import Departure, Playback, Recording
 from auditcore._capture.run import Run, latest_run, open_run
 from auditcore._capture.scopes import OpenStep, Scope, add_locator, current
 from auditcore._capture.turns import ToolRequest
-from auditcore._gate.call.facts import compare_by
+from auditcore._gate.declare.comparing import compare_by
 from auditcore._gate.declare.schema_tools import (
     apply_gate,
     function_from_schema,

@@ -1,9 +1,9 @@
 """One run's way into the log. Observation fails open: nothing here raises unless the gate asks."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import count
 
 from auditcore._log.events import Draft, Event, Kind
@@ -121,6 +121,13 @@ class Journal:
         if self._last_input and self._last_input.position is None:
             self.outbox.flush(self._last_input)
         return self.log.append(drafts, durable=durable, fence=fence)
+
+    @contextmanager
+    def observing(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.lose(error)
 
     def lose(self, error: BaseException) -> None:
         self.lost = True

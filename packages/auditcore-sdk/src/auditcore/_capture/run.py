@@ -12,6 +12,7 @@ from auditcore._log.index import term
 from auditcore._log.log import Log, Survey, Wanted, new_id
 from auditcore._log.opening import current_log
 from auditcore._log.outbox import Entry, settle
+from auditcore._log.payloads import Context, Labelled, RunEnded, RunStarted
 from auditcore._log.reading.traces import read_trace
 from auditcore._log.redaction import REDACTED_MARK
 from auditcore._model.errors import AuditError, describe
@@ -24,8 +25,8 @@ on_run_ended: list[Callable[[Log, str], None]] = []
 class Run(Scope):
     """An open run. `open_run` makes one for an adapter, and `capture` for plain Python."""
 
-    def __init__(self, run: RunState, parent: OpenStep | None) -> None:
-        super().__init__(run, parent, None if parent else run.id)
+    def __init__(self, run: RunState, parent: OpenStep | None, shared_site: str | None = None) -> None:
+        super().__init__(run, parent, None if parent else run.id, shared_site)
         self._step_id = parent._step_id if parent else None
 
     def end(
@@ -43,11 +44,11 @@ class Run(Scope):
 
         def entry(log: Log) -> Entry:
             text = describe(error) if isinstance(error, BaseException) else error
-            status = (
+            end = RunEnded(status="ok", output=log.conceal(output), error=text and log.scrub(text))
+            end.status = (
                 "incomplete" if journal.lost else "paused" if paused else "ok" if text is None else "error"
             )
-            content = {"status": status, "output": log.conceal(output), "error": text and log.scrub(text)}
-            return Entry(Draft(Kind.RUN_ENDED, self.run_id, content), stored=self._announce)
+            return Entry(Draft(Kind.RUN_ENDED, self.run_id, end.content), stored=self._announce)
 
         journal.add(entry)
         journal.store(last_chance=True)
@@ -85,8 +86,8 @@ def open_run(
     if isinstance(resume, Trace) and not outer:
         state.earlier = resume
     state.resumed = state.resumed or bool(resume and not outer)
-    run = Run(state, outer.begin("node", name, input, agent=name) if outer else None)
-    run._pause, run._agent, run._shared_site = pause or run._pause, name, shared_site
+    run = Run(state, outer.begin("node", name, input, agent=name) if outer else None, shared_site)
+    run._pause, run._agent = pause or run._pause, name
     with run.observing():
         run.conversation = run.conversation if conversation is None else str(conversation)
         if resume and not outer and (earlier := run.earlier):
@@ -94,22 +95,22 @@ def open_run(
         run.labels = {**run.labels, **{str(k): str(v) for k, v in (labels or {}).items() if v is not None}}
 
     def draft(log: Log) -> Draft | Entry:
-        content: dict[str, Any] = {
-            "conversation": run.conversation and log.scrub(run.conversation),
-            "labels": log.identity.redactor.labels(run.labels),
-        }
+        conversation, labels = (
+            run.conversation and log.scrub(run.conversation),
+            log.identity.redactor.labels(run.labels),
+        )
         if outer:
-            return Draft(Kind.CONTEXT, state.id, content)
-        content.update(name=log.scrub(name), task=task, framework=framework, input=log.conceal(input))
-        content["continues"] = False
-        started = Draft(Kind.RUN_STARTED, state.id, content)
-        if resume or run.conversation is None:
+            return Draft(Kind.CONTEXT, state.id, Context(conversation=conversation, labels=labels).content)
+        start = RunStarted(conversation=conversation, labels=labels, name=log.scrub(name), task=task)
+        start.framework, start.input, start.continues = framework, log.conceal(input), False
+        started = Draft(Kind.RUN_STARTED, state.id, start.content)
+        if resume or conversation is None:
             return started
-        earlier = Wanted(term("conversation", content["conversation"]), 0)
+        earlier = Wanted(term("conversation", conversation), 0)
 
         def complete(survey: Survey, ahead: Sequence[Draft]) -> None:
-            named = (other.content.get("conversation") for other in ahead)
-            content["continues"] = bool(survey.newest[earlier.term]) or content["conversation"] in named
+            named = (Labelled.of(other.content).conversation for other in ahead)
+            start.continues = bool(survey.newest[earlier.term]) or conversation in named
 
         return Entry(started, [earlier], complete=complete)
 
@@ -136,20 +137,16 @@ def added_to(run_id: str, conversation: str | None, labels: Mapping[str, str], t
         state.journal.store(last_chance=True)
 
 
-def _latest_run(log: Log, conversation: str | None) -> str | None:
-    if conversation is None:
-        return None
-    events = log.newest(term("conversation", log.scrub(conversation)))
-    return next((event.run for event in events if event.kind in (Kind.RUN_STARTED, Kind.CONTEXT)), None)
-
-
 def latest_run(conversation: object) -> Trace | None:
     """A conversation's latest run, for an adapter to see whether it is one to resume. It never raises."""
     with suppress(AuditError):
         log = current_log()
         settle()
-        if run := _latest_run(log, None if conversation is None else str(conversation)):
-            return read_trace(log, run)
+        for event in (
+            () if conversation is None else log.newest(term("conversation", log.scrub(str(conversation))))
+        ):
+            if event.kind in (Kind.RUN_STARTED, Kind.CONTEXT):
+                return read_trace(log, event.run)
     return None
 
 

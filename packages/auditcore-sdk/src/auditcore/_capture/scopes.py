@@ -3,20 +3,23 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from itertools import count
 from typing import Any
 
 from auditcore._capture.journal import Journal
+from auditcore._capture.places import Place
+from auditcore._capture.steps import StepRecord
 from auditcore._capture.turns import ToolRequest, Turn, TurnQuery, Turns
 from auditcore._log.events import Draft, Kind
 from auditcore._log.log import Log, Survey
 from auditcore._log.outbox import Entry, settle
+from auditcore._log.payloads import Context, StepTaken
 from auditcore._log.reading.traces import read_trace
-from auditcore._model.errors import InputError, Refusal, describe
+from auditcore._model.errors import InputError
 from auditcore._model.guarded import Review
-from auditcore._model.trace import Effect, Step, Trace
+from auditcore._model.trace import Step, Trace
 
 Pause = Callable[[Review], bool]
 
@@ -58,7 +61,9 @@ class RunState:
 class Scope:
     """An open run or step: something that steps can begin inside."""
 
-    def __init__(self, run: RunState, parent: "Scope | None", site: str | None) -> None:
+    def __init__(
+        self, run: RunState, parent: "Scope | None", site: str | None, shared_site: str | None
+    ) -> None:
         self.ended = False
         self.conversation: str | None = parent.conversation if parent else None
         self.labels: Mapping[str, str] = parent.labels if parent else {}
@@ -70,17 +75,7 @@ class Scope:
         self._step_id: str | None = None
         self._frontier: list[str] = []
         """The finished children that no later child has followed yet."""
-        self._site = site
-        self._ordinals: dict[str, set[int]] = {}
-        self._shared_site: str | None = None
-        self._shared_ordinals: dict[str, dict[str, int]] = {}
-        self._took: dict[str, tuple[set[int], int]] = {}
-        """The ordinals of an enclosing site that calls inside this scope hold, by step."""
-        self._turn: Turn | None = None
-        self._turn_query: TurnQuery | None = None
-        self._read_inside: set[str] = set()
-        self._failure: Exception | None = None
-        """Why this call's turn could not be found. The gate refuses it: its key is not known."""
+        self._place: Place = Place(parent._place if parent else None, site, shared_site)
 
     @property
     def run_id(self) -> str:
@@ -105,13 +100,9 @@ class Scope:
         finally:
             _active.reset(token)
 
-    @contextmanager
-    def observing(self) -> Iterator[None]:
+    def observing(self) -> AbstractContextManager[None]:
         """For an adapter's own recording code: an exception in it warns and marks the run incomplete."""
-        try:
-            yield
-        except Exception as error:
-            self._run.journal.lose(error)
+        return self._run.journal.observing()
 
     def begin(
         self,
@@ -139,13 +130,12 @@ class Scope:
         `shared_site` is a name that rival attempts at the same work have in common although their sites
         differ, such as the pause that two resumes both go on from. Equal writes in them run once.
         """
-        step = OpenStep(self, kind, name, agent, site, function)
-        step._shared_site = shared_site
+        step = OpenStep(self, kind, name, agent, site, shared_site, function)
         try:
             step._open(args, call_id, turn, after, attrs)
         except Exception as error:
             self._run.journal.lose(error)
-            step._failure = error if call_id or turn else None
+            step._place.failure = error if call_id or turn else None
         return step
 
     def message(self, text: Any, *, agent: str = "user") -> "OpenStep":
@@ -158,7 +148,9 @@ class Scope:
         """Record a system prompt. Each different one is kept once."""
         if text and text not in self._run.prompts:
             self._run.prompts.add(text)
-            self._run.journal.add(lambda log: Draft(Kind.CONTEXT, self.run_id, {"system": log.scrub(text)}))
+            self._run.journal.add(
+                lambda log: Draft(Kind.CONTEXT, self.run_id, Context(system=log.scrub(text)).content)
+            )
 
     def flush(self) -> None:
         """Store the steps that are held back for a batch. For hooks that may not hear of the run's end."""
@@ -174,16 +166,7 @@ class Scope:
 
         It is for a step that shares an enclosing `site`. One with a site of its own is simply begun again.
         """
-        with self._run.mutex:
-            while self._took:
-                _, (taken, ordinal) = self._took.popitem()
-                taken.discard(ordinal)
-
-    def _lineage(self) -> Iterator["Scope"]:
-        scope: Scope | None = self
-        while scope:
-            yield scope
-            scope = scope._parent
+        self._place.rewind()
 
     def _conversation_key(self) -> str:
         return self.conversation or self.run_id
@@ -202,16 +185,14 @@ class OpenStep(Scope):
         name: str | None,
         agent: str | None,
         site: str | None,
+        shared_site: str | None,
         function: object,
     ) -> None:
-        super().__init__(parent._run, parent, site)
-        self._step_id, self._number = self._run.journal.next_step()
-        self._agent = agent or self._agent
-        self._function = function
-        self._claimed = self._follows_turn = False
+        super().__init__(parent._run, parent, site, shared_site)
+        self._record = StepRecord(self._run.journal, kind, name)
+        self._step_id, self._agent, self._function = self._record.id, agent or self._agent, function
         self._began = Entry(position=0)
-        self._deps: list[tuple[str, str, str | None]] = []
-        self._content: dict[str, Any] = {"kind": kind, "name": name, "started_at": time.time()}
+        self._follows_turn = False
 
     def _open(
         self,
@@ -221,53 +202,34 @@ class OpenStep(Scope):
         after: "Iterable[OpenStep | Step] | None",
         attrs: Mapping[str, Any] | None,
     ) -> None:
-        parent, run, content = self._parent, self._run, self._content
+        parent, run, taken, place = self._parent, self._run, self._record.taken, self._place
         assert parent
         log = run.journal.log
-        content.update(
-            args=log.conceal(args), attrs=log.conceal(attrs), parent=parent._step_id, call_id=call_id
-        )
-        if content["kind"] == "decision":
+        taken.args, taken.attrs = log.conceal(args), log.conceal(attrs)
+        taken.parent, taken.call_id, place.call_id = parent._step_id, call_id, call_id
+        if taken.kind == "decision":
             self._began = run.journal.mark()
-        found: Turn | TurnQuery | None = Turn(turn.run_id, turn._step_id or "", turn._began) if turn else None
-        if call_id and not turn:
-            found = run.turns.find(
-                log, self._conversation_key(), ToolRequest(call_id, content["name"] or "", args)
+        if turn:
+            place.turn = Turn(turn.run_id, turn._record.id, turn._began)
+        elif call_id:
+            place.turn = run.turns.find(
+                log, self._conversation_key(), ToolRequest(call_id, taken.name or "", args)
             )
+        before = list(parent._frontier) if after is None else list(filter(None, map(self._id_of, after)))
+        taken.after = before or ([parent._step_id] if parent._step_id else None if run.resumed else [])
         self._follows_turn = after is None
-        if isinstance(found, TurnQuery):
-            self._turn_query = found
-        else:
-            self._decided_in(found)
-        if after is not None:
-            before = [step_id for step in after if (step_id := self._id_of(step))]
-        else:
-            before = [content["turn"]] if "turn" in content else list(parent._frontier)
-        content["after"] = before or ([parent._step_id] if parent._step_id else None if run.resumed else [])
+        self._link_to(place.turn, taken)
 
-    def _decided_in(self, turn: Turn | None) -> None:
-        self._turn, content = turn, self._content
-        if (call_id := content["call_id"]) and not self._site:
-            self._site = f"{turn.run}/{turn.step}/{call_id}" if turn else f"call/{call_id}"
-        if turn and turn.run == self.run_id:
-            content["turn"] = turn.step
-            if self._follows_turn:
-                content["after"] = [turn.step]
-        self._turn_query = None
+    def _link_to(self, turn: Turn | TurnQuery | None, taken: StepTaken) -> None:
+        if isinstance(turn, Turn) and turn.run == self.run_id:
+            taken.turn, taken.after = turn.step, [turn.step] if self._follows_turn else taken.after
 
     def depends_on(
         self, source: "OpenStep | Step", resource: str | None = None, grade: str = "observed"
     ) -> None:
         with self.observing():
             if source is not self and (step_id := self._id_of(source)):
-                self._rests_on(step_id, resource, grade)
-
-    def _rests_on(self, step_id: str, resource: str | None, grade: str = "observed") -> None:
-        if (step_id, grade, resource) not in self._deps:
-            self._deps.append((step_id, grade, resource))
-
-    def _stored_deps(self, log: Log) -> list[list[str | None]]:
-        return [[step, grade, resource and log.scrub(resource)] for step, grade, resource in self._deps]
+                self._record.rests_on(step_id, resource, grade)
 
     def finish(
         self,
@@ -289,76 +251,49 @@ class OpenStep(Scope):
 
         Finish a decision, with its `calls`, before those calls begin. `tokens_in` includes cached tokens.
         """
-        parent, run = self._parent, self._run
+        parent, run, record = self._parent, self._run, self._record
         assert parent
         with run.mutex:
             if self.ended:
                 return
             self.ended = True
-            followed = self._content.get("after") or ()
+            followed = record.taken.after or ()
             parent._frontier = [*(s for s in parent._frontier if s not in followed), self._step_id or ""]
 
         def entry(log: Log) -> Entry:
-            if self._number >= (limit := log.identity.settings.max_steps):
+            if record.number >= (limit := log.identity.settings.max_steps):
                 raise InputError(f"the run has more than {limit:,} steps (the max_steps setting)")
-            content = self._content
-            if "status" not in content:
-                self._report(log, result, error, status)
-            content.update(
-                model=model, tokens_in=tokens_in, tokens_out=tokens_out, tokens_cached=tokens_cached
-            )
-            content.update(cost_usd=cost_usd, ended_at=time.time(), agent=log.scrub(self._agent))
-            content["name"] = content["name"] and log.scrub(content["name"])
-            self._touch(log, "reads", reads)
-            self._touch(log, "writes", writes)
-            content["deps"] = self._stored_deps(log) or None
+            taken = record.taken
+            if taken.status is None:
+                record.report(result, error, status)
+            record.touches(reads=reads, writes=writes)
+            taken.name, taken.agent = taken.name and log.scrub(taken.name), log.scrub(self._agent)
+            taken.model, taken.cost_usd, taken.ended_at = model, cost_usd, time.time()
+            taken.tokens_in, taken.tokens_out, taken.tokens_cached = tokens_in, tokens_out, tokens_cached
+            if dependencies := record.dependencies():
+                taken.deps = dependencies
             if attrs:
-                extra = {name: log.conceal(value) for name, value in attrs.items()}
-                content["attrs"] = {**(content.get("attrs") or {}), **extra}
-            names = self._ask_for(log, calls) if calls else []
-            known = {name: value for name, value in content.items() if value is not None}
-            query = self._turn_query
-
-            def complete(survey: Survey, _: object) -> None:
-                if calls:
-                    known["seen_upto"] = self._began.position or 0
-                if query:
-                    with self.observing():
-                        self._decided_in(query.answer(survey))
-                    known.update({name: content[name] for name in ("turn", "after") if content.get(name)})
-
-            draft = Draft(Kind.STEP, run.id, known, step=self._step_id, keys=names)
-            return Entry(draft, query.wanted if query else (), self._began if calls else None, complete)
+                taken.attrs = {**(taken.attrs or {}), **{name: log.conceal(v) for name, v in attrs.items()}}
+            return self._entry(log, calls)
 
         # A turn's calls may be dispatched by another process. Other steps can wait for the next batch.
-        run.journal.add(entry, soon=bool(calls), is_input=bool(calls) or self._content["kind"] == "message")
+        run.journal.add(entry, soon=bool(calls), is_input=bool(calls) or record.taken.kind == "message")
 
-    def _report(
-        self, log: Log, result: Any, error: BaseException | str | None, status: str | None = None
-    ) -> None:
-        failed = error.status if isinstance(error, Refusal) else "ok" if error is None else "error"
-        text = describe(error) if isinstance(error, BaseException) else error
-        self._content.update(
-            status=status or failed, result=log.conceal(result), error=text and log.scrub(text)
-        )
+    def _entry(self, log: Log, calls: Sequence[ToolRequest]) -> Entry:
+        taken = StepTaken.of({name: v for name, v in self._record.taken.content.items() if v is not None})
+        draft = Draft(Kind.STEP, self.run_id, taken.content, step=self._step_id)
+        turn = self._place.turn
+        if calls:
+            taken.calls = [{"id": c.id, "name": c.name, "args": log.conceal(c.args)} for c in calls]
+            asking = Turn(self.run_id, self._record.id, self._began)
+            draft.keys = self._run.turns.note(log, self._conversation_key(), asking, calls)
 
-    def _touch(self, log: Log, how: str, resources: Iterable[str]) -> None:
-        if resources:
-            self._content[how] = list(
-                dict.fromkeys([*self._content.get(how, ()), *map(log.scrub, resources)])
-            )
+        def complete(survey: Survey, _: object) -> None:
+            if calls:
+                taken.seen_upto = self._began.position or 0
+            with self.observing():
+                self._link_to(turn.answer(survey) if isinstance(turn, TurnQuery) else turn, taken)
 
-    def _ask_for(self, log: Log, calls: Sequence[ToolRequest]) -> list[str]:
-        self._content["seen_upto"] = 0
-        self._content["calls"] = [{"id": c.id, "name": c.name, "args": log.conceal(c.args)} for c in calls]
-        turn = Turn(self.run_id, self._step_id or "", self._began)
-        return self._run.turns.note(log, self._conversation_key(), turn, calls)
-
-    @property
-    def _is_write(self) -> bool:
-        return self._content.get("effect") == "write"
-
-    def _declare(self, effect: Effect, arguments: Mapping[str, Any]) -> None:
-        self._claimed = True
-        with self.observing():
-            self._content.update(effect=effect, args=self._run.journal.log.conceal(arguments))
+        if isinstance(turn, TurnQuery):
+            return Entry(draft, turn.wanted, self._began, complete)
+        return Entry(draft, after=self._began, complete=complete) if calls or turn else Entry(draft)

@@ -7,6 +7,7 @@ from auditcore._log.events import Kind
 from auditcore._log.index import term
 from auditcore._log.log import Log, Survey, Wanted
 from auditcore._log.outbox import Entry
+from auditcore._log.payloads import StepTaken
 from auditcore._model.sameness import fingerprint
 from auditcore._model.values import encode
 
@@ -42,7 +43,7 @@ class TurnQuery:
     def answer(self, survey: Survey) -> Turn | None:
         for event in (event for wanted in self.wanted for event in survey.events[wanted]):
             if event.kind == Kind.STEP and event.step:
-                began = Entry(position=self._log.vouch(event).content.get("seen_upto", 0))
+                began = Entry(position=StepTaken.of(self._log.vouch(event)).seen_upto)
                 return Turn(event.run, event.step, began)
         return None
 

@@ -10,8 +10,8 @@ from typing import Any, TypeVar, cast
 from auditcore._capture.call_site import call_site
 from auditcore._capture.playback import playing
 from auditcore._capture.scopes import current
-from auditcore._gate.call.facts import Reading, Resource, Source, gate_is_reading
-from auditcore._gate.call.pipeline import Passage
+from auditcore._gate.call.facts import Fact, Resource, gate_is_reading
+from auditcore._gate.call.pipeline import GuardedWrite
 from auditcore._gate.call.playback import played
 from auditcore._gate.call.snapshots import record_read
 from auditcore._gate.declare.signatures import Bound, Signature, takes
@@ -23,6 +23,7 @@ from auditcore._model.guarded import Review
 from auditcore._model.records import Action, Policy
 from auditcore._model.templates import Namer, Template, ToolCall
 from auditcore._model.threads import on_event_loop
+from auditcore._model.values import detached
 
 F = TypeVar("F", bound=Callable[..., Any])
 Body = Callable[[], Any]
@@ -240,19 +241,21 @@ async def _read(read: Read, runner: Runner, bound: Bound, body: Body) -> Any:
     if scope is None:
         return await runner.call(body)
     with call_site(read.name, read.function, "read", bound.arguments) as site:
-        source = Source.of(read, bound)
+        given = Bound(detached(bound.arguments), bound.injected)
         try:
             value = await runner.call(body)
         except Exception as error:
-            site.report(error=as_raised(error))
+            site.step.report(error=as_raised(error))
             raise
-        site.report(value)
+        site.step.report(value)
         with scope.observing():
-            name = read.resource.one(ToolCall(source.arguments, site.labels, bound.injected))
-            resource = Resource.of(site.journal.log, name)
-            site.touches(reads=[resource.name])
-            site.note_read(resource.tag)
-            record_read(site, resource, source, Reading.of(site.journal.log, read, value))
+            log = site.journal.log
+            resource = Resource.of(
+                log, read.resource.one(ToolCall(given.arguments, site.labels, given.injected))
+            )
+            site.step.touches(reads=[resource.name])
+            site.place.note_read(resource.tag)
+            record_read(site, Fact.of(read, resource, given).found(log, value))
     if runner is not SYNC:
         await site.journal.stored()
     return value
@@ -264,7 +267,7 @@ async def _write(write: Write, runner: Runner, bound: Bound, body: Body) -> Any:
     site = None
     try:
         with call_site(write.name, write.function, "write", bound.arguments) as site:
-            return await Passage(runner, write, bound, site).run(body)
+            return await GuardedWrite(runner, write, bound, site).run(body)
     finally:
         if site and site.alone and runner is not SYNC:
             await site.journal.stored()
@@ -279,7 +282,7 @@ async def pending_review(function: object, /, *args: Any, **kwargs: Any) -> Revi
         return None
     bound = write.signature.bind(args, kwargs)
     with call_site(write.name, write.function, "write", bound.arguments) as site:
-        review = await Passage(Async(), write, bound, site).pending_review()
+        review = await GuardedWrite(Async(), write, bound, site).pending_review()
         if review is None:
-            site.step_back()
+            site.step.claimed = False  # The body is yet to run.
         return review

@@ -44,6 +44,7 @@ class Kind(StrEnum):
     UNDO_STARTED = "undo_started"
     UNDONE = "undone"
     UNDO_FAILED = "undo_failed"
+    LATE_OUTCOME = "late_outcome"
 
     REVIEW = "review"
     APPROVED = "approved"

@@ -2,8 +2,10 @@
 
 import hashlib
 from collections.abc import Iterator
+from typing import Any
 
 from auditcore._log.events import Event, Kind
+from auditcore._log.payloads import Labelled, ReadMade, RunEnded, StepTaken, WriteCall
 
 
 def term(*parts: str) -> bytes:
@@ -65,49 +67,47 @@ def erasable_terms(event: Event) -> Iterator[bytes]:
             yield term(*parts)
 
 
-_Parts = Iterator[tuple[str, ...]]
+_Parts = Iterator[tuple[Any, ...]]
 
 
 def _of_start(event: Event) -> _Parts:
-    if conversation := event.content.get("conversation"):
-        yield "conversation", conversation
-    for name, value in event.content.get("labels", {}).items():
+    start = Labelled.of(event)
+    if start.conversation:
+        yield "conversation", start.conversation
+    for name, value in start.labels.items():
         yield "label", name, value
 
 
 def _of_end(event: Event) -> _Parts:
-    if (status := event.content["status"]) != "ok":
+    if (status := RunEnded.of(event).status) != "ok":
         yield "status", status
 
 
 def _of_step(event: Event) -> _Parts:
-    content = event.content
-    if content["kind"] == "tool_call":
-        yield "tool", content.get("name", "")
-    if (status := content.get("status", "ok")) != "ok":
-        yield "status", status
-    for resource in (*content.get("reads", ()), *content.get("writes", ())):
+    step = StepTaken.of(event)
+    if step.kind == "tool_call":
+        yield "tool", step.name or ""
+    if step.status != "ok":
+        yield "status", step.status
+    for resource in (*step.reads, *step.writes):
         if not resource.startswith("state."):
             yield "resource", resource
 
 
 def _of_read(event: Event) -> _Parts:
-    yield (
-        "carried" if "carries" in event.content else "read",
-        event.content["audience"],
-        event.content["resource_tag"],
-    )
+    read = ReadMade.of(event)
+    yield "carried" if read.carries else "read", read.audience, read.resource_tag
 
 
 def _of_call(event: Event) -> _Parts:
-    content = event.content
+    call = WriteCall.of(event)
     yield from _of_start(event)
-    yield "tool", content["tool"]
-    yield "resource", content["resource"]
-    if content["decision"] != "allowed":
-        yield "status", content["decision"]
+    yield "tool", call.tool
+    yield "resource", call.resource
+    if call.decision != "allowed":
+        yield "status", call.decision
     if event.kind == Kind.REVIEW:
-        yield "request", content["request"]
+        yield "request", call.request
 
 
 def _of_record(event: Event) -> _Parts:

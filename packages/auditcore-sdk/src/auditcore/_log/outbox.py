@@ -13,6 +13,7 @@ from dataclasses import dataclass
 
 from auditcore._log.events import Draft, Event, Kind, dump_content
 from auditcore._log.log import Fence, Log, Overtaken, Survey, Wanted
+from auditcore._log.payloads import Context
 from auditcore._model.errors import StoreError, describe, warn
 from auditcore._model.threads import promise
 
@@ -233,7 +234,7 @@ class Outbox:
 
     def _count_the_dropped(self) -> None:
         if self._dropped:
-            note = Draft(Kind.CONTEXT, self._dropped_from, {"dropped": self._dropped})
+            note = Draft(Kind.CONTEXT, self._dropped_from, Context(dropped=self._dropped).content)
             self._entries.append(Entry(note))
             self._dropped = 0
             self._schedule(0)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+Decision = Literal["allowed", "blocked", "held", "duplicate", "undone"]
 ReviewState = Literal["pending", "approved", "executed", "rejected", "expired", "withdrawn", "superseded"]
 ActionState = Literal["committed", "no_effect", "in_doubt", "undone", "undo_failed", "undo_in_doubt"]
 
@@ -75,7 +76,7 @@ class GuardedCall:
     arguments: Any
     resource: str | None
     at: float
-    decision: Literal["allowed", "blocked", "held", "duplicate", "undone"]
+    decision: Decision
     """What the gate decided. In shadow mode the write ran all the same."""
     verdict: str | None
     """A `FixAction` value. None when no policy was reached, as for a duplicate."""

@@ -2,23 +2,25 @@
 
 import threading
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
 from auditcore._capture.call_site import CallSite, call_site
-from auditcore._gate.call.facts import concealed_as
-from auditcore._gate.call.lookup import sequel
+from auditcore._gate.call.effects import Effect
+from auditcore._gate.call.facts import to_store
 from auditcore._gate.recovery.resolve import recorded
 from auditcore._gate.recovery.undo import carry_out_undo
 from auditcore._gate.running.locking import Hold, locked
 from auditcore._gate.running.runners import SYNC, finish
-from auditcore._log.events import Draft, Event, Kind
+from auditcore._log.events import Draft, Kind
 from auditcore._log.index import term
-from auditcore._log.log import Log, new_id
+from auditcore._log.log import Fence, Log, new_id
 from auditcore._log.opening import current_log
+from auditcore._log.payloads import Sequel, WriteCall
 from auditcore._log.reading.actions import Attempt, latest_attempt
-from auditcore._model.errors import InputError, describe, warn
+from auditcore._model.errors import InputError, describe
+from auditcore._model.guarded import Decision
 from auditcore._model.records import Action, FixAction, Verdict
 from auditcore._model.sameness import fingerprint, is_lossy
 from auditcore._model.values import canonical_json, encode
@@ -73,15 +75,14 @@ class ActionGate:
     def commit(self, action: Action) -> Any:
         with _site(action) as site:
             log = site.journal.log
-            attempt = self._announce(site, action, new_id(), "committed through ActionGate")
+            effect = self._announce(site, action, action_id := new_id(), "committed through ActionGate")
             try:
                 receipt = finish(SYNC.call(partial(self.rail.commit, action)))
             except BaseException as error:
-                _append_or_warn(log, sequel(attempt, Kind.IN_DOUBT, {"detail": log.scrub(describe(error))}))
+                effect.conclude(Kind.IN_DOUBT, Sequel(detail=log.scrub(describe(error))))
                 raise
-            site.report(receipt)
-            self._by_receipt[_receipt_tag(log, receipt)] = attempt.id
-            _append_or_warn(log, _committed(log, attempt, action, receipt))
+            site.step.report(receipt)
+            self._conclude(log, effect, action_id, action, receipt, Sequel(result=log.conceal(receipt)))
             return receipt
 
     def enforce_pre_commit(self, verdict: Verdict, action: Action) -> GateOutcome:
@@ -89,14 +90,14 @@ class ActionGate:
         fix = FixAction(verdict.action)
         if fix is FixAction.ALLOW:
             return GateOutcome(fix, "allowed", verdict.reason)
-        decision = "held" if fix is FixAction.HUMAN_REVIEW else "blocked"
+        decision: Decision = "held" if fix is FixAction.HUMAN_REVIEW else "blocked"
         with _site(action) as site:
-            site.report(error=verdict.reason, status=decision)
+            site.step.report(error=verdict.reason, status=decision)
 
             def draft(log: Log) -> Draft:
-                content = self._content(log, action, decision, verdict.reason)
-                content.update(verdict=fix, evidence=_evidence(log, verdict))
-                return Draft(Kind.VERDICT, site.run, content, site.step)
+                call = self._described(log, action, decision, verdict.reason)
+                call.verdict, call.evidence = fix, to_store(log, verdict._evidence)
+                return Draft(Kind.VERDICT, site.run, call.content, site.step.id)
 
             site.journal.add(draft, soon=True)
         return GateOutcome(fix if decision == "held" else FixAction.BLOCK, decision, verdict.reason)
@@ -126,12 +127,8 @@ class ActionGate:
             return GateOutcome(
                 fix, "refused", f"Action {attempt.id} is {attempt.state}: see `auditcore resolve`."
             )
-        started: dict[str, Any] = {
-            "by": "ActionGate",
-            "detail": log.scrub(verdict.reason),
-            "verdict": fix.value,
-        }
-        started |= {"record_id": verdict.record_id, "evidence": _evidence(log, verdict)}
+        started = Sequel(by="ActionGate", detail=log.scrub(verdict.reason), verdict=fix.value)
+        started.record_id, started.evidence = verdict.record_id, to_store(log, verdict._evidence)
 
         def keys() -> list[str]:
             """A rail may mark the receipt as it reverses it. The marked one is the same receipt."""
@@ -155,7 +152,7 @@ class ActionGate:
         adopted_id = log.tag("adopted", verdict.record_id, receipt_tag)
         if attempt := latest_attempt(log, adopted_id):
             return attempt
-        issued = [e for e in log.newest(term("key", receipt_tag), page=50) if not _was_adopted(e)]
+        issued = [e for e in log.newest(term("key", receipt_tag), page=50) if not Sequel.of(e).adopted]
         fitting = (e for e in issued if subject_tag is None or subject_tag in e.envelope["keys"])
         found = [recorded(log, action) for action in dict.fromkeys(e.action or "" for e in fitting)]
         if issued:
@@ -165,64 +162,57 @@ class ActionGate:
     def _adopt(self, log: Log, action: Action, action_id: str, receipt: Any) -> Attempt:
         """The rail was called directly, so the log learns of the action only now."""
         with _site(action) as site:
-            attempt = self._announce(site, action, action_id, "committed outside the gate")
-            draft = _committed(log, attempt, action, receipt)
-            draft.content["adopted"] = True
-            log.append([draft], durable=True)
-        self._by_receipt[_receipt_tag(log, receipt)] = action_id
+            effect = self._announce(site, action, action_id, "committed outside the gate")
+            self._conclude(
+                log, effect, action_id, action, receipt, Sequel(result=log.conceal(receipt), adopted=True)
+            )
         return recorded(log, action_id)
 
-    def _announce(self, site: CallSite, action: Action, action_id: str, reason: str) -> Attempt:
-        log = site.journal.log
-        content = self._content(log, action, "allowed", reason)
-        return Attempt(
-            site.journal.append([Draft(Kind.INTENT, site.run, content, site.step, action_id)], durable=True)[
-                0
-            ],
-            (),
+    def _announce(self, site: CallSite, action: Action, action_id: str, reason: str) -> Effect:
+        effect, call = (
+            Effect(site.journal.log, site.journal.append),
+            self._described(site.journal.log, action, "allowed", reason),
         )
+        try:
+            effect.announce(
+                [Draft(Kind.INTENT, site.run, call.content, site.step.id, action_id)],
+                Fence({term("action", action_id): 0}),
+            )
+        except BaseException:
+            effect.conclude(Kind.ABSENT, Sequel(detail="cancelled before it began"))
+            raise
+        return effect
 
-    def _content(self, log: Log, action: Action, decision: str, reason: str) -> dict[str, Any]:
-        return {
-            "tool": log.scrub(action.type),
-            "rail": type(self.rail).__name__,
-            "arguments": log.conceal(action.arguments),
-            "resource": None,
-            "cost": log.conceal(action.cost),
-            "decision": decision,
-            "reason": log.scrub(reason),
-        }
+    def _conclude(
+        self, log: Log, effect: Effect, action_id: str, action: Action, receipt: Any, told: Sequel
+    ) -> None:
+        self._by_receipt[tag := _receipt_tag(log, receipt)] = action_id
+        effect.conclude(Kind.COMMITTED, told, keys=[tag, _action_tag(log, action)])
+
+    def _described(self, log: Log, action: Action, decision: Decision, reason: str) -> WriteCall:
+        return WriteCall(
+            tool=log.scrub(action.type),
+            rail=type(self.rail).__name__,
+            arguments=log.conceal(action.arguments),
+            resource=None,
+            cost=log.conceal(action.cost),
+            decision=decision,
+            reason=log.scrub(reason),
+        )
 
 
 def _site(action: Action) -> AbstractContextManager[CallSite]:
     return call_site(action.type, None, "write", action.arguments)
 
 
-def _was_adopted(event: Event) -> bool:
-    return bool(event.content.get("adopted"))
-
-
 def _the_one(fitting: list[Attempt], verdict: Verdict) -> Attempt | None:
     """Several rails may have issued this receipt for equal actions. Then only the verdict can tell."""
     for attempt in fitting:
-        if any(event.content.get("record_id") == verdict.record_id for event in attempt.later):
+        if any(Sequel.of(event).record_id == verdict.record_id for event in attempt.later):
             return attempt
     if not fitting or (len(fitting) > 1 and any(attempt.in_effect for attempt in fitting[1:])):
         return None
     return fitting[0]
-
-
-def _evidence(log: Log, verdict: Verdict) -> list[dict[str, Any]]:
-    return [
-        {
-            **vars(entry),
-            **dict.fromkeys(("name", "resource"), log.scrub(entry.name)),
-            "seen": concealed_as(log, entry.name, entry.seen),
-            "seen_at": encode(entry.seen_at),
-            "live": concealed_as(log, entry.name, entry.live),
-        }
-        for entry in verdict._evidence
-    ]
 
 
 def _receipt_tag(log: Log, receipt: Any) -> str:
@@ -234,15 +224,3 @@ def _receipt_tag(log: Log, receipt: Any) -> str:
 def _action_tag(log: Log, action: Action) -> str:
     """Made from the redacted form, so that a record loaded from a log gives the same tag."""
     return log.tag("rail", fingerprint(log.conceal([action.type, action.arguments, action.cost])))
-
-
-def _committed(log: Log, attempt: Attempt, action: Action, receipt: Any) -> Draft:
-    draft = sequel(attempt, Kind.COMMITTED, {"result": log.conceal(receipt)})
-    return replace(draft, keys=[_receipt_tag(log, receipt), _action_tag(log, action)])
-
-
-def _append_or_warn(log: Log, draft: Draft) -> None:
-    try:
-        log.append([draft], durable=True)
-    except Exception as error:
-        warn(f"action {draft.action} ran, but stays in doubt in the log: {describe(error)}")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
-from typing import Any, Literal
+from typing import Any
 
 from auditcore._gate.call.facts import Fact, read_afresh
 from auditcore._gate.call.lookup import look_up
@@ -16,8 +16,9 @@ from auditcore._gate.running.runners import Runner
 from auditcore._log.events import Event, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Wanted
+from auditcore._log.payloads import ReviewAsked
 from auditcore._log.reading.actions import Attempt, latest_attempt, verified_review
-from auditcore._model.guarded import Review
+from auditcore._model.guarded import Decision, Review
 from auditcore._model.records import FixAction
 
 _OPAQUE = "one of its arguments cannot be compared: pass plain data or a model, or name it in injected="
@@ -25,7 +26,7 @@ _OPAQUE = "one of its arguments cannot be compared: pass plain data or a model, 
 
 @dataclass(frozen=True)
 class Ruling:
-    decision: Literal["allowed", "blocked", "held", "duplicate", "undone"]
+    decision: Decision
     reason: str
     action_id: str | None = None
     verdict: FixAction | None = None
@@ -52,7 +53,7 @@ class _Past:
     """The snapshots, or the first resource that was never read."""
 
 
-class Court:
+class Decider:
     """Rules on one request. With no `hold` it only looks: for shadow mode, which takes no locks."""
 
     def __init__(self, runner: Runner, request: Request, hold: Hold | None) -> None:
@@ -73,7 +74,7 @@ class Court:
             )
             if why:
                 return _in_doubt(doubt, why)
-            if doubt.intent.content.get("request") == request.request_tag:
+            if doubt.call.request == request.request_tag:
                 retried = doubt
         if past.doubts:
             past = await self._runner.io(lambda: self._survey(retried))
@@ -130,12 +131,9 @@ class Court:
         if done and not self._request.comparable:
             return Ruling("blocked", f"it may repeat action {done[0].id}, but {_OPAQUE}")
         for attempt in done:
-            if difference := self._request.difference_from(attempt.intent):
+            if difference := self._request.difference_from(attempt.call):
                 return Ruling("blocked", f"its key was already used, by action {attempt.id}, {difference}")
-            if (
-                attempt.intent.erased
-                or attempt.intent.content["arguments_tag"] == self._request.arguments_tag
-            ):
+            if attempt.intent.erased or attempt.call.arguments_tag == self._request.arguments_tag:
                 known = [self._request.call_key] if attempt.id in past.from_this_call else []
                 return Ruling("duplicate", "it was already done", attempt.id, earlier=attempt, keys=known)
         if done:
@@ -147,7 +145,7 @@ class Court:
     def _free_id(self, past: _Past) -> str:
         """After a lookup found nothing the id stays, in case the first request arrives after all."""
         for attempt in past.attempts.values():
-            same = attempt.intent.content.get("arguments_tag") == self._request.arguments_tag
+            same = attempt.call.arguments_tag == self._request.arguments_tag
             if attempt.last.kind == Kind.ABSENT and same:
                 return attempt.id
         generation = 0
@@ -158,7 +156,7 @@ class Court:
     async def _afresh(self, action_id: str, seen: list[Fact] | str) -> Ruling:
         request, runner = self._request, self._runner
         asked = await runner.io(lambda: self._review_of(action_id)) if self._may_have_review else None
-        if asked and (difference := request.difference_from(asked[0])):
+        if asked and (difference := request.difference_from(ReviewAsked.of(asked[0]))):
             return Ruling("blocked", f"its key was already put up for review {difference}")
         if asked and asked[1].state in ("rejected", "withdrawn"):
             review = asked[1]
@@ -170,11 +168,11 @@ class Court:
         if isinstance(seen, str):
             return Ruling("blocked", _never_read(seen, request.site.alone), action_id)
         facts = await read_afresh(runner, self._log, [*seen, *request.checks], request.call)
-        judgement = await judge(
+        verdict, reason = await judge(
             runner, request.write.policy, request.action_with(action_id), facts, request.lists
         )
-        ruling = Ruling("allowed", judgement.reason, action_id, judgement.verdict, facts, outdated=outdated)
-        if judgement.verdict in (FixAction.ROLLBACK, FixAction.BLOCK):
+        ruling = Ruling("allowed", reason, action_id, verdict, facts, outdated=outdated)
+        if verdict in (FixAction.ROLLBACK, FixAction.BLOCK):
             return replace(ruling, decision="blocked")
         if asked:
             ruling = replace(ruling, keys=asked[0].envelope.get("keys", ()))
@@ -187,7 +185,7 @@ class Court:
             ruling.reason if doubt else await why_review(self._runner, self._request.write.review, action)
         )
         basis = self._basis(ruling.facts, doubt)
-        current = asked if asked and basis.items() <= asked[0].content["basis"].items() else None
+        current = asked if asked and basis.items() <= ReviewAsked.of(asked[0]).basis.items() else None
         if current and current[1].state == "approved":
             return replace(ruling, review=current[1], outdated=None)
         if not wanted:
@@ -205,15 +203,15 @@ class Court:
         if not self._request.approved:  # A queued call runs with the very values that were shown.
             basis["defaults"] = self._request.defaults_tag
         if write.policy is None:
-            basis["seen"] = [fact.seen and fact.seen.digest for fact in facts]
+            basis["seen"] = [fact.seen_digest for fact in facts]
         if doubt:
-            basis["doubt"] = [*write.policy_identity, *(fact.live and fact.live.digest for fact in facts)]
+            basis["doubt"] = [*write.policy_identity, *(fact.live_digest for fact in facts)]
         return basis
 
     def _snapshots(self) -> list[Fact] | str:
         """Finding them gives the step its edges, which a blocked or repeated write keeps too."""
         request = self._request
-        queued = {(f.name, f.resource.tag): f for f in request.approved.facts} if request.approved else {}
+        queued = {(f.name, f.tag): f for f in request.approved.facts} if request.approved else {}
         found, unread = [], None
         for name, resource in request.relied:
             if fact := queued.get((name, resource.tag)):
@@ -222,13 +220,14 @@ class Court:
                 # Its own write excuses no call that equals one which has run: only staleness stops that one.
                 again = snapshot.carried and ran_since(self._log, request.arguments_tag, snapshot.read)
                 reads = [snapshot.read, event := snapshot.read if again else snapshot.latest]
-                fact = fact_from(self._log, name, resource, event, request.write)
+                fact = fact_from(self._log, name, event, request.write)
             else:
                 unread = unread or resource.name
                 continue
             found.append(fact)
-            for read in filter(None, reads):
-                request.site.rests_on(read.run, read.step or "", resource.name)
+            for read in reads:
+                if read and read.run == request.site.run:
+                    request.site.step.rests_on(read.step or "", resource.name)
         return unread or found
 
     def _review_of(self, action_id: str) -> tuple[Event, Review] | None:
@@ -237,7 +236,7 @@ class Court:
         A model that asks again in a later turn joins the review that still waits, so that clearing the queue
         pays once. Two equal calls of one turn were both meant, and each has its own.
         """
-        request, log, turn = self._request, self._log, self._request.site.turn
+        request, log, turn = self._request, self._log, self._request.site.place.deciding_turn
         own = (event for event in log.newest(term("action", action_id), page=20) if event.kind == Kind.REVIEW)
         for event in chain(islice(own, 1), log.newest(term("request", request.request_tag), page=20)):
             keys = (term("key", key) for key in event.envelope.get("keys", ()))
@@ -246,13 +245,11 @@ class Court:
             found = verified_review(log, event.review or "")
             if not found or found[1].purpose != "act":
                 continue
-            asked, review = found
+            asked, review = ReviewAsked.of(found[0]), found[1]
             mine = review.action_id == action_id
-            if not mine and (
-                asked.content.get("request") != request.request_tag or request.difference_from(asked)
-            ):
+            if not mine and (asked.request != request.request_tag or request.difference_from(asked)):
                 continue
-            asked_again = request.site.model_decides and asked.content.get("turn") != turn
+            asked_again = turn and asked.turn != turn.step
             if review.state == "approved" or (review.state == "pending" and (mine or asked_again)):
                 return found
             if review.state in ("rejected", "withdrawn") and self._waited_on(review):
@@ -265,7 +262,7 @@ class Court:
 
 
 def _in_doubt(attempt: Attempt, why: str) -> Ruling:
-    tool = attempt.intent.content.get("tool", "an erased tool")
+    tool = "an erased tool" if attempt.intent.erased else attempt.call.tool
     reason = (
         f"an earlier call of {tool} (action {attempt.id}) may or may not have taken effect, and {why}. "
         "Do not try again: a person must settle it first"

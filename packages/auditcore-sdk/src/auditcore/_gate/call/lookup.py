@@ -1,15 +1,15 @@
 """Asking the outside system about an action in doubt."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from auditcore._gate.call import recall as acting
+from auditcore._gate.call import recall
+from auditcore._gate.call.effects import sequel, unchanged_since
 from auditcore._gate.running.runners import Runner
-from auditcore._log.events import Draft, Kind
-from auditcore._log.index import term
-from auditcore._log.log import Fence, Log
+from auditcore._log.events import Kind
+from auditcore._log.log import Log
+from auditcore._log.payloads import Sequel
 from auditcore._log.reading.actions import Attempt
 from auditcore._model.display import display
 from auditcore._model.errors import describe
@@ -24,30 +24,19 @@ class Outcome:
     result: Any = None
 
 
-def sequel(attempt: Attempt, kind: Kind, content: Mapping[str, Any], review: str | None = None) -> Draft:
-    """A later event of an action. It joins the action's own run, so that the run tells the whole story."""
-    intent = attempt.intent
-    resource = intent.envelope.get("resource") if kind in (Kind.IN_DOUBT, Kind.UNDO_STARTED) else None
-    return Draft(kind, intent.run, dict(content), intent.step, attempt.id, review, resource=resource)
-
-
-def unchanged_since(attempt: Attempt) -> Fence:
-    return Fence({term("action", attempt.id): attempt.as_of})
-
-
 async def look_up(runner: Runner, log: Log, attempt: Attempt) -> str | None:
     """Ask the action's `lookup`, under its lock, and record the answer. Returns why it is still in doubt."""
     if attempt.state == "undo_in_doubt":
         return "its undo was cut short, so it must be resolved as undone or not undone"
     try:
-        call = acting.recall(attempt.intent)
+        call = recall.recall(attempt.intent)
         if (lookup := call.write.lookup) is None:
             return f"{call.write.name} has no lookup"
         if call.lacks:
             return call.lacks
-        may_still_run = await runner.io(lambda: acting.may_still_run(attempt))
+        may_still_run = await runner.io(lambda: recall.may_still_run(attempt))
         action = replace(call.action, arguments=detached(call.action.arguments))
-        with acting.acting(action):
+        with recall.acting(action):
             found = await runner.call_within(log.identity.settings.read_timeout, partial(lookup, action))
     except Exception as error:
         return f"its lookup failed: {describe(error)}"
@@ -57,8 +46,8 @@ async def look_up(runner: Runner, log: Log, attempt: Attempt) -> str | None:
         return f"its lookup returned {display(found, 100)}, not an auditcore.Outcome or None"
     if not found.happened and may_still_run:
         return "its lookup finds nothing yet, but the process that began it may still be running"
-    content = {"by": "lookup", **({"result": log.conceal(found.result)} if found.happened else {})}
-    draft = sequel(attempt, Kind.COMMITTED if found.happened else Kind.ABSENT, content)
+    told = Sequel(by="lookup", result=log.conceal(found.result)) if found.happened else Sequel(by="lookup")
+    draft = sequel(attempt.intent, Kind.COMMITTED if found.happened else Kind.ABSENT, told)
     (event,) = await runner.io(lambda: log.append([draft], durable=True, fence=unchanged_since(attempt)))
-    acting.results.keep(event.hash, (detached(found.result),), found.result)
+    recall.results.keep(event.hash, (detached(found.result),), found.result)
     return None

@@ -1,19 +1,16 @@
 """One call through the gate: lock, rule, record the intent, run, record the outcome, unlock."""
 
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from auditcore._capture.call_site import CallSite
-from auditcore._gate.call import recall as acting
-from auditcore._gate.call import refusals
-from auditcore._gate.call.decide import Court, Ruling
-from auditcore._gate.call.facts import contradicts, read_afresh
-from auditcore._gate.call.record import Clerk
+from auditcore._gate.call import recall, refusals
+from auditcore._gate.call.decide import Decider, Ruling
+from auditcore._gate.call.record import Recorder
 from auditcore._gate.call.request import Approved, Request
-from auditcore._gate.call.snapshots import record_read
+from auditcore._gate.call.snapshots import carry_over, record_read
 from auditcore._gate.declare.signatures import Bound
 from auditcore._gate.declare.tools import Write
 from auditcore._gate.running.deferred import Finished, to_its_end
@@ -21,23 +18,23 @@ from auditcore._gate.running.locking import Hold, locked
 from auditcore._gate.running.runners import Runner, as_raised
 from auditcore._log.events import Kind
 from auditcore._log.log import Overtaken, new_id
-from auditcore._model.errors import ActionBlocked, AuditError, StoreError, describe, warn
+from auditcore._log.payloads import Sequel
+from auditcore._model.errors import ActionBlocked, AuditError, describe, warn
 from auditcore._model.guarded import Review
 from auditcore._model.records import Action
 from auditcore._model.settings import settings
 from auditcore._model.values import detached, find_withheld
 
 _RULINGS_BEFORE_GIVING_UP = 3
-_OUTCOME_RETRY_SECONDS = (0.1, 0.5, 2.0)
 
 
-class Passage:
+class GuardedWrite:
     def __init__(
         self, runner: Runner, write: Write, bound: Bound, site: CallSite, approved: Approved | None = None
     ) -> None:
         self._runner, self._write, self._bound, self._site = runner, write, bound, site
         self._approved = approved
-        self._clerk = Clerk(site)
+        self._recorder = Recorder(write, site)
         self._request: Request | None = None
         self._began = self._effective = False
 
@@ -93,7 +90,9 @@ class Passage:
             if ruling.decision == "duplicate":
                 return await self._repeat(ruling)
             refusal = await self._refuse(ruling)
-            if ruling.decision != "held" or not ruling.review or not self._site.pause(ruling.review):
+            if ruling.decision != "held" or not (
+                ruling.review and self._site.pause and self._site.pause(ruling.review)
+            ):
                 raise refusal
 
     async def _shadow(self, body: Callable[[], Any]) -> Any:
@@ -102,18 +101,18 @@ class Passage:
         action = Action(
             self._write.name, detached(self._bound.arguments), id=action_id, labels=self._site.labels
         )
-        court = None
+        decider = None
         try:
             request = await self._prepare()
-            action, court = request.action_with(action_id), Court(self._runner, request, None)
-            ruling = await court.rule()
-            await self._runner.io(partial(self._clerk.record_shadow, request, ruling, action_id))
+            action, decider = request.action_with(action_id), Decider(self._runner, request, None)
+            ruling = await decider.rule()
+            await self._runner.io(partial(self._recorder.shadow, request, ruling, action_id))
         except Exception as error:
-            self._clerk.record_unchecked(self._write, self._bound, describe(error), shadow=True)
-            court = None
+            self._recorder.unchecked(self._bound, describe(error), shadow=True)
+            decider = None
         finished = await self._act(action, body)
-        if court:
-            await self._carry_snapshot(court, ruling, finished.value, None)
+        if decider:
+            await self._carry_snapshot(decider, ruling, finished.value, None)
         return finished.as_expected()
 
     async def _under_locks(self, body: Callable[[], Any] | None) -> tuple[Ruling, Any]:
@@ -125,7 +124,7 @@ class Passage:
             if self._began:
                 raise
             cause = str(error) if isinstance(error, AuditError) else describe(error)
-            self._clerk.record_unchecked(self._write, self._bound, cause)
+            self._recorder.unchecked(self._bound, cause)
             raise ActionBlocked(
                 f"{self._write.name} did not run: it could not be checked: {cause}"
             ) from error
@@ -133,84 +132,64 @@ class Passage:
     async def _rule_and_act(self, body: Callable[[], Any] | None, hold: Hold) -> tuple[Ruling, Any]:
         request = self._requested()
         try:
-            court, ruling = await self._rule_and_record(request, hold, act=body is not None)
+            decider, ruling = await self._rule_and_record(request, hold, act=body is not None)
             if body is None or ruling.decision != "allowed":
                 return ruling, None
             finished = await self._act(request.action_with(ruling.action_id), body)
         except BaseException:
             if not self._began:  # The intent may be stored, or on its way.
-                await self._conclude(Kind.ABSENT, {"detail": "cancelled before it began"})
+                await self._conclude(Kind.ABSENT, "cancelled before it began")
             raise
-        await self._carry_snapshot(court, ruling, finished.value, hold)
+        await self._carry_snapshot(decider, ruling, finished.value, hold)
         return ruling, finished.as_expected()
 
-    async def _rule_and_record(self, request: Request, hold: Hold, *, act: bool) -> tuple[Court, Ruling]:
+    async def _rule_and_record(self, request: Request, hold: Hold, *, act: bool) -> tuple[Decider, Ruling]:
         for _ in range(_RULINGS_BEFORE_GIVING_UP):
-            court = Court(self._runner, request, hold)
+            decider = Decider(self._runner, request, hold)
             with suppress(Overtaken):
-                ruling = await court.rule()
+                ruling = await decider.rule()
                 if act or ruling.decision == "held":
                     ruling = await self._runner.io(
-                        partial(self._clerk.record, request, ruling, hold, court.newest)
+                        partial(self._recorder.ruling, request, ruling, hold, decider.newest)
                     )
-                return court, ruling
+                return decider, ruling
         raise Overtaken("other writers kept changing what it rests on")
 
-    async def _carry_snapshot(self, court: Court, ruling: Ruling, result: Any, hold: Hold | None) -> None:
-        """A conversation knows of its own write. If it knew the resource just before, it knows it now."""
+    async def _carry_snapshot(self, decider: Decider, ruling: Ruling, result: Any, hold: Hold | None) -> None:
         request = self._requested()
-        snapshot = court.snapshots.get(request.resource.tag)
-        before = next(
-            (fact for fact in ruling.facts if fact.seen and fact.resource == request.resource), None
-        )
-        if not (self._effective and snapshot and before and before.live and before.live.digest):
-            return
-        if before.live.digest != snapshot.latest.content["digest"]:
-            return
-        (after,) = await read_afresh(self._runner, request.log, [before], request.call)
-        if (
-            not after.live
-            or after.live.digest in (None, before.live.digest)
-            or contradicts(request.log, result, before, after)
-        ):
-            return
-        with suppress(StoreError):
-            if hold:
-                await self._runner.io(hold.confirm)
-            await self._runner.io(
-                partial(record_read, self._site, after.resource, after.source, after.live, snapshot)
-            )
+        own = (fact for fact in ruling.facts if not fact.is_check and fact.tag == request.resource.tag)
+        if self._effective and (before := next(own, None)) and (snapshot := decider.snapshots[before.tag]):
+            await carry_over(self._runner, self._site, snapshot, before, request.call, result, hold)
 
     async def _repeat(self, ruling: Ruling) -> Any:
         assert ruling.earlier
-        result = acting.result_of(ruling.earlier, self._write)
-        form = event.content.get("form") if (event := ruling.earlier.result_event) else None
+        result = recall.result_of(ruling.earlier, self._write)
+        form = Sequel.of(ruling.earlier.result_event or {}).form
         if withheld := find_withheld(result):
             if (instead := self._write.if_withheld) is None:
                 raise refusals.result_withheld(self._write.name, ruling, withheld)
             action = self._requested().action_with(ruling.action_id)
             result, form = await self._runner.call(lambda: instead(action)), None
         self._effective = True
-        self._site.report(result, status="duplicate")
+        self._site.step.report(result, status="duplicate")
         return Finished(result, form).as_expected()
 
     async def _refuse(self, ruling: Ruling) -> Exception:
         refusal, shown = refusals.refusal(self._write.name, ruling)
-        self._site.report(error=refusal)
+        self._site.step.report(error=refusal)
         # Code that catches a refusal has not looked at the new values. A model that reads it has.
-        for fact in shown if self._site.model_decides else ():
-            assert fact.live
-            record_read(self._site, fact.resource, fact.source, fact.live)
-        review, self._clerk.asked = self._clerk.asked, None
+        for fact in shown if self._site.place.deciding_turn else ():
+            record_read(self._site, fact)
+        review, self._recorder.asked = self._recorder.asked, None
         if review:
             await refusals.notify(self._runner, self._site.journal.log, review)
         return refusal
 
     async def _act(self, action: Action, body: Callable[[], Any]) -> Finished:
-        acting.running.add(action.id or "")
+        recall.running.add(action.id or "")
         try:
             try:
-                with acting.acting(action):
+                with recall.acting(action):
                     self._began = True
                     finished = await to_its_end(self._runner, body)
             except BaseException as error:
@@ -220,26 +199,22 @@ class Passage:
             await self._returned(finished)
             return finished
         finally:
-            acting.running.discard(action.id or "")
+            recall.running.discard(action.id or "")
 
     async def _failed(self, action: Action, error: BaseException) -> None:
         harmless = isinstance(error, Exception) and await self._had_no_effect(error)
-        self._site.report(error=describe(error), status="error" if harmless else "in_doubt")
-        if not harmless and isinstance(error, Exception) and self._clerk.intent:
+        self._site.step.report(error=describe(error), status="error" if harmless else "in_doubt")
+        if not harmless and isinstance(error, Exception) and self._recorder.is_announced:
             error.add_note(f"auditcore: action {action.id} is in doubt; settle it with `auditcore resolve`.")
-        await self._conclude(Kind.NO_EFFECT if harmless else Kind.IN_DOUBT, {"detail": describe(error)})
+        await self._conclude(Kind.NO_EFFECT if harmless else Kind.IN_DOUBT, describe(error))
 
     async def _returned(self, finished: Finished) -> None:
         result = finished.value
         harmless = await self._had_no_effect(result)
         self._effective = harmless is False
-        self._site.report(result, status="error" if harmless else "ok")
+        self._site.step.report(result, status="error" if harmless else "ok")
         kind = Kind.IN_DOUBT if harmless is None else Kind.NO_EFFECT if harmless else Kind.COMMITTED
-        await self._conclude(
-            kind, {"result": detached(result), **({"form": finished.form} if finished.form else {})}
-        )
-        if self._effective and (outcome := self._clerk.outcome):
-            refusals.warn_if_withheld(self._write, outcome)
+        await self._conclude(kind, finished)
 
     async def _had_no_effect(self, outcome: Any) -> bool | None:
         """None when the user's rule fails. One written for results may choke on an exception."""
@@ -253,19 +228,5 @@ class Passage:
                 warn(f"no_effect of {self._write.name} raised {describe(error)}, so the action is in doubt")
             return None
 
-    async def _conclude(self, kind: Kind, fields: dict[str, Any]) -> None:
-        """The effect is past refusing. If its outcome cannot be stored, the log shows the action in doubt."""
-
-        def record() -> None:
-            for pause in (*(() if self._in_shadow() else _OUTCOME_RETRY_SECONDS), None):
-                try:
-                    self._clerk.record_outcome(kind, fields)
-                    return
-                except Exception as error:
-                    if pause is None:
-                        action = self._clerk.intent and self._clerk.intent.action
-                        warn(f"action {action} ran, but stays in doubt in the log: {describe(error)}")
-                        return
-                time.sleep(pause)
-
-        await self._runner.tidy(record)
+    async def _conclude(self, kind: Kind, finished: Finished | str) -> None:
+        await self._runner.tidy(partial(self._recorder.outcome, kind, finished))

@@ -5,7 +5,7 @@ from typing import Any
 
 from auditcore._capture.call_site import CallSite, call_site
 from auditcore._capture.playback import Recording
-from auditcore._gate.call.facts import Fact, Reading, Resource, Source
+from auditcore._gate.call.facts import Fact
 from auditcore._gate.call.policies import judge, why_review
 from auditcore._gate.call.request import action_of
 from auditcore._gate.declare.signatures import Bound
@@ -21,12 +21,12 @@ from auditcore._model.values import find_withheld
 
 async def played(runner: Runner, recording: Recording, tool: Read | Write, bound: Bound) -> Any:
     with call_site(tool.name, tool.function, tool.declaration().effect, bound.arguments) as site:
-        step = recording.call(site.name, bound.arguments)
+        step = recording.call(site.step.taken.name or "", bound.arguments)
         if isinstance(tool, Write) and (how := await _departure(runner, recording, tool, bound, site, step)):
             raise recording.depart(step, f"today's guard on {tool.name} {how}")
         if step.error:
             return await runner.call(lambda: _raise(recording.error(step)))
-        site.report(step.result, status=step.status)
+        site.step.report(step.result, status=step.status)
         return tool.signature.rebuilt_result(step.result)
 
 
@@ -50,12 +50,12 @@ async def _departure(
     if missing := set(wanted) - {fact.name for fact in facts}:
         return f"rests on {min(missing)!r}, of which the recording has no value"
     action = replace(action_of(write, bound, labels), id=then.action_id)
-    today = await judge(runner, write.policy, action, facts, lists)
-    refused = today.verdict in (FixAction.ROLLBACK, FixAction.BLOCK)
+    verdict, reason = await judge(runner, write.policy, action, facts, lists)
+    refused = verdict in (FixAction.ROLLBACK, FixAction.BLOCK)
     if refused != (then.decision == "blocked"):
-        return f"refuses it: {today.reason}" if refused else f"lets through what was refused: {then.reason}"
-    doubt = today.verdict is FixAction.HUMAN_REVIEW
-    held = None if refused else today.reason if doubt else await why_review(runner, write.review, action)
+        return f"refuses it: {reason}" if refused else f"lets through what was refused: {then.reason}"
+    doubt = verdict is FixAction.HUMAN_REVIEW
+    held = None if refused else reason if doubt else await why_review(runner, write.review, action)
     if not refused and bool(held) != (then.decision == "held" or then.review is not None):
         return f"holds it: {held}" if held else "asks for no review, where the recording has one"
     return None
@@ -63,14 +63,8 @@ async def _departure(
 
 def _fact(entry: Evidence) -> Fact:
     read = next((found for found in defined(Read) if found.name == entry.tool), None)
-
-    def reading(value: Any, digest: str, at: float | None) -> Reading | None:
-        value = read.signature.rebuilt_result(value) if read else value
-        return None if at is None else Reading(value, digest if entry.changed is not None else None, at)
-
-    seen = reading(entry.seen, "seen", entry.seen_at)
-    live = reading(entry.live, "live" if entry.changed else "seen", entry.live_at)
-    failure = None if live else f"{entry.resource} could not be read again"
-    return Fact(
-        entry.name, Resource(entry.resource, ""), Source(entry.tool, "", {}), seen, None, live, failure
+    seen, live = (
+        read.signature.rebuilt_result(value) if read else value for value in (entry.seen, entry.live)
     )
+    failure = f"{entry.resource} could not be read again" if entry.live_at is None else None
+    return replace(Fact(**vars(entry)), seen=seen, live=live, failure=failure)

@@ -1,10 +1,10 @@
 """A write's policy, on what was seen and on what is true now."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-from auditcore._gate.call.facts import Fact, state_of
+from auditcore._gate.call.facts import Fact
 from auditcore._gate.running.runners import Runner
 from auditcore._model.display import display
 from auditcore._model.errors import ReplayUndecidable, describe
@@ -18,45 +18,43 @@ class Answer(NamedTuple):
     reason: str
 
 
-@dataclass(frozen=True)
-class Judgement:
-    verdict: FixAction
-    reason: str
-
-
 async def judge(
     runner: Runner, policy: Policy | None, action: Action, facts: Sequence[Fact], lists: Collection[str]
-) -> Judgement:
+) -> tuple[FixAction, str]:
     live = await on_live_state(runner, policy, action, facts, lists)
     if live.ok is not False:
-        return Judgement(*conclude(live, None))
-    then = await ask(runner, policy, state_of(facts, lists, _as_seen), action) if policy else Answer(True, "")
+        return conclude(live, None)
+    # Where nothing changed the live value serves, since the log's copy of the snapshot may be a stand-in.
+    seen = _state(
+        facts, lists, lambda fact: fact.live if fact.is_check or fact.changed is False else fact.seen
+    )
+    then = await ask(runner, policy, seen, action) if policy else Answer(True, "")
     if then.ok is None:
         # Live state has refused, so a snapshot that cannot be judged must not open the way to a review.
         then = Answer(any(fact.changed for fact in facts), "")
-    return Judgement(*conclude(live, then))
+    return conclude(live, then)
 
 
 async def on_live_state(
     runner: Runner, policy: Policy | None, action: Action, facts: Sequence[Fact], lists: Collection[str]
 ) -> Answer:
-    if policy is None and (moved := [fact.resource.name for fact in facts if fact.changed]):
+    if policy is None and (moved := [fact.resource for fact in facts if fact.changed]):
         return Answer(False, f"{', '.join(moved)} changed after it was read")
     if failures := [fact.failure for fact in facts if fact.failure]:
         return Answer(None, "; ".join(failures))
     if policy:
-        return await ask(runner, policy, state_of(facts, lists, lambda f: f.live and f.live.value), action)
-    if unknown := [fact.resource.name for fact in facts if fact.changed is None]:
+        return await ask(runner, policy, _state(facts, lists, lambda fact: fact.live), action)
+    if unknown := [fact.resource for fact in facts if fact.changed is None]:
         return Answer(
             None, f"the value of {', '.join(unknown)} cannot be compared: return plain data, or set a policy"
         )
     return Answer(True, "what it relied on has not changed" if facts else "it relies on nothing")
 
 
-def _as_seen(fact: Fact) -> Any:
-    """Where nothing changed the live value serves, since the log's copy of the snapshot may be a stand-in."""
-    reading = fact.seen if fact.seen and fact.changed is not False else fact.live
-    return reading and reading.value
+def _state(facts: Sequence[Fact], lists: Collection[str], value: Callable[[Fact], Any]) -> dict[str, Any]:
+    """A name in `lists` has a fact for each of its items, of which there may be none."""
+    items = {name: [value(fact) for fact in facts if fact.name == name] for name in lists}
+    return {**{fact.name: value(fact) for fact in facts}, **items}
 
 
 async def why_review(runner: Runner, rule: bool | Callable[[Action], Any], action: Action) -> str | None:

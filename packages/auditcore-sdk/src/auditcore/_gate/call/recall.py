@@ -11,10 +11,11 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from auditcore._gate.call.facts import Fact
+from auditcore._gate.call.facts import Fact, recalled
 from auditcore._gate.declare.tools import NOT_FOUND, Write, find_tool
 from auditcore._gate.running.originals import Originals
 from auditcore._log.events import Event
+from auditcore._log.payloads import WriteCall
 from auditcore._log.reading.actions import Attempt
 from auditcore._log.redaction import REDACTED_MARK
 from auditcore._model.errors import AuditError, InputError
@@ -66,32 +67,30 @@ def recall(event: Event) -> Recalled:
     """The call that an intent or a review records. Raises InputError if it cannot be had whole."""
     if known := calls.get(event.hash):
         return known
-    content = event.content
+    call = WriteCall.of(event)
     if event.erased:
         raise InputError(f"the content of action {event.action} was erased")
-    if "rail" in content:
+    if call.rail:
         raise InputError(
             f"action {event.action} went through an ActionGate, whose enforce_post_commit reverses it"
         )
-    if (write := find_tool(Write, content["tool"], content["origin"])) is None:
+    if (write := find_tool(Write, call.tool, call.origin)) is None:
         raise InputError(
-            f"action {event.action} is a call of {content['tool']}, {NOT_FOUND}. "
+            f"action {event.action} is a call of {call.tool}, {NOT_FOUND}. "
             "Import its module, or name that with --app."
         )
-    arguments, labels, lacks = decode(content["arguments"]), content["labels"], None
+    arguments, lacks = decode(call.arguments), None
     if withheld := find_withheld(arguments):
         lacks = f"its arguments are {withheld.reason} in the log"
-    elif any(REDACTED_MARK in value for value in labels.values()):
+    elif any(REDACTED_MARK in value for value in call.labels.values()):
         lacks = "its labels are redacted in the log"
-    elif (rebuilt := write.signature.rebuilt_as(arguments, content["classes"])) is None:
-        lacks = (
-            f"its annotations do not give back the classes of its arguments ({', '.join(content['classes'])})"
-        )
+    elif (rebuilt := write.signature.rebuilt_as(arguments, call.classes)) is None:
+        lacks = f"its annotations do not give back the classes of its arguments ({', '.join(call.classes)})"
     else:
         arguments = rebuilt
-    action = Action(write.name, arguments, decode(content["cost"]), id=event.action, labels=labels)
-    facts = [Fact.stored(entry, write) for entry in content["evidence"]]
-    return Recalled(write, action, facts, lists=content.get("lists", ()), lacks=lacks)
+    action = Action(write.name, arguments, decode(call.cost), id=event.action, labels=dict(call.labels))
+    facts = [recalled(entry, write) for entry in call.stored_evidence]
+    return Recalled(write, action, facts, lists=call.lists, lacks=lacks)
 
 
 def result_of(attempt: Attempt, write: Write) -> Any:
@@ -124,7 +123,7 @@ def this_process() -> list[Any]:
 
 def may_still_run(attempt: Attempt) -> bool:
     """A free lock shows that its holder has gone, unless the intent says that it could run without one."""
-    holder = attempt.intent.content.get("holder")
+    holder = attempt.call.holder
     if attempt.later or holder is None:
         return False
     if holder == this_process():

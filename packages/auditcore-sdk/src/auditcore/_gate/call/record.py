@@ -4,106 +4,133 @@ import os
 import time
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from auditcore._capture.call_site import CallSite
-from auditcore._gate.call import recall as acting
+from auditcore._gate.call import recall, refusals
 from auditcore._gate.call.decide import Ruling
-from auditcore._gate.call.lookup import sequel
+from auditcore._gate.call.effects import Effect
+from auditcore._gate.call.facts import to_store
 from auditcore._gate.call.request import Request, described
-from auditcore._gate.declare.signatures import RECEIVERS, Bound
+from auditcore._gate.declare.signatures import Bound
 from auditcore._gate.declare.tools import Write
+from auditcore._gate.running.deferred import Finished
 from auditcore._gate.running.locking import Hold
 from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Fence, Log
-from auditcore._log.reading.actions import Attempt, review_from
+from auditcore._log.payloads import Intent, ReviewAnswered, ReviewAsked, Sequel
+from auditcore._log.reading.actions import review_from
 from auditcore._model.guarded import Review
+from auditcore._model.values import detached
 
 
-class Clerk:
-    """It keeps what it stored, since a cancellation may keep a method's result from its caller."""
-
-    def __init__(self, site: CallSite) -> None:
-        self._site = site
-        self.intent: Event | None = None
-        self.outcome: Event | None = None
+class Recorder:
+    def __init__(self, write: Write, site: CallSite) -> None:
+        self._write, self._site = write, site
+        self._effect: Effect | None = None
+        self._in_shadow = False
         self.asked: Review | None = None
+        """A review that it has queued, of which nobody has been told."""
 
-    def record(self, request: Request, ruling: Ruling, hold: Hold, newest: Mapping[bytes, int]) -> Ruling:
-        """The fence makes the ruling and its record one step, even if a lock was lost in between."""
-        draft = self._draft(request, ruling)
+    @property
+    def is_announced(self) -> bool:
+        return bool(self._effect and self._effect.announced)
+
+    def ruling(self, request: Request, ruling: Ruling, hold: Hold, newest: Mapping[bytes, int]) -> Ruling:
+        journal, draft = self._site.journal, self._draft(request, ruling)
         drafts = [draft]
         if old := ruling.outdated:
-            content = {"detail": request.log.scrub(ruling.reason)}
-            drafts.insert(0, Draft(Kind.SUPERSEDED, old.run, content, action=old.action_id, review=old.id))
-        if draft.kind == Kind.VERDICT and not ruling.outdated:
-            self._site.journal.append(drafts, durable=bool(draft.keys))
+            why = ReviewAnswered(detail=request.log.scrub(ruling.reason))
+            drafts.insert(
+                0, Draft(Kind.SUPERSEDED, old.run, why.content, action=old.action_id, review=old.id)
+            )
+        elif draft.kind == Kind.VERDICT:
+            journal.append(drafts, durable=bool(draft.keys))
             return ruling
-        if draft.kind == Kind.INTENT and request.log.store.locks.outlives_loss:
-            draft.content["holder"] = acting.this_process()
         watched = [
             *(term("key", key) for key in draft.keys),
             *(term("writes", tag) for tag in request.resource_tags),
             *(term("review", review.id) for review in (ruling.review, ruling.outdated) if review),
         ]
-        hold.confirm()
         fence = Fence({name: newest[name] for name in watched})
-        if draft.kind == Kind.INTENT and request.relies_on_itself:
-            draft.keys = [*draft.keys, request.arguments_tag]  # So that `ran_since` finds it.
-        event = self._site.journal.append(drafts, durable=True, fence=fence)[-1]
         if draft.kind == Kind.INTENT:
-            self.intent, hold.acting_on = event, event.action
+            if request.log.store.locks.outlives_loss:
+                Intent.of(draft.content).holder = recall.this_process()
+            self._announce(request, ruling, drafts, fence, hold)
+            return ruling
+        hold.confirm()
+        event = journal.append(drafts, durable=True, fence=fence)[-1]
+        if draft.kind == Kind.VERDICT:
+            return ruling
         _remember(request, ruling, event)
-        if draft.kind == Kind.REVIEW:
-            self.asked = review_from([event])
-            return replace(ruling, review=self.asked)
-        return ruling
+        self.asked = review_from([event])
+        return replace(ruling, review=self.asked)
 
-    def record_shadow(self, request: Request, ruling: Ruling, action_id: str) -> None:
+    def shadow(self, request: Request, ruling: Ruling, action_id: str) -> None:
         """It uses up its keys, for the day that the gate is switched on. It blocks no resource."""
         draft = self._draft(request, replace(ruling, decision="allowed", action_id=action_id, review=None))
-        draft.content.update(decision=ruling.decision, shadow=True, holder=acting.this_process())
-        draft.keys, draft.resource = request.keys, None
-        (self.intent,) = self._site.journal.append([draft], durable=True)
-        _remember(request, ruling, self.intent)
+        intent = Intent.of(draft.content)
+        intent.decision, intent.shadow, intent.holder = ruling.decision, True, recall.this_process()
+        draft.keys, draft.resource, self._in_shadow = request.keys, None, True
+        self._announce(request, ruling, [draft], None, None)
 
-    def record_unchecked(self, write: Write, bound: Bound, cause: str, *, shadow: bool = False) -> None:
+    def _announce(
+        self, request: Request, ruling: Ruling, drafts: list[Draft], fence: Fence | None, hold: Hold | None
+    ) -> None:
+        if request.relies_on_itself:
+            drafts[-1].keys = [*drafts[-1].keys, request.arguments_tag]  # So that `ran_since` finds it.
+        self._effect = Effect(request.log, self._site.journal.append)
+        _remember(request, ruling, self._effect.announce(drafts, fence, hold))
+
+    def unchecked(self, bound: Bound, cause: str, *, shadow: bool = False) -> None:
         site = self._site
 
         def draft(log: Log) -> Draft:
-            content = described(write, bound.arguments, site)
-            reason = log.scrub(f"it could not be checked: {cause}")
-            content.update(decision="blocked", reason=reason, shadow=shadow)
-            return Draft(Kind.VERDICT, site.run, content, site.step)
+            call = described(self._write, bound.arguments, site)
+            call.decision, call.reason, call.shadow = (
+                "blocked",
+                log.scrub(f"it could not be checked: {cause}"),
+                shadow,
+            )
+            return Draft(Kind.VERDICT, site.run, call.content, site.step.id)
 
         site.journal.add(draft)
 
-    def record_outcome(self, kind: Kind, fields: dict[str, Any]) -> None:
-        if (intent := self.intent) is None:
+    def outcome(self, kind: Kind, finished: Finished | str) -> None:
+        """With what the body returned, or else with why it did not."""
+        if self._effect is None:
             return
-        log = self._site.journal.log
-        content = {name: log.conceal(v) if name == "result" else log.scrub(v) for name, v in fields.items()}
-        (event,) = log.append([sequel(Attempt(intent, ()), kind, content)], durable=True)
-        self.outcome = event
-        acting.results.keep(event.hash, (fields.get("result"),), fields)
+        log, result = self._site.journal.log, None
+        if isinstance(finished, str):
+            told = Sequel(detail=log.scrub(finished))
+        else:
+            told = Sequel(result=log.conceal(result := detached(finished.value)))
+            if finished.form:
+                told.form = finished.form
+
+        def stored(event: Event) -> None:
+            recall.results.keep(event.hash, (result,), result)
+            if kind == Kind.COMMITTED:
+                refusals.warn_if_withheld(self._write, event)
+
+        self._effect.conclude(kind, told, then=stored, waits=not self._in_shadow)
 
     def _draft(self, request: Request, ruling: Ruling) -> Draft:
-        log, site, write = request.log, self._site, request.write
-        content = request.content()
-        content.update(decision=ruling.decision, verdict=ruling.verdict, reason=log.scrub(ruling.reason))
-        content.update(evidence=[fact.content(log) for fact in ruling.facts], deps=site.dependencies())
+        log, site, write, call = request.log, self._site, request.write, request.described()
+        call.decision, call.verdict, call.reason = ruling.decision, ruling.verdict, log.scrub(ruling.reason)
+        call.evidence, call.deps = to_store(log, ruling.facts), site.step.dependencies()
         if ruling.verdict:
-            content["policy"], content["policy_digest"] = write.policy_identity
+            call.policy, call.policy_digest = write.policy_identity
         review = ruling.review.id if ruling.review else None
-        draft = Draft(Kind.VERDICT, site.run, content, site.step, ruling.action_id, review)
+        draft = Draft(Kind.VERDICT, site.run, call.content, site.step.id, ruling.action_id, review)
         if ruling.decision == "allowed":
-            content["locks"] = request.locks
+            Intent.of(call.content).locks = request.locks
             draft.kind, draft.resource = Kind.INTENT, request.resource.tag
             draft.keys = list(dict.fromkeys([request.key, *ruling.keys, *request.own_keys]))
         elif ruling.decision == "held" and not review:
-            content.update(basis=ruling.basis, turn=site.turn)
-            content.update(expires_at=None if write.review_ttl is None else time.time() + write.review_ttl)
+            asked, turn = ReviewAsked.of(call.content), site.place.deciding_turn
+            asked.basis, asked.turn = ruling.basis, turn.step if turn else None
+            asked.expires_at = None if write.review_ttl is None else time.time() + write.review_ttl
             draft.kind, draft.review, draft.keys = Kind.REVIEW, os.urandom(8).hex(), request.keys
         elif ruling.decision in ("duplicate", "held") and request.call_key not in ruling.keys:
             # Dispatched again after that action is undone or rejected, this call must not look new.
@@ -112,9 +139,6 @@ class Clerk:
 
 
 def _remember(request: Request, ruling: Ruling, event: Event) -> None:
-    receiver = {name: value for name, value in request.bound.injected.items() if name in RECEIVERS}
-    call = acting.Recalled(
-        request.write, request.action_with(event.action), list(ruling.facts), receiver, request.lists
-    )
-    values = [(f.source.arguments, f.seen, f.live) for f in ruling.facts]
-    acting.calls.keep(event.hash, call, (call.action, values))
+    action = request.action_with(event.action)
+    call = recall.Recalled(request.write, action, list(ruling.facts), request.bound.receiver, request.lists)
+    recall.calls.keep(event.hash, call, (action, [(f.given.arguments, f.seen, f.live) for f in ruling.facts]))

@@ -33,9 +33,9 @@ def refusal(tool: str, ruling: Ruling) -> tuple[Refusal, list[Fact]]:
         return ActionInDoubt(message, ruling.earlier.id), []
     shown = []
     for fact in ruling.facts:
-        if not (fact.changed and fact.seen and fact.live):
+        if not fact.changed:
             continue
-        changes = differences(fact.resource.name, fact.seen.value, fact.live.value)
+        changes = differences(fact.resource, fact.seen, fact.live)
         told = "".join(
             f" {path} was {display(old, 2000)} when it was read, and is now {display(new)}."
             for path, old, new in changes[:_LONGEST_CHANGE_SHOWN]
@@ -44,13 +44,13 @@ def refusal(tool: str, ruling: Ruling) -> tuple[Refusal, list[Fact]]:
             message += told
             shown.append(fact)
         else:
-            message += f" {fact.resource.name} has changed: call {fact.source.tool} again."
+            message += f" {fact.resource} has changed: call {fact.tool} again."
     return ActionBlocked(message, "blocked", ruling.action_id), shown
 
 
 def _for_the_model(ruling: Ruling) -> str:
     """A failed check's error may quote what the model must not see."""
-    hidden = any(fact.failure and fact.seen is None for fact in ruling.facts)
+    hidden = any(fact.failure and fact.is_check for fact in ruling.facts)
     return "one of its checks could not be made" if hidden else ruling.reason.rstrip(".")
 
 

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from auditcore._capture.call_site import CallSite
-from auditcore._gate.call.facts import Fact, Resource, Source
+from auditcore._gate.call.facts import Fact, Resource
 from auditcore._gate.declare.identity import classes, essence
 from auditcore._gate.declare.signatures import Bound
 from auditcore._gate.declare.tools import Read, Write
 from auditcore._log.events import Event
+from auditcore._log.payloads import WriteCall
 from auditcore._model.errors import InputError
 from auditcore._model.records import Action
 from auditcore._model.sameness import fingerprint, is_lossy
@@ -44,10 +45,13 @@ class Request:
         ]
         self.checks = [self._check(name, read) for name, read in write.checks.items()]
         relied = [resource for _, resource in self.relied]
-        site.touches(reads=[resource.name for resource in relied], writes=[self.resource.name])
+        site.step.touches(reads=[resource.name for resource in relied], writes=[self.resource.name])
         self.relies_on_itself = self.resource in relied
-        others = (*relied, *(check.resource for check in self.checks))
-        self.resource_tags = {resource.tag for resource in (self.resource, *others)}
+        self.resource_tags = {
+            self.resource.tag,
+            *(other.tag for other in relied),
+            *(c.tag for c in self.checks),
+        }
 
         chosen, defaults = write.signature.split_defaults(arguments)
         tree = encode(essence(chosen))
@@ -68,28 +72,30 @@ class Request:
         """Shared by equal calls in one conversation, whatever their site."""
 
         # No label is part of the default key: one that differs on a resume must not make the call new.
-        place = (site.conversation_key, site.site)
-        self._ordinal = site.take_ordinal(self._call)
-        self.call_key = log.tag("call", *place, self._call, str(self._ordinal))
+        place = (site.conversation_key, site.place.unit_of_work)
+        ordinal = site.place.take_ordinal(self._call)
+        self.call_key = log.tag("call", *place, self._call, str(ordinal))
         """The default key. It is the same when this very call is dispatched again."""
         self.key = business or self.call_key
-        self._shared = site.take_shared_ordinal(self._call, self.call_key)
-        self.own_keys = [self.call_key]
+        self._taken = ordinal, self.call_key
+        shared = site.place.take_shared_ordinal(self._call, self.call_key)
+        self.own_keys = [
+            *([log.tag("shared", site.conversation_key, shared, self._call)] if shared else []),
+            self.call_key,
+        ]
         """Those that only this very call has, here or in a rival attempt at the same work."""
-        if self._shared:
-            self.own_keys.insert(0, log.tag("shared", site.conversation_key, self._shared, self._call))
         if approved:
-            keys, content = approved.asked.envelope["keys"], approved.asked.content
+            keys, asked = approved.asked.envelope["keys"], WriteCall.of(approved.asked)
             self.key, self.call_key, self.own_keys = keys[0], keys[-1], keys[1:] or keys
-            self.arguments_tag, self.request_tag = content["arguments_tag"], content["request"]
-            if content["resource"] != self.resource.name or self.difference_from(approved.asked):
+            self.arguments_tag, self.request_tag = asked.arguments_tag or "", asked.request or ""
+            if asked.resource != self.resource.name or self.difference_from(asked):
                 raise InputError("its injected values are not those of the call that was approved")
 
-    def difference_from(self, earlier: Event) -> str | None:
+    def difference_from(self, earlier: WriteCall) -> str | None:
         """What shows that a call with this one's key and arguments was someone else's."""
-        if self.write.is_rival_of(origin := earlier.content.get("origin", "")):
+        if self.write.is_rival_of(origin := earlier.origin):
             return f"by another tool of this name ({origin.partition('#')[0]}): give each its own name="
-        recorded = earlier.content.get("injected_tags", {})
+        recorded = earlier.injected_tags
         differing = [name for name, tag in self.injected_tags.items() if recorded.get(name, tag) != tag]
         return f"with another {differing[0]}" if differing else None
 
@@ -109,20 +115,21 @@ class Request:
 
     def release(self) -> None:
         """The caller did not get a result, so its next equal call is a retry of this one."""
-        self.site.free_ordinal(self._call, self._ordinal)
-        self.site.free_shared_ordinal(self._call, self.call_key)
+        self.site.place.free_ordinals(self._call, *self._taken)
 
-    def content(self) -> dict[str, Any]:
-        rare = {"lists": self.lists, "injected_tags": self.injected_tags}
-        return {
-            **described(self.write, self.action.arguments, self.site),
-            "classes": list(classes(self.action.arguments)),
-            "resource": self.resource.name,
-            "cost": self.log.conceal(self.action.cost),
-            "arguments_tag": self.arguments_tag,
-            "request": self.request_tag,
-            **{name: value for name, value in rare.items() if value},
-        }
+    def described(self) -> WriteCall:
+        call = described(self.write, self.action.arguments, self.site)
+        call.classes, call.resource = list(classes(self.action.arguments)), self.resource.name
+        call.cost, call.arguments_tag, call.request = (
+            self.log.conceal(self.action.cost),
+            self.arguments_tag,
+            self.request_tag,
+        )
+        if self.lists:
+            call.lists = self.lists
+        if self.injected_tags:
+            call.injected_tags = self.injected_tags
+        return call
 
     def _check(self, name: str, read: Read) -> Fact:
         """A label wins over an argument of the same name: the model must not choose whose cap is checked."""
@@ -132,7 +139,7 @@ class Request:
         if missing := [parameter for parameter in read.signature.names if parameter not in filled]:
             raise InputError(f"the check {name!r} needs {missing[0]!r}, which is no argument and no label")
         resource = Resource.of(self.log, read.resource.one(ToolCall(filled, self.site.labels)))
-        return Fact(name, resource, Source.of(read, Bound(filled)))
+        return replace(Fact.of(read, resource, Bound(filled)), name=name, is_check=True)
 
 
 def action_of(write: Write, bound: Bound, labels: Mapping[str, str]) -> Action:
@@ -143,14 +150,14 @@ def action_of(write: Write, bound: Bound, labels: Mapping[str, str]) -> Action:
     return Action(write.name, detached(bound.arguments), cost, labels=labels)
 
 
-def described(write: Write, arguments: Mapping[str, Any], site: CallSite) -> dict[str, Any]:
+def described(write: Write, arguments: Mapping[str, Any], site: CallSite) -> WriteCall:
     """What is known of a call even when it cannot be made into a Request."""
     log = site.journal.log
-    return {
-        "tool": write.name,
-        "origin": write.origin,
-        "arguments": log.conceal(arguments),
-        "resource": None,
-        "conversation": site.conversation and log.scrub(site.conversation),
-        "labels": log.identity.redactor.labels(site.labels),
-    }
+    return WriteCall(
+        tool=write.name,
+        origin=write.origin,
+        arguments=log.conceal(arguments),
+        resource=None,
+        conversation=site.conversation and log.scrub(site.conversation),
+        labels=log.identity.redactor.labels(site.labels),
+    )

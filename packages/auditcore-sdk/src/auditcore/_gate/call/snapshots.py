@@ -1,18 +1,26 @@
 """What a conversation last knew of a resource: its latest read, carried over its own writes since."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from itertools import takewhile
+from typing import Any
 
 from auditcore._capture.call_site import CallSite
-from auditcore._gate.call.facts import Fact, Reading, Resource, Source
+from auditcore._gate.call.facts import Fact, Resource, read_afresh
+from auditcore._gate.declare.comparing import contradicts
 from auditcore._gate.declare.tools import Tool
+from auditcore._gate.running.locking import Hold
 from auditcore._gate.running.originals import Originals
+from auditcore._gate.running.runners import Runner
 from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Log, Survey, Wanted
+from auditcore._log.payloads import ReadMade
 from auditcore._log.reading.actions import latest_attempt
+from auditcore._model.errors import StoreError
+from auditcore._model.templates import ToolCall
 
-_reads: Originals[tuple[Source, Reading]] = Originals()
+_reads: Originals[Fact] = Originals()
 
 
 @dataclass(frozen=True)
@@ -27,22 +35,18 @@ class Snapshot:
         return self.carried or self.read
 
 
-def record_read(
-    site: CallSite, resource: Resource, source: Source, reading: Reading, carries: Snapshot | None = None
-) -> None:
+def record_read(site: CallSite, fact: Fact, carries: Snapshot | None = None) -> None:
+    """The fact's live value is what the site's audience now knows."""
+
     def draft(log: Log) -> Draft:
-        content = {
-            "audience": carries.audience if carries else log.tag("audience", site.audiences[0]),
-            "resource": resource.name,
-            "resource_tag": resource.tag,
-            **source.content(log),
-            "value": log.conceal(reading.value),
-            "digest": reading.digest,
-        }
+        audience = carries.audience if carries else log.tag("audience", site.audiences[0])
+        made = ReadMade(audience=audience, **fact.as_call(log).content)
+        made.value, made.digest = log.conceal(fact.live), fact.live_digest
         if carries:
-            content["carries"] = carries.read.content["digest"]
-        _reads.keep((site.run, site.step, resource.tag), (source, reading), (source.arguments, reading.value))
-        return Draft(Kind.READ, site.run, content, step=site.step)
+            made.carries = ReadMade.of(carries.read).digest
+        seen = replace(fact, seen=fact.live, seen_at=fact.live_at, seen_digest=fact.live_digest)
+        _reads.keep((site.run, site.step.id, fact.tag), seen, (fact.given.arguments, fact.live))
+        return Draft(Kind.READ, site.run, made.content, step=site.step.id)
 
     site.journal.add(draft, soon=True, is_input=True)
 
@@ -54,7 +58,7 @@ class SnapshotQuery:
         self._resource, self._asked = resource, {}
         for name in site.audiences:
             audience = site.journal.log.tag("audience", name)
-            upto = site.seen_upto(resource.tag) if name == site.conversation_key else None
+            upto = site.place.seen_upto(resource.tag) if name == site.conversation_key else None
             read, carried = (term(sort, audience, resource.tag) for sort in ("read", "carried"))
             self._asked[audience] = Wanted(read, 1, upto), Wanted(carried, 1)
         self.wanted = [wanted for pair in self._asked.values() for wanted in pair]
@@ -67,17 +71,15 @@ class SnapshotQuery:
                 follows = (
                     carried
                     and carried.seq > read.seq
-                    and carried.content["carries"] == read.content["digest"]
+                    and ReadMade.of(carried).carries == ReadMade.of(read).digest
                 )
                 return Snapshot(audience, read, carried if follows else None)
         return None
 
     def _first(self, events: list[Event], audience: str) -> Event | None:
         """The index is not signed, so what it names is checked."""
-        wanted = audience, self._resource.tag
-        return next(
-            (e for e in events if (e.content.get("audience"), e.content.get("resource_tag")) == wanted), None
-        )
+        made = ReadMade.of(events[0] if events else {})
+        return events[0] if (made.audience, made.resource_tag) == (audience, self._resource.tag) else None
 
 
 def ran_since(log: Log, arguments_tag: str, read: Event) -> bool:
@@ -87,9 +89,38 @@ def ran_since(log: Log, arguments_tag: str, read: Event) -> bool:
     return any(attempt and attempt.state != "no_effect" for attempt in attempts)
 
 
-def fact_from(log: Log, name: str, resource: Resource, event: Event, beside: Tool) -> Fact:
-    if not (known := _reads.get((event.run, event.step, resource.tag))):
-        content = log.vouch(event).content
-        source = Source.stored(content, beside)
-        known = source, Reading.stored(source, content["value"], content["digest"], event.at)
-    return Fact(name, resource, *known, event.seq)
+def fact_from(log: Log, name: str, event: Event, beside: Tool) -> Fact:
+    made = ReadMade.of(event)
+    if not (fact := _reads.get((event.run, event.step, made.resource_tag))):
+        log.vouch(event)
+        fact = Fact.stored(made, beside)
+        fact = replace(fact, seen=fact.rebuilt(made.value), seen_at=event.at, seen_digest=made.digest)
+    return replace(fact, name=name, read_event=event.seq)
+
+
+async def carry_over(
+    runner: Runner,
+    site: CallSite,
+    snapshot: Snapshot,
+    before: Fact,
+    call: ToolCall,
+    result: Any,
+    hold: Hold | None,
+) -> None:
+    """A conversation knows of its own write. If it knew the resource just before, it knows it now."""
+    log = site.journal.log
+    if not before.read or not before.live_digest or before.live_digest != ReadMade.of(snapshot.latest).digest:
+        return
+    (after,) = await read_afresh(runner, log, [before], call)
+    if after.live_digest in (None, before.live_digest) or contradicts(
+        log, before.read, result, before.live, after.live
+    ):
+        return
+
+    def record() -> None:
+        with suppress(StoreError):
+            if hold:
+                hold.confirm()
+            record_read(site, after, snapshot)
+
+    await runner.io(record)

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from enum import Enum
@@ -32,6 +32,10 @@ class Bound:
     arguments: dict[str, Any]
     injected: dict[str, Any] = field(default_factory=dict)
     """By parameter name, and again by type name."""
+
+    @property
+    def receiver(self) -> dict[str, Any]:
+        return {name: self.injected[name] for name in RECEIVERS if name in self.injected}
 
 
 class Signature:
@@ -115,9 +119,9 @@ class Signature:
         left = {n: v for n, v in arguments.items() if n in self.defaults and same(v, self.defaults[n])}
         return {name: value for name, value in arguments.items() if name not in left}, left
 
-    def rebuilt_as(self, arguments: Mapping[str, Any], names: list[str]) -> dict[str, Any] | None:
+    def rebuilt_as(self, arguments: Mapping[str, Any], names: Sequence[str]) -> dict[str, Any] | None:
         """The arguments with models of exactly these classes, trying each member of a union; else None."""
-        rebuilt, remaining = {}, names
+        rebuilt, remaining = {}, list(names)
         for name, value in arguments.items():
             hint = self._hints.get(name, Any)
             hint = get_args(hint)[0] if get_origin(hint) is Annotated else hint

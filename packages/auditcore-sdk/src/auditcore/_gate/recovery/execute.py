@@ -5,8 +5,8 @@ from typing import Any
 
 from auditcore._capture.call_site import call_site
 from auditcore._capture.run import added_to
-from auditcore._gate.call import recall as acting
-from auditcore._gate.call.pipeline import Passage
+from auditcore._gate.call import recall
+from auditcore._gate.call.pipeline import GuardedWrite
 from auditcore._gate.call.request import Approved
 from auditcore._gate.declare.signatures import Bound
 from auditcore._gate.recovery.reviews import find_review
@@ -41,7 +41,7 @@ async def _execute(runner: Runner, review_id: str, injected: Mapping[str, Any]) 
         raise ReviewRequired(f"review {review.id} has not been approved", review.id, review.action_id)
     if review.state not in ("approved", "executed"):
         raise ActionBlocked(f"{review.tool} did not run: review {review.id} is {review.state}.")
-    call = acting.recall(asked)
+    call = recall.recall(asked)
     if call.lacks:
         message = f"{review.tool} is still held, since {call.lacks}: only the process that asked can run it."
         raise ReviewRequired(message, review.id, review.action_id)
@@ -57,8 +57,8 @@ async def _execute(runner: Runner, review_id: str, injected: Mapping[str, Any]) 
             added_to(review.run, review.conversation, call.action.labels, write.name),
             call_site(write.name, write.function, "write", bound.arguments) as site,
         ):
-            approved = Approved(asked, [fact for fact in call.facts if fact.seen])
-            return await Passage(runner, write, bound, site, approved).run(body)
+            approved = Approved(asked, [fact for fact in call.facts if not fact.is_check])
+            return await GuardedWrite(runner, write, bound, site, approved).run(body)
     finally:
         if site and runner is not SYNC:
             await site.journal.stored()

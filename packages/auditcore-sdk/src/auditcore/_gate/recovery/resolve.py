@@ -3,13 +3,16 @@
 import getpass
 from typing import Any, Literal
 
-from auditcore._gate.call.lookup import look_up, sequel, unchanged_since
+from auditcore._gate.call.effects import sequel, unchanged_since
+from auditcore._gate.call.lookup import look_up
 from auditcore._gate.running.locking import Hold, locked
 from auditcore._gate.running.runners import SYNC, finish
 from auditcore._log.events import Kind
 from auditcore._log.index import term
 from auditcore._log.log import Log
 from auditcore._log.opening import existing_log
+from auditcore._log.outbox import outbox_of
+from auditcore._log.payloads import Sequel
 from auditcore._log.reading.actions import Attempt, latest_attempt, verified_review
 from auditcore._model.errors import ActionInDoubt, InputError, suggestion
 
@@ -17,10 +20,11 @@ from auditcore._model.errors import ActionInDoubt, InputError, suggestion
 def locks_of(attempt: Attempt) -> list[str]:
     envelope = attempt.intent.envelope
     lasting = [*envelope.get("keys", ())[:1], envelope.get("resource")]
-    return attempt.intent.content.get("locks") or [name for name in lasting if name] or [attempt.id]
+    return list(attempt.call.locks) or [name for name in lasting if name] or [attempt.id]
 
 
 def recorded(log: Log, action_id: str) -> Attempt:
+    outbox_of(log).flush_urgent()
     attempt = latest_attempt(log, action_id.strip().lower())
     if attempt is None:
         raise InputError(f"{log.store.name}: no action {action_id!r} has run")
@@ -71,11 +75,11 @@ def resolve(
         attempt = recorded(log, action_id)
         if outcome:
             _require_fit(attempt, outcome)
-            content = {"by": log.scrub(person(by)), "detail": reason and log.scrub(reason)}
+            told = Sequel(by=log.scrub(person(by)), detail=reason and log.scrub(reason))
             if result is not None:
-                content["result"] = log.conceal(result)
+                told.result = log.conceal(result)
             review = open_undo_review(log, attempt) if outcome == "undone" else None
-            draft = sequel(attempt, _KINDS[outcome], content, review)
+            draft = sequel(attempt.intent, _KINDS[outcome], told, review)
             log.append([draft], durable=True, fence=unchanged_since(attempt))
         elif attempt.unsettled and (why := await look_up(SYNC, log, attempt)):
             raise ActionInDoubt(f"Action {attempt.id} is still in doubt: {why}.", attempt.id)

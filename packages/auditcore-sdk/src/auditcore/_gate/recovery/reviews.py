@@ -3,17 +3,17 @@
 import time
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
-from auditcore._gate.call import recall as acting
-from auditcore._gate.call.facts import read_afresh
+from auditcore._gate.call import recall
+from auditcore._gate.call.facts import read_afresh, redacted
 from auditcore._gate.recovery.resolve import person
 from auditcore._gate.running.runners import SYNC, finish
 from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.index import OPEN_REVIEW, term
 from auditcore._log.log import Fence, Log, Overtaken, Wanted
 from auditcore._log.opening import current_log, existing_log
-from auditcore._log.reading.actions import evidence_in, verified_review
+from auditcore._log.payloads import ReviewAnswered
+from auditcore._log.reading.actions import verified_review
 from auditcore._model.errors import InputError, warn
 from auditcore._model.guarded import Review
 
@@ -44,7 +44,7 @@ def _is_open(review: Review) -> bool:
 
 def _with_live_values(log: Log, asked: Event, review: Review) -> Review:
     try:
-        call = acting.recall(asked)
+        call = recall.recall(asked)
         facts = finish(read_afresh(SYNC, log, call.facts, call.with_injected({})))
     except InputError as error:
         warn(f"review {review.id} shows its last recorded values: {error}")
@@ -52,7 +52,7 @@ def _with_live_values(log: Log, asked: Event, review: Review) -> Review:
     for fact in facts:
         if fact.failure:
             warn(f"review {review.id} shows a last recorded value: {fact.failure}")
-    fresh = evidence_in({"evidence": [fact.content(log) for fact in facts]})
+    fresh = redacted(log, facts)
     merged = (new if new.live_at else old for old, new in zip(review.evidence, fresh, strict=True))
     return replace(review, evidence=tuple(merged))
 
@@ -72,29 +72,32 @@ def approve(
     review_id: str, *, by: str | None = None, reason: str | None = None, expires_in: float | None = None
 ) -> Review:
     """Let one action run, once, if its policy still allows it then. `expires_in` is in seconds."""
-    expiry = {} if expires_in is None else {"expires_at": time.time() + expires_in}
-    return _decide(review_id, Kind.APPROVED, by, reason, expiry)
+    return _decide(review_id, Kind.APPROVED, by, reason, expires_in)
 
 
 def reject(review_id: str, *, by: str | None = None, reason: str | None = None) -> Review:
     """Refuse an action, or take back an approval that has not been used. The model is told `reason`."""
-    return _decide(review_id, Kind.REJECTED, by, reason, {})
+    return _decide(review_id, Kind.REJECTED, by, reason)
 
 
 def withdraw(review_id: str, *, by: str | None = None, reason: str | None = None) -> Review:
     """Close a review whose action is no longer wanted. It needs no approver's key."""
-    return _decide(review_id, Kind.WITHDRAWN, by, reason, {})
+    return _decide(review_id, Kind.WITHDRAWN, by, reason)
 
 
-def _decide(review_id: str, kind: Kind, by: str | None, reason: str | None, extra: dict[str, Any]) -> Review:
+def _decide(
+    review_id: str, kind: Kind, by: str | None, reason: str | None, lasts: float | None = None
+) -> Review:
     log = existing_log()
-    content = {"by": log.scrub(person(by)), "detail": reason and log.scrub(reason), **extra}
+    answer = ReviewAnswered(by=log.scrub(person(by)), detail=reason and log.scrub(reason))
+    if lasts is not None:
+        answer.expires_at = time.time() + lasts
     while True:
         fence = Fence(log.survey([Wanted(term("review", review_id.strip().lower()), 0)]).newest)
         asked, found = find_review(log, review_id)
         if not _is_open(found) or (found.state, kind) == ("approved", Kind.APPROVED):
             raise InputError(f"review {found.id} is already {found.state}")
-        draft = Draft(kind, asked.run, content, action=found.action_id, review=found.id)
+        draft = Draft(kind, asked.run, answer.content, action=found.action_id, review=found.id)
         with suppress(Overtaken):
             log.append([draft], durable=True, fence=fence)
             return find_review(log, review_id)[1]

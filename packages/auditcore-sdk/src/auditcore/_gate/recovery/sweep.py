@@ -7,8 +7,8 @@ from functools import partial
 from itertools import takewhile
 from typing import Any, Literal
 
-from auditcore._gate.call import recall as acting
-from auditcore._gate.call.facts import read_afresh
+from auditcore._gate.call import recall
+from auditcore._gate.call.facts import read_afresh, redacted
 from auditcore._gate.call.policies import on_live_state
 from auditcore._gate.recovery.resolve import locks_of, recorded
 from auditcore._gate.recovery.undo import reverse
@@ -17,7 +17,8 @@ from auditcore._gate.running.runners import SYNC, Async, Runner, finish
 from auditcore._log.events import Kind
 from auditcore._log.index import term
 from auditcore._log.opening import existing_log
-from auditcore._log.reading.actions import Attempt, evidence_in, latest_attempt
+from auditcore._log.payloads import Intent
+from auditcore._log.reading.actions import Attempt, latest_attempt
 from auditcore._model.errors import AuditError, ReviewRequired, describe
 from auditcore._model.guarded import Evidence
 from auditcore._model.times import parse_time
@@ -83,15 +84,14 @@ class _Sweep:
 
     def _recent(self, since: float) -> list[Attempt]:
         intents = takewhile(lambda e: e.at >= since, self._log.newest(term("kind", Kind.INTENT), page=200))
-        ids = dict.fromkeys(e.action for e in intents if not e.erased and "rail" not in e.content)
+        ids = dict.fromkeys(e.action for e in intents if not e.erased and not Intent.of(e).rail)
         attempts = (latest_attempt(self._log, action or "") for action in ids)
         return [attempt for attempt in attempts if attempt and attempt.in_effect]
 
     async def _one(self, attempt: Attempt) -> Swept | None:
-        content = attempt.intent.content
-        unchecked = Swept(attempt.id, content["tool"], "unchecked", "")
+        unchecked = Swept(attempt.id, attempt.call.tool, "unchecked", "")
         try:
-            call = acting.recall(attempt.intent)
+            call = recall.recall(attempt.intent)
             if call.write.still_holds is None:
                 return None
             judge = partial(self._judged, unchecked, call)
@@ -99,10 +99,10 @@ class _Sweep:
         except AuditError as error:
             swept = replace(unchecked, reason=str(error))
         if swept and swept.status != "undone":
-            self._still_needed.update(entry["resource"] for entry in content["evidence"])
+            self._still_needed.update(entry.resource for entry in attempt.call.stored_evidence)
         return swept
 
-    async def _judged(self, swept: Swept, call: acting.Recalled, hold: Hold) -> Swept | None:
+    async def _judged(self, swept: Swept, call: recall.Recalled, hold: Hold) -> Swept | None:
         runner, log = self._runner, self._log
         attempt = await runner.io(lambda: recorded(log, swept.action_id))
         if not attempt.in_effect:
@@ -113,11 +113,11 @@ class _Sweep:
         ok, reason = await on_live_state(runner, call.write.still_holds, call.action, facts, call.lists)
         if ok:
             return None
-        evidence = evidence_in({"evidence": [fact.content(log) for fact in facts]})
+        evidence = redacted(log, facts)
         swept = replace(swept, reason=reason, evidence=evidence)
         if ok is None or not self._apply:
             return swept if ok is None else replace(swept, status="stale")
-        if attempt.intent.content["resource"] in self._still_needed:
+        if attempt.call.resource in self._still_needed:
             return replace(swept, status="waiting")
         try:
             await reverse(runner, log, hold, attempt, self._by, reason, facts)

@@ -6,17 +6,17 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from auditcore._gate.call import recall as acting
-from auditcore._gate.call import refusals
-from auditcore._gate.call.facts import Fact
-from auditcore._gate.call.lookup import sequel, unchanged_since
+from auditcore._gate.call import recall, refusals
+from auditcore._gate.call.effects import Effect, sequel, unchanged_since
+from auditcore._gate.call.facts import Fact, to_store
 from auditcore._gate.declare.signatures import takes
 from auditcore._gate.recovery.resolve import locks_of, open_undo_review, person, recorded
 from auditcore._gate.running.locking import Hold, locked
-from auditcore._gate.running.runners import SYNC, Async, Runner, finish
+from auditcore._gate.running.runners import SYNC, Async, Runner, as_raised, finish
 from auditcore._log.events import Draft, Kind
 from auditcore._log.log import Log
 from auditcore._log.opening import existing_log
+from auditcore._log.payloads import ReviewAsked, Sequel
 from auditcore._log.reading.actions import Attempt, review_from
 from auditcore._model.errors import ActionInDoubt, InputError, ReviewRequired, describe
 from auditcore._model.values import detached, find_withheld
@@ -65,18 +65,18 @@ async def reverse(
         raise ActionInDoubt(
             f"{subject} {doubt} is in doubt: settle it with `auditcore resolve` first.", doubt
         )
-    call = acting.recall(attempt.intent)
+    call = recall.recall(attempt.intent)
     action = replace(call.action, arguments=detached(call.action.arguments))
     function = call.write.undo
-    given = [action, acting.result_of(attempt, call.write)] if function and takes(function, 2) else [action]
-    evidence = [fact.content(log) for fact in facts]
+    given = [action, recall.result_of(attempt, call.write)] if function and takes(function, 2) else [action]
+    evidence = to_store(log, facts)
     withheld = find_withheld(given[1:])
     lacks = call.lacks or (withheld and f"its result is {withheld.reason} in the log")
     if function is None or lacks:
         why = f"{reason or 'it is to be undone'}, and {lacks if function else 'it has no undo'}"
         raise await _ask_a_person(runner, log, attempt, why, evidence)
-    started = {"by": log.scrub(by), "detail": reason and log.scrub(reason), "evidence": evidence}
-    with acting.acting(action):
+    started = Sequel(by=log.scrub(by), detail=reason and log.scrub(reason), evidence=evidence)
+    with recall.acting(action):
         await carry_out_undo(runner, log, hold, attempt, started, partial(function, *given))
     return True
 
@@ -86,7 +86,7 @@ async def carry_out_undo(
     log: Log,
     hold: Hold,
     attempt: Attempt,
-    started: dict[str, Any],
+    started: Sequel,
     function: Callable[[], Any],
     keys: Callable[[], Sequence[str]] = tuple,
 ) -> None:
@@ -95,22 +95,20 @@ async def carry_out_undo(
     `keys` gives further names for the action, once it is undone.
     """
 
-    def announce() -> str | None:
-        hold.confirm()
-        log.append(
-            [sequel(attempt, Kind.UNDO_STARTED, started)], durable=True, fence=unchanged_since(attempt)
-        )
-        return open_undo_review(log, attempt)
-
-    review, hold.acting_on = await runner.io(announce), attempt.id
+    effect, review = Effect(log), await runner.io(lambda: open_undo_review(log, attempt))
+    announcement = sequel(attempt.intent, Kind.UNDO_STARTED, started)
+    began = False
     try:
+        await runner.io(lambda: effect.announce([announcement], unchanged_since(attempt), hold))
+        began = True
         result = await runner.call(function)
-    except Exception as error:
-        failed = sequel(attempt, Kind.UNDO_FAILED, {"detail": log.scrub(describe(error))})
-        await runner.io(lambda: log.append([failed], durable=True))
+    except BaseException as error:
+        if isinstance(error, Exception) or not began:
+            failed = Sequel(detail=log.scrub(describe(as_raised(error))))
+            await runner.tidy(lambda: effect.conclude(Kind.UNDO_FAILED, failed))
         raise
-    undone = sequel(attempt, Kind.UNDONE, {"by": started["by"], "result": log.conceal(result)}, review)
-    await runner.io(lambda: log.append([replace(undone, keys=keys())], durable=True))
+    undone = Sequel(by=started.by, result=log.conceal(result))
+    await runner.tidy(lambda: effect.conclude(Kind.UNDONE, undone, review=review, keys=keys()))
 
 
 async def _ask_a_person(
@@ -119,9 +117,10 @@ async def _ask_a_person(
     review_id = await runner.io(lambda: open_undo_review(log, attempt))
     if review_id is None:
         review_id, intent = os.urandom(8).hex(), attempt.intent
-        content = {**intent.content, "purpose": "undo", "decision": "held", "reason": log.scrub(reason)}
-        content.update(evidence=evidence or intent.content["evidence"], request=None)
-        draft = Draft(Kind.REVIEW, intent.run, content, action=attempt.id, review=review_id)
+        asked = ReviewAsked.of(dict(intent.content))
+        asked.purpose, asked.decision, asked.reason = "undo", "held", log.scrub(reason)
+        asked.evidence, asked.request = evidence or asked.evidence, None
+        draft = Draft(Kind.REVIEW, intent.run, asked.content, action=attempt.id, review=review_id)
         await refusals.notify(
             runner, log, review_from(await runner.io(lambda: log.append([draft], durable=True)))
         )

@@ -8,13 +8,13 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from itertools import islice
 from types import AsyncGeneratorType, GeneratorType
-from typing import Any, Literal
+from typing import Any
 
 from auditcore._gate.running.runners import SYNC, Runner
+from auditcore._log.payloads import Form
 from auditcore._model.errors import InputError
 from auditcore._model.threads import promise
 
-Form = Literal["iterator", "async_iterator", "future", "awaitable"]
 _MOST_ITEMS = 1_000_000
 _RUNS_A_LOOP = frozenset({"run", "run_until_complete", "run_sync", "run_coroutine_threadsafe", "result"})
 

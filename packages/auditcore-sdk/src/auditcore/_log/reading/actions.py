@@ -8,10 +8,18 @@ from typing import Any
 from auditcore._log.events import Event, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Log
-from auditcore._model.guarded import ActionState, Development, Evidence, GuardedCall, Review, ReviewState
+from auditcore._log.payloads import Intent, ReviewAnswered, ReviewAsked, Sequel, WriteCall
+from auditcore._model.guarded import (
+    ActionState,
+    Decision,
+    Development,
+    GuardedCall,
+    Review,
+    ReviewState,
+)
 from auditcore._model.values import ERASED, decode
 
-_STATE_AFTER: dict[str, ActionState] = {
+STATE_AFTER: dict[str, ActionState] = {
     Kind.INTENT: "in_doubt",
     Kind.IN_DOUBT: "in_doubt",
     Kind.COMMITTED: "committed",
@@ -21,6 +29,7 @@ _STATE_AFTER: dict[str, ActionState] = {
     Kind.UNDONE: "undone",
     Kind.UNDO_FAILED: "undo_failed",
 }
+_DECISION_OF: dict[str, Decision] = {Kind.INTENT: "allowed", Kind.REVIEW: "held"}
 _CLOSED_AS: dict[str, ReviewState] = {
     Kind.REJECTED: "rejected",
     Kind.WITHDRAWN: "withdrawn",
@@ -44,12 +53,16 @@ class Attempt:
         return self.intent.action or ""
 
     @property
+    def call(self) -> Intent:
+        return Intent.of(self.intent)
+
+    @property
     def last(self) -> Event:
         return self.later[-1] if self.later else self.intent
 
     @property
     def state(self) -> ActionState:
-        return _STATE_AFTER[self.last.kind]
+        return STATE_AFTER[self.last.kind]
 
     @property
     def in_effect(self) -> bool:
@@ -65,12 +78,12 @@ class Attempt:
         outcomes = (
             e for e in reversed(self.later) if e.kind in (Kind.COMMITTED, Kind.NO_EFFECT, Kind.IN_DOUBT)
         )
-        return next((event for event in outcomes if event.erased or "result" in event.content), None)
+        return next((event for event in outcomes if event.erased or Sequel.of(event).has_result), None)
 
     @property
     def result(self) -> Any:
         event = self.result_event
-        return event and (ERASED if event.erased else decode(event.content["result"]))
+        return event and (ERASED if event.erased else decode(Sequel.of(event).result))
 
 
 def attempts(events: Sequence[Event]) -> list[Attempt]:
@@ -79,7 +92,7 @@ def attempts(events: Sequence[Event]) -> list[Attempt]:
     for event in events:
         if event.kind == Kind.INTENT:
             groups.append([event])
-        elif groups and event.kind in _STATE_AFTER:
+        elif groups and event.kind in STATE_AFTER:
             groups[-1].append(event)
     return [Attempt(group[0], group[1:], events[-1].seq) for group in groups]
 
@@ -87,7 +100,7 @@ def attempts(events: Sequence[Event]) -> list[Attempt]:
 def latest_attempt(log: Log, action_id: str) -> Attempt | None:
     """From verified events: this is what the gate acts on."""
     found = log.find(term("action", action_id))
-    return next(reversed(attempts([log.vouch(e) if e.kind in _STATE_AFTER else e for e in found])), None)
+    return next(reversed(attempts([log.vouch(e) if e.kind in STATE_AFTER else e for e in found])), None)
 
 
 def verified_review(log: Log, review_id: str) -> tuple[Event, Review] | None:
@@ -102,78 +115,70 @@ def verified_review(log: Log, review_id: str) -> tuple[Event, Review] | None:
 
 def review_from(events: Sequence[Event]) -> Review:
     asked, *later = events
-    content = asked.content
+    call = ReviewAsked.of(asked)
     decision = next((e for e in later if e.kind in (Kind.APPROVED, Kind.REJECTED)), None)
     closing = next((e for e in later if e.kind in _CLOSED_AS), None)
-    deadlines = [e.content["expires_at"] for e in (asked, decision) if e and e.content.get("expires_at")]
+    deadlines = list(filter(None, [call.expires_at, ReviewAnswered.of(decision or {}).expires_at]))
     state: ReviewState = "approved" if decision else "pending"
     if closing:
         state = _CLOSED_AS[closing.kind]
     elif asked.erased or (decision and decision.erased) or (deadlines and min(deadlines) <= time.time()):
         state = "expired"
     decided = closing if closing and state != "executed" else decision
+    answer = ReviewAnswered.of(decided or {})
     return Review(
         id=asked.review or "",
         action_id=asked.action or "",
         state=state,
-        purpose=content.get("purpose", "act"),
-        tool=content.get("tool", str(ERASED)),
-        arguments=decode(content["arguments"]) if content else ERASED,
-        reason=content.get("reason", str(ERASED)),
-        evidence=evidence_in(content),
+        purpose=call.purpose,
+        tool=call.tool,
+        arguments=ERASED if asked.erased else decode(call.arguments),
+        reason=call.reason,
+        evidence=call.decoded_evidence,
         run=asked.run,
-        conversation=content.get("conversation"),
-        labels=content.get("labels", {}),
+        conversation=call.conversation,
+        labels=dict(call.labels),
         asked_at=asked.at,
         expires_at=min(deadlines, default=None),
-        decided_by=decided.content.get("by") if decided else None,
+        decided_by=answer.by,
         decided_at=decided.at if decided else None,
         decided_with_key=decided.envelope.get("key") if decided else None,
-        note=decided.content.get("detail") if decided else None,
-    )
-
-
-def evidence_in(content: dict[str, Any]) -> tuple[Evidence, ...]:
-    fields = Evidence.__dataclass_fields__
-    return tuple(
-        Evidence(**{name: decode(value) for name, value in entry.items() if name in fields})
-        for entry in content.get("evidence", ())
+        note=answer.detail,
     )
 
 
 def guarded_call(log: Log, event: Event) -> GuardedCall:
     """The story of the call that an intent, a verdict or a review records. For display: unverified."""
-    content = event.content
-    attempt = reversal = None
+    call, attempt, reversal = WriteCall.of(event), None, None
+    developments: list[Event] = []
     if event.kind == Kind.INTENT:
-        story = log.find(term("action", event.action or ""))
-        attempt = next(
-            (found for found in attempts(story) if found.intent.seq == event.seq), Attempt(event, ())
-        )
-        asked = (
-            e.review for e in reversed(story) if e.kind == Kind.REVIEW and not e.step and e.seq > event.seq
-        )
+        story = [e for e in log.find(term("action", event.action or "")) if e.seq > event.seq]
+        attempt = attempts([event, *story])[0]
+        late = [
+            e for e in story if e.kind == Kind.LATE_OUTCOME and (e.run, e.step) == (event.run, event.step)
+        ]
+        developments = sorted([*attempt.later, *late], key=lambda e: e.seq)
+        asked = (e.review for e in reversed(story) if e.kind == Kind.REVIEW and not e.step)
         reversal = _review_named(log, next(asked, None))
-    decision = {Kind.INTENT.value: "allowed", Kind.REVIEW.value: "held"}.get(event.kind, "blocked")
     return GuardedCall(
         action_id=event.action,
-        tool=content.get("tool", str(ERASED)),
-        arguments=decode(content["arguments"]) if content else ERASED,
-        resource=content.get("resource"),
+        tool=call.tool,
+        arguments=ERASED if event.erased else decode(call.arguments),
+        resource=call.resource,
         at=event.at,
-        decision=content.get("decision", decision),
-        verdict=content.get("verdict"),
-        reason=content.get("reason", str(ERASED)),
-        shadow=content.get("shadow", False),
-        cost=decode(content.get("cost")),
-        policy=content.get("policy"),
-        policy_digest=content.get("policy_digest"),
-        evidence=evidence_in(content),
+        decision=call.decision or _DECISION_OF.get(event.kind, "blocked"),
+        verdict=call.verdict,
+        reason=call.reason,
+        shadow=call.shadow,
+        cost=decode(call.cost),
+        policy=call.policy,
+        policy_digest=call.policy_digest,
+        evidence=call.decoded_evidence,
         review=_review_named(log, event.review),
         reversal=reversal,
         state=attempt.state if attempt else None,
         result=attempt.result if attempt else None,
-        developments=tuple(map(_development, attempt.later if attempt else ())),
+        developments=tuple(map(_development, developments)),
         erased=event.erased,
     )
 
@@ -184,5 +189,13 @@ def _review_named(log: Log, review_id: str | None) -> Review | None:
 
 
 def _development(event: Event) -> Development:
-    told = {name: event.content.get(name) for name in ("by", "detail", "verdict", "record_id")}
-    return Development(kind=event.kind, at=event.at, evidence=evidence_in(event.content), **told)
+    told = Sequel.of(event)
+    return Development(
+        kind=event.kind,
+        at=event.at,
+        by=told.by,
+        detail=told.detail,
+        verdict=told.verdict,
+        record_id=told.record_id,
+        evidence=told.decoded_evidence,
+    )

@@ -1,11 +1,11 @@
 """A run's events as a Trace."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from auditcore._log.events import Event, Kind, refuse_newer
 from auditcore._log.index import FIRST_OF_RUN
 from auditcore._log.log import Log
+from auditcore._log.payloads import Context, Labelled, RunEnded, RunStarted, StepTaken, WriteCall
 from auditcore._log.reading.actions import guarded_call
 from auditcore._model.errors import InputError, VerificationError
 from auditcore._model.guarded import GuardedCall
@@ -15,8 +15,10 @@ from auditcore._model.settings import settings
 from auditcore._model.trace import DependencyEdge, Grade, Step, Trace
 from auditcore._model.values import ERASED, decode
 
-_COPIED = ("name", "agent", "status", "error", "call_id", "model", "effect", "reads", "writes")
-_MEASURED = ("tokens_in", "tokens_out", "tokens_cached", "cost_usd", "started_at", "ended_at")
+_SAME_IN_A_STEP = (
+    *("name", "agent", "status", "error", "call_id", "model", "effect", "reads", "writes"),
+    *("tokens_in", "tokens_out", "tokens_cached", "cost_usd", "started_at", "ended_at"),
+)
 _STATUS_OF_STATE = {
     "no_effect": "error",
     "in_doubt": "in_doubt",
@@ -61,7 +63,7 @@ class _Builder:
     def __init__(self, log: Log, run: str) -> None:
         self._log = log
         self._trace = Trace(id=run, format="auditcore", attrs={"signed": True, "erased": 0})
-        self._steps: dict[str, tuple[Step, dict[str, Any]]] = {}
+        self._steps: dict[str, tuple[Step, StepTaken]] = {}
         """By step id: the step, and the content that names other steps by id."""
         self._calls: dict[str, Event] = {}
         self._segments: dict[str, int] = {}
@@ -83,58 +85,60 @@ class _Builder:
         self._segments.setdefault(step_id.partition(".")[0], len(self._segments))
         match event.kind:
             case Kind.RUN_STARTED:
-                self._start(event.content)
+                self._start(RunStarted.of(event))
             case Kind.RUN_ENDED:
                 self._end(event)
             case Kind.CONTEXT:
-                self._context(event.content)
+                self._context(Context.of(event))
             case Kind.STEP:
-                self._steps[step_id] = _step(event), event.content
+                self._steps[step_id] = _step(event), StepTaken.of(event)
             case Kind.RECORD:
-                self._steps[step_id] = _record_step(event), {}
+                self._steps[step_id] = _record_step(event), StepTaken.of({})
             case Kind.INTENT | Kind.VERDICT | Kind.REVIEW if event.step:
                 self._calls[event.step] = event
-                self._context(event.content)
+                self._label(Labelled.of(event))
         if len(self._steps) > self._limit:
             raise InputError(f"run {trace.id} has more than {self._limit:,} steps (the max_steps setting)")
 
-    def _start(self, content: dict[str, Any]) -> None:
+    def _start(self, start: RunStarted) -> None:
         trace = self._trace
         self._open += 1
-        trace.name = trace.name or content.get("name")
-        self._context(content)
-        trace.task = trace.task or content.get("task")
+        self._label(start)
+        trace.name, trace.task = trace.name or start.name, trace.task or start.task
         if trace.input is None:
-            trace.input = decode(content.get("input"))
-        for name in ("framework", "continues"):
-            trace.attrs.setdefault(name, content.get(name))
+            trace.input = decode(start.input)
+        trace.attrs.setdefault("framework", start.framework)
+        trace.attrs.setdefault("continues", start.continues)
 
-    def _context(self, content: dict[str, Any]) -> None:
+    def _label(self, labelled: Labelled) -> None:
+        self._trace.conversation = self._trace.conversation or labelled.conversation
+        self._trace.labels.update(labelled.labels)
+
+    def _context(self, context: Context) -> None:
         trace = self._trace
-        trace.conversation = trace.conversation or content.get("conversation")
-        trace.labels.update(content.get("labels", {}))
-        if (system := content.get("system")) and system not in (trace.system or ""):
-            trace.system = f"{trace.system}\n\n{system}" if trace.system else system
+        self._label(context)
+        self._lost += context.dropped
+        if context.system and context.system not in (trace.system or ""):
+            trace.system = f"{trace.system}\n\n{context.system}" if trace.system else context.system
 
     def _end(self, event: Event) -> None:
-        trace, content = self._trace, event.content
+        trace, end = self._trace, RunEnded.of(event)
         self._open -= 1
-        self._lost += content.get("status") == "incomplete"
-        trace.ended_at, trace.status, trace.error = (
-            event.at,
-            content.get("status", "ok"),
-            content.get("error"),
-        )
-        if event.erased or content.get("output") is not None:
-            trace.final_output = ERASED if event.erased else decode(content["output"])
+        self._lost += end.status == "incomplete"
+        trace.ended_at, trace.status, trace.error = event.at, end.status, end.error
+        if event.erased or end.output is not None:
+            trace.final_output = ERASED if event.erased else decode(end.output)
 
     def finish(self) -> Trace:
         trace = self._trace
         for step_id, event in self._calls.items():
             call = guarded_call(self._log, event)
             # The process died inside the call, or the step was pruned and the action kept.
-            if step_id not in self._steps or not self._steps[step_id][1]:
-                self._steps[step_id] = _step_for(call), {"deps": event.content.get("deps", ())}
+            if step_id not in self._steps or not self._steps[step_id][1].content:
+                self._steps[step_id] = (
+                    _step_for(call),
+                    StepTaken(kind="tool_call", deps=WriteCall.of(event).deps),
+                )
             _attach(self._steps[step_id][0], call)
         order = sorted(self._steps, key=self._position)
         places = {step_id: idx for idx, step_id in enumerate(order)}
@@ -155,15 +159,15 @@ class _Builder:
 
 
 def _step(event: Event) -> Step:
-    content = event.content
     if event.erased:
         return Step("node", str(ERASED), ERASED, ERASED, node_attrs={"erased": True})
-    attrs = decode(content.get("attrs", {}))
-    if "calls" in content:
-        attrs["calls"] = decode(content["calls"])
-    known = {name: content[name] for name in (*_COPIED, *_MEASURED) if name in content}
-    arguments, result = decode(content.get("args", {})), decode(content.get("result"))
-    return Step(content["kind"], args=arguments, result=result, node_attrs=attrs, **known)
+    taken = StepTaken.of(event)
+    attrs = decode(taken.attrs or {})
+    if taken.calls is not None:
+        attrs["calls"] = decode(taken.calls)
+    known = {name: value for name, value in taken.content.items() if name in _SAME_IN_A_STEP}
+    arguments = {} if taken.args is None else decode(taken.args)
+    return Step(taken.kind, args=arguments, result=decode(taken.result), node_attrs=attrs, **known)
 
 
 def _record_step(event: Event) -> Step:
@@ -211,14 +215,14 @@ def _attach(step: Step, call: GuardedCall) -> None:
         step.result = call.result
 
 
-def _linked(step: Step, content: dict[str, Any], idx: int, places: dict[str, int]) -> Step:
+def _linked(step: Step, taken: StepTaken, idx: int, places: dict[str, int]) -> Step:
     step.idx = idx
-    step.parent, step.turn = places.get(content.get("parent", "")), places.get(content.get("turn", ""))
+    step.parent, step.turn = places.get(taken.parent or ""), places.get(taken.turn or "")
     step.deps = [
         DependencyEdge(places[source], Grade(grade), resource)
-        for source, grade, resource in content.get("deps", ())
+        for source, grade, resource in taken.deps
         if source in places
     ]
-    if "after" in content:
-        step.exec_preds = [places[source] for source in content["after"] if source in places]
+    if taken.after is not None:
+        step.exec_preds = [places[source] for source in taken.after if source in places]
     return step

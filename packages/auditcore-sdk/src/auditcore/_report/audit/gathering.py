@@ -2,10 +2,9 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import Any
 
-from auditcore._gate.call.facts import concealed_as
+from auditcore._gate.call.facts import redacted
 from auditcore._log.opening import current_log
 from auditcore._model.display import display
 from auditcore._model.guarded import Evidence, GuardedCall
@@ -129,8 +128,5 @@ def _of_verdict(verdict: Verdict) -> Story:
     log, action = current_log(), verdict._subject or Action("the decision")
     story = Story(log.scrub(action.type), decode(log.conceal(action.arguments)), action.cost)
     story.verdict, story.reason = FixAction(verdict.action).value, log.scrub(verdict.reason)
-    for fact in verdict._evidence:
-        seen, live = (decode(concealed_as(log, fact.name, value)) for value in (fact.seen, fact.live))
-        name = log.scrub(fact.name)
-        story.evidence = [*story.evidence, replace(fact, name=name, resource=name, seen=seen, live=live)]
+    story.evidence = redacted(log, verdict._evidence)
     return story

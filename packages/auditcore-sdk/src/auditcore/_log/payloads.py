@@ -1,0 +1,218 @@
+"""What each kind of event holds. docs/format.md describes the members."""
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, Literal, Self, dataclass_transform
+
+from auditcore._log.events import Event, Kind
+from auditcore._model.guarded import Decision, Evidence
+from auditcore._model.trace import Effect
+from auditcore._model.values import ERASED, decode
+
+Encoded = Any
+"""A user's value, encoded and redacted: see `Log.conceal`."""
+Form = Literal["iterator", "async_iterator", "future", "awaitable"]
+_ERASED_TEXT = str(ERASED)
+_NONE: Mapping[str, Any] = MappingProxyType({})
+
+
+@dataclass_transform(kw_only_default=True)
+class Payload:
+    """It stores exactly the members that it was given. Any other has its default, as all do once erased."""
+
+    def __init__(self, **members: Any) -> None:
+        self.__dict__ = members
+
+    @classmethod
+    def of(cls, stored: Event | dict[str, Any]) -> Self:
+        payload = cls.__new__(cls)
+        payload.__dict__ = stored if isinstance(stored, dict) else stored.content
+        return payload
+
+    @property
+    def content(self) -> dict[str, Any]:
+        return self.__dict__
+
+
+class Labelled(Payload):
+    conversation: str | None = None
+    labels: Mapping[str, str] = _NONE
+
+
+class RunStarted(Labelled):
+    name: str | None = None
+    task: str | None = None
+    framework: str | None = None
+    input: Encoded = None
+    continues: bool | None = None
+
+
+class Context(Labelled):
+    system: str | None = None
+    dropped: int = 0
+
+
+class RunEnded(Payload):
+    status: Literal["ok", "error", "paused", "incomplete"] = "ok"
+    output: Encoded = None
+    error: str | None = None
+
+
+class StepTaken(Payload):
+    kind: str
+    name: str | None = None
+    agent: str = "agent"
+    status: str | None = None
+    args: Encoded = None
+    result: Encoded = None
+    error: str | None = None
+    attrs: Encoded = None
+    started_at: float | None = None
+    ended_at: float | None = None
+    call_id: str | None = None
+    effect: Effect | None = None
+    reads: Sequence[str] = ()
+    writes: Sequence[str] = ()
+    parent: str | None = None
+    turn: str | None = None
+    after: Sequence[str] | None = None
+    deps: Sequence[Sequence[Any]] = ()
+    model: str | None = None
+    tokens_in: int | None = None
+    tokens_out: int | None = None
+    tokens_cached: int | None = None
+    cost_usd: float | None = None
+    calls: Encoded = None
+    seen_upto: int = 0
+
+
+class ReadCall(Payload):
+    """A call of a `reads` function, with enough to make it again."""
+
+    resource: str = ""
+    resource_tag: str = ""
+    tool: str = ""
+    origin: str = ""
+    arguments: Encoded = None
+
+
+class ReadMade(ReadCall):
+    audience: str = ""
+    value: Encoded = None
+    digest: str | None = None
+    carries: str | None = None
+    """For the gate's own read after a write: the digest of the read whose place it takes."""
+
+
+class StoredEvidence(ReadCall):
+    name: str = ""
+    is_check: bool = False
+    changed: bool | None = None
+    read_event: int | None = None
+    seen: Encoded = None
+    seen_digest: str | None = None
+    seen_at: Encoded = None
+    live: Encoded = None
+    live_digest: str | None = None
+    live_at: float | None = None
+
+
+class WithEvidence(Payload):
+    evidence: Sequence[dict[str, Any]] = ()
+
+    @property
+    def stored_evidence(self) -> list[StoredEvidence]:
+        return list(map(StoredEvidence.of, self.evidence))
+
+    @property
+    def decoded_evidence(self) -> tuple[Evidence, ...]:
+        names = Evidence.__dataclass_fields__
+        return tuple(Evidence(**{n: decode(v) for n, v in e.items() if n in names}) for e in self.evidence)
+
+
+class WriteCall(Labelled, WithEvidence):
+    """A call of a write, and what the gate made of it."""
+
+    tool: str = _ERASED_TEXT
+    origin: str = ""
+    rail: str | None = None
+    arguments: Encoded = None
+    classes: Sequence[str] = ()
+    resource: str | None = None
+    cost: Encoded = None
+    arguments_tag: str | None = None
+    request: str | None = None
+    injected_tags: Mapping[str, str] = _NONE
+    lists: Sequence[str] = ()
+    decision: Decision | None = None
+    verdict: str | None = None
+    reason: str = _ERASED_TEXT
+    shadow: bool = False
+    policy: str | None = None
+    policy_digest: str | None = None
+    deps: Sequence[Sequence[Any]] = ()
+
+
+class Intent(WriteCall):
+    locks: Sequence[str] = ()
+    holder: Sequence[Any] | None = None
+
+
+class ReviewAsked(WriteCall):
+    purpose: Literal["act", "undo"] = "act"
+    basis: Mapping[str, Any] = _NONE
+    turn: str | None = None
+    expires_at: float | None = None
+
+
+class Said(Payload):
+    by: str | None = None
+    detail: str | None = None
+
+
+class ReviewAnswered(Said):
+    expires_at: float | None = None
+
+
+class Sequel(Said, WithEvidence):
+    """What became of an action: an outcome, a correction of one, or a stage of its undo."""
+
+    result: Encoded = None
+    form: Form | None = None
+    adopted: bool = False
+    verdict: str | None = None
+    record_id: str | None = None
+    late: str | None = None
+    """The kind that a `late_outcome` would have had."""
+
+    @property
+    def has_result(self) -> bool:
+        return "result" in self.content
+
+
+class Tombstone(Payload):
+    events: Sequence[int] = ()
+    by: str | None = None
+    reason: str | None = None
+
+
+class Repair(Payload):
+    rebuilt: str | None = None
+
+
+PAYLOADS: dict[Kind, type[Payload]] = {
+    Kind.RUN_STARTED: RunStarted,
+    Kind.RUN_ENDED: RunEnded,
+    Kind.CONTEXT: Context,
+    Kind.STEP: StepTaken,
+    Kind.READ: ReadMade,
+    Kind.VERDICT: WriteCall,
+    Kind.INTENT: Intent,
+    Kind.REVIEW: ReviewAsked,
+    **dict.fromkeys((Kind.APPROVED, Kind.REJECTED, Kind.WITHDRAWN, Kind.SUPERSEDED), ReviewAnswered),
+    **dict.fromkeys((Kind.COMMITTED, Kind.NO_EFFECT, Kind.ABSENT, Kind.IN_DOUBT, Kind.LATE_OUTCOME), Sequel),
+    **dict.fromkeys((Kind.UNDO_STARTED, Kind.UNDONE, Kind.UNDO_FAILED), Sequel),
+    Kind.TOMBSTONE: Tombstone,
+    Kind.REPAIR: Repair,
+}
+"""A `record` holds a DecisionRecord."""
