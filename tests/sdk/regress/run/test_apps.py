@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from support.behaviours import run_suite
+
 APP = '''
 import os
 import auditcore
@@ -73,6 +75,24 @@ def test_a_langgraph_app_is_captured_with_a_gate_memory_for_each_repeat(cli, mon
     finished = cli("diff", "base.json", "now.json", "--format", "json")
     assert [(f["tool"], f["argument"]) for f in finished.json["findings"]] == [("refund", "amount")]
     assert finished.code == 1
+
+
+def test_an_agent_may_return_tracediff_s_trace(cli):
+    pytest.importorskip("tracediff")
+    Path("old.py").write_text(
+        "from tracediff import Step, Trace\n"
+        "def agent(tokens):\n"
+        "    model = Step('llm', 'llm', tokens_in=tokens, cost_usd=tokens * 2e-6)\n"
+        "    said = Step('message', 'assistant', {'content': 'Done'})\n"
+        "    return Trace([model, Step('tool_call', 'refund', {'amount': 5}), said], 'Done')\n"
+    )
+    suite = """
+    expect: {args: {refund: {amount: 5}}, max_steps: 3, max_cost_usd: 0.002}
+    tasks: [{id: priced, input: 1000}, {id: unpriced, input: 0}]
+    """
+    priced, unpriced = run_suite(cli, suite, "old:agent").values()
+    assert (priced["failures"], priced["output"], priced["metrics"]["cost_usd"]) == ([], "Done", 0.002)
+    assert [failure.partition(",")[0] for failure in unpriced["failures"]] == ["the cost is unknown"]
 
 
 def test_a_function_that_returns_only_its_last_message_is_judged_on_what_was_captured(cli):

@@ -67,6 +67,14 @@ def test_each_way_of_saving_gives_the_same_tasks(name, text):
     ]
 
 
+@pytest.mark.parametrize("cell", ["1250.5", "$1,250.50", "1.250,5", "1\u00a0250,50 €", "1.2505E+03"])
+def test_a_number_as_a_spreadsheet_shows_it(cell):
+    suite = load("t.csv", f'id,expect.args.pay.amount\na,"{cell}"\n')
+    (task,) = suite.file.tasks
+    paid = (Trace([Step("tool_call", "pay", {"amount": amount})]) for amount in (1250.5, 12505))
+    assert [len(failures(run, task.expect, [], suite.rules(task))) for run in paid] == [0, 1]
+
+
 def test_a_suite_names_its_tasks_from_its_own_folder_and_changes_with_them():
     first = load("suites/tasks.csv", CSV), load("suites/s.yaml", "seed: 3\ntasks: tasks.csv\n")
     assert [task.id for task in first[1].file.tasks] == ["007", "chat"]
@@ -86,7 +94,11 @@ def test_a_suite_names_its_tasks_from_its_own_folder_and_changes_with_them():
         ("t.csv", "id,input\n,x\n", "line 2: the key 'id' is missing"),
         ("t.csv", 'id,input\na,"open\nb,c\n', "line 2: not valid CSV"),
         ("t.csv", "id,input,input.a\na,x,y\n", "the column input.a says what another"),
-        ("t.csv", 'id,expect.args.pay.n\na,"1,234"\n', "line 2: expect.args.pay.n: 1,234 has a mark"),
+        (
+            "t.csv",
+            'id,expect.args.pay.n\na,"1,234"\n',
+            "line 2: expect.args.pay.n: 1,234 may be 1234 or 1.234",
+        ),
         ("t.csv", "id,expect.max_steps\na,many\n", "line 2: expect.max_steps: expected a whole number"),
         ("t.jsonl", '{"id": 1}\n\n{"id": 2,\n', "line 3: not valid JSON"),
         ("t.jsonl", '{"id": "a", "input": 1, "turns": ["b"]}', "line 1: it has both input and turns"),

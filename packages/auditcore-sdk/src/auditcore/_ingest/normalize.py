@@ -70,8 +70,11 @@ def _from_tracediff(given: Any) -> Trace:
         if step.kind == "message":
             step.agent = step.name or step.agent
             step.result = step.args.get("content") if step.result is None else step.result
-    # A model step with no cost of its own must not make the total unknown, if another step carries it.
-    trace.reported_usage = Usage(cost_usd=given.total_cost_usd or None)
+    # One step may carry the figures of the whole run.
+    tokens = given.total_tokens_in, given.total_tokens_out
+    trace.reported_usage = Usage(
+        tokens[0] or None, tokens[1] if any(tokens) else None, given.total_cost_usd or None
+    )
     return trace
 
 

@@ -32,7 +32,7 @@ def newly_broken(before: Mapping[str, list[Trace]], after: Mapping[str, list[Tra
             tool=tool,
             argument=None,
             effect=False,
-            title=f"{tool} breaks {kind}: {rule}",
+            title=f'{tool} breaks the rule "{kind}: {rule}"',
             changes=tuple(found),
             basis="prohibition",
         )

@@ -263,7 +263,8 @@ def contrasted(old: str, new: str, *, limit: int = _SHOWN) -> list[str]:
         (n for n, (a, b) in enumerate(zip(old, new, strict=False)) if a != b), min(len(old), len(new))
     )
     if max(len(old), len(new)) > limit and shared > 2 * _CONTEXT:
-        old, new = f"…{old[shared - _CONTEXT :]}", f"…{new[shared - _CONTEXT :]}"
+        opening = f"{old[0]}…" if old[0] in '"[{' else "…"
+        old, new = opening + old[shared - _CONTEXT :], opening + new[shared - _CONTEXT :]
     return [display(old, limit), display(new, limit)]
 
 

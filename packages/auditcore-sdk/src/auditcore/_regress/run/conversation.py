@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from auditcore._ingest.fields import record
-from auditcore._ingest.messages.message import is_message, is_message_list, read_message
+from auditcore._ingest.messages.chat import is_message, is_message_list, read_message
 from auditcore._ingest.normalize import trace_with_user
 from auditcore._model.errors import InputError
 from auditcore._model.trace import Step, Trace

@@ -17,8 +17,9 @@ from auditcore._regress.suite.schema import Check
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 _CHECKS = get_args(Check.model_fields["type"].annotation)
 _LISTS = ("tags", "ignore", "tools", "forbid", "order")
-_NUMBER = re.compile(r"-?[0-9]{1,18}(?:[.,][0-9]+)?")
-_GROUPED = re.compile(r"-?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]+)?|-?[0-9]{1,3}(?:\.[0-9]{3})+,[0-9]+")
+_AMBIGUOUS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
+_WITH_POINT = re.compile(r"-?(?:[0-9]{1,18}|[0-9]{1,3}(?:,[0-9]{3}){1,5})(?:\.[0-9]+(?:E[-+][0-9]{1,2})?)?")
+_WITH_COMMA = re.compile(r"-?(?:[0-9]{1,18}|[0-9]{1,3}(?:\.[0-9]{3}){1,5}),[0-9]+")
 
 
 def read_tasks(path: Path) -> list[Document]:
@@ -127,13 +128,16 @@ def _value(keys: list[str], cell: str, place: str) -> Any:
 
 
 def _number(cell: str, place: str) -> int | float | None:
-    if _GROUPED.fullmatch(cell):
-        raise InputError(
-            f"{place}: {cell} has a mark between thousands, or three decimals; write it as in 1234.5"
-        )
-    if not _NUMBER.fullmatch(cell):
+    """As a spreadsheet shows it: perhaps with a currency's sign, and marks between the thousands."""
+    text = re.sub(r"[$€£¥\s]", "", cell)
+    if _AMBIGUOUS.fullmatch(text):
+        whole, decimal = text.replace(",", ""), text.replace(",", ".")
+        raise InputError(f"{place}: {cell} may be {whole} or {decimal}; write one of those")
+    if _WITH_COMMA.fullmatch(text):
+        return float(text.replace(".", "").replace(",", "."))
+    if not _WITH_POINT.fullmatch(text):
         return None
-    return int(cell) if cell.lstrip("-").isdigit() else float(cell.replace(",", "."))
+    return (float if "." in text else int)(text.replace(",", ""))
 
 
 def _with_lists(part: dict[str, Any], place: str) -> dict[str, Any]:
