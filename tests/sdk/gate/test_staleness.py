@@ -3,6 +3,7 @@ import gc
 import inspect
 import sqlite3
 import threading
+import time
 from dataclasses import dataclass
 
 import pytest
@@ -272,6 +273,22 @@ class Bank:
     @auditcore.writes("balance", relies_on={"balance": "balance"})
     def withdraw(self, amount):
         self.balance -= amount
+
+
+def test_a_read_that_is_tried_again_on_its_own_thread_still_has_its_time_limit():
+    auditcore.configure(read_timeout=0.2)
+    caller, reads = threading.get_ident(), []
+
+    @auditcore.reads("mail")
+    def get_mail():
+        if threading.get_ident() != caller:
+            raise LookupError("this thread is locked")
+        time.sleep(0.3 * len(reads))
+        reads.append(1)
+
+    with auditcore.capture("inbox"), pytest.raises(auditcore.ReviewRequired, match="read_timeout"):
+        get_mail()
+        auditcore.writes("reply", relies_on={"mail": "mail"})(lambda: None)()
 
 
 def test_methods_are_guarded():

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from auditcore._log.events import Event, Kind
-from auditcore._log.payloads import Labelled, ReadMade, RunEnded, StepTaken, WriteCall
+from auditcore._log.payloads import Context, Labelled, ReadMade, RunEnded, StepTaken, WriteCall
 
 
 def term(*parts: str) -> bytes:
@@ -58,7 +58,7 @@ def fenceable_terms(event: Event) -> Iterator[bytes]:
 
 
 def erasable_terms(event: Event) -> Iterator[bytes]:
-    if event.kind in (Kind.CONTEXT, Kind.RUN_ENDED) and event.content.get("dropped"):
+    if event.kind in (Kind.CONTEXT, Kind.RUN_ENDED) and Context.of(event).dropped:
         yield DROPPED
     if event.erased or not (derive := _FROM_CONTENT.get(event.kind)):
         return

@@ -158,7 +158,9 @@ class Intent(WriteCall):
     holder: Sequence[Any] | None = None
 
 
-class ReviewAsked(WriteCall):
+class ReviewAsked(Intent):
+    """One that asks for an undo repeats its action's intent."""
+
     purpose: Literal["act", "undo"] = "act"
     basis: Mapping[str, Any] = _NONE
     turn: str | None = None
@@ -191,7 +193,9 @@ class Sequel(Said, WithEvidence):
 
 
 class Tombstone(Payload):
+    places: Sequence[int] = ()
     events: Sequence[int] = ()
+    """Format 1 named positions in the log, and not places in the run."""
     by: str | None = None
     reason: str | None = None
 

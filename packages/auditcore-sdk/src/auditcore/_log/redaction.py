@@ -136,9 +136,9 @@ class Redactor:
 
     def _label(self, name: str, value: str) -> str:
         clean = self.scrub(value)
-        return (
-            self.mask(name, value) if value and self._is_secret(name) and not MARK.fullmatch(clean) else clean
-        )
+        # Erasure finds a person's runs by these two, in old stores too, so they keep one form.
+        by_name = value and name not in ("subject", "tenant") and self._is_secret(name)
+        return self.mask(name, value) if by_name and not MARK.fullmatch(clean) else clean
 
     def _holds_secret(self, name: str, item: Any) -> bool:
         return self._is_secret(name) and item is not None and item != "" and not isinstance(item, bool)

@@ -15,6 +15,7 @@ from auditcore._capture.run import on_run_ended
 from auditcore._log import opening
 from auditcore._log.events import Event, Kind
 from auditcore._log.log import Log
+from auditcore._log.payloads import RunEnded, StepTaken
 from auditcore._log.reading.traces import read_trace
 from auditcore._model.errors import describe, warn
 from auditcore._model.trace import Trace
@@ -124,7 +125,7 @@ class LiveExport(OtelExport):
 def _is_an_end(event: Event) -> bool:
     """A call that was run from the review queue is a stretch of its own."""
     return event.kind == Kind.RUN_ENDED or (
-        event.kind == Kind.STEP and "from_queue" in event.content.get("attrs", ())
+        event.kind == Kind.STEP and "from_queue" in (StepTaken.of(event).attrs or ())
     )
 
 
@@ -145,4 +146,7 @@ def _stretch(ended: _Ended) -> tuple[Trace, Stretch]:
     trace = read_trace(ended.log, ended.run)
     steps = {idx for idx, step in enumerate(trace.attrs["step_ids"]) if first_heard.get(step, 0) > after}
     stretch = Stretch(number, steps, started_at or last.at, last.at, ended.caller)
-    return replace(trace, status=last.content.get("status", trace.status)), stretch
+    return replace(
+        trace,
+        status=RunEnded.of(last).status if last.kind == Kind.RUN_ENDED and not last.erased else trace.status,
+    ), stretch

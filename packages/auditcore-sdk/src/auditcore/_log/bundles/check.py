@@ -11,6 +11,7 @@ from auditcore._log.integrity.checkpoints import is_checkpoint, verify_checkpoin
 from auditcore._log.integrity.proofs import Rebuilder
 from auditcore._log.integrity.verify import Tombstones, Verification, verify
 from auditcore._log.order import BadEvent, Pin
+from auditcore._log.payloads import WithEvidence
 from auditcore._log.signing.trust import Trust, load_trust
 from auditcore._log.statements import check_statement, read_checkpoint
 from auditcore._model.errors import InputError, VerificationError
@@ -79,7 +80,7 @@ def _check_files(bundle: Bundle, digests: Mapping[str, str]) -> None:
 def cited_reads(event: Event) -> Iterator[int]:
     """The seq of each read that this verdict, review or undo rested on."""
     if event.action or event.kind == Kind.VERDICT:
-        yield from filter(None, (entry.get("read_event") for entry in event.content.get("evidence", ())))
+        yield from filter(None, (entry.read_event for entry in WithEvidence.of(event).stored_evidence))
 
 
 class EventCheck:

@@ -15,6 +15,7 @@ from auditcore._log.integrity.verify import Tombstones, verify
 from auditcore._log.log import Log
 from auditcore._log.opening import open_log, scratch_log
 from auditcore._log.order import BadEvent, Pin
+from auditcore._log.payloads import Labelled
 from auditcore._log.reading.search import as_stored, find
 from auditcore._log.reading.traces import find_run, read_trace
 from auditcore._log.signing.keys import Signer, load_signer
@@ -174,5 +175,5 @@ def _grounds(log: Log, event: Event) -> Iterator[tuple[Event, bool]]:
 
 def _party(event: Event) -> tuple[object, ...]:
     """Equal calls share a review, even when they are made for different people."""
-    labels = event.content.get("labels", {})
-    return event.content.get("conversation"), labels.get("subject"), labels.get("tenant")
+    named = Labelled.of(event)
+    return named.conversation, named.labels.get("subject"), named.labels.get("tenant")

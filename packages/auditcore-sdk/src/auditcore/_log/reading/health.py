@@ -10,6 +10,7 @@ from auditcore._log import index
 from auditcore._log.events import Event, Kind, parse
 from auditcore._log.index import term
 from auditcore._log.log import Log
+from auditcore._log.payloads import Context, Sequel, WriteCall
 from auditcore._log.reading.actions import Attempt, latest_attempt, verified_review
 from auditcore._log.seals import Seal, Suspects, last_seal
 from auditcore._model.errors import InputError, VerificationError
@@ -17,7 +18,14 @@ from auditcore._model.errors import InputError, VerificationError
 _MOST_UNSEALED = 10_000
 _Found = TypeVar("_Found")
 Trouble = Literal[
-    "old_review", "lapsed_approval", "in_doubt", "failed_undo", "incomplete_run", "untrusted_key", "no_intent"
+    "old_review",
+    "lapsed_approval",
+    "in_doubt",
+    "failed_undo",
+    "incomplete_run",
+    "untrusted_key",
+    "no_intent",
+    "late_outcome",
 ]
 
 
@@ -69,6 +77,11 @@ def health(log: Log, *, reviews_before: float, silent_before: float, since: floa
     for action in dict.fromkeys(e.action or "" for e in log.find(term("kind", Kind.UNDO_FAILED))):
         if (attempt := _trusted(latest_attempt, log, action)) and attempt.state == "undo_failed":
             alerts.append(_alert("failed_undo", action, attempt.intent, _cause(attempt), attempt.last.at))
+    for late in log.find(term("kind", Kind.LATE_OUTCOME)):
+        if (attempt := _trusted(latest_attempt, log, late.action or "")) and attempt.last.seq < late.seq:
+            alerts.append(
+                _alert("late_outcome", attempt.id, attempt.intent, Sequel.of(late).detail or "", late.at)
+            )
     alerts += _incomplete_runs(log, silent_before, since, dropped := _dropped(log, since))
     alerts += _suspects(log, seal := _last_seal(log), since)
     events = seal["count"] + store.count(seal["size"]) if seal else store.size()
@@ -114,21 +127,23 @@ def _trusted(read: Callable[[Log, str], _Found], log: Log, name: str) -> _Found 
 
 
 def _alert(kind: Trouble, name: str, call: Event, detail: str, at: float | None = None) -> Alert:
-    return Alert(kind, name, call.run, at or call.at, call.content.get("tool"), detail)
+    return Alert(
+        kind, name, call.run, at or call.at, None if call.erased else WriteCall.of(call).tool, detail
+    )
 
 
 def _cause(attempt: Attempt) -> str:
     if attempt.last.kind in (Kind.INTENT, Kind.UNDO_STARTED):
         return f"{'its undo' if attempt.later else 'it'} began, and no outcome was recorded"
-    return str(attempt.last.content.get("detail") or "no cause was recorded")
+    return Sequel.of(attempt.last).detail or "no cause was recorded"
 
 
 def _is_running(log: Log, attempt: Attempt, silent_before: float) -> bool:
     """An action holds its locks until its outcome is stored. A shadow action has none to tell by."""
     if attempt.last.kind == Kind.IN_DOUBT or attempt.last.at <= silent_before:
         return False
-    content, locks = attempt.intent.content, log.store.locks
-    if content.get("shadow") or not (keys := attempt.intent.envelope.get("keys")):
+    locks = log.store.locks
+    if attempt.call.shadow or not (keys := attempt.intent.envelope.get("keys")):
         return True
     if not locks.try_take(keys[0]):
         return True
@@ -142,7 +157,7 @@ def _dropped(log: Log, since: float) -> dict[str, tuple[float, int]]:
     found: dict[str, tuple[float, int]] = {}
     for event in takewhile(lambda e: e.at >= since, log.newest(index.DROPPED, page=200)):
         at, count = found.get(event.run, (event.at, 0))
-        found[event.run] = at, count + event.content.get("dropped", 0)
+        found[event.run] = at, count + Context.of(event).dropped
     return found
 
 

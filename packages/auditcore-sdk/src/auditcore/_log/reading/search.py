@@ -27,9 +27,16 @@ def search(location: StrPath | None, run: str | None, where: RunFilter) -> list[
 
 def as_stored(log: Log, where: RunFilter) -> RunFilter:
     """The log holds an id that looks like a secret in its redacted form, so that is what to look for."""
+    labels = log.identity.redactor.labels(where.labels)
+    for name, value in where.labels.items():
+        # Format 1 did not redact a label by its name.
+        if labels[name] != (plain := log.scrub(value)) and not any(
+            log.newest(term("label", name, labels[name]))
+        ):
+            labels[name] = plain
     return replace(
         where,
-        labels={name: log.scrub(value) for name, value in where.labels.items()},
+        labels=labels,
         conversation=where.conversation and log.scrub(where.conversation),
         resource=where.resource and log.scrub(where.resource),
     )

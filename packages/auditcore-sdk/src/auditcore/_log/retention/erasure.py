@@ -7,6 +7,7 @@ from math import inf
 
 from auditcore._log.events import Kind
 from auditcore._log.log import Log
+from auditcore._log.payloads import Labelled
 from auditcore._log.reading.search import find
 from auditcore._log.retention.tombstones import (
     CHAT,
@@ -72,7 +73,7 @@ class _Named:
     @classmethod
     def read(cls, log: Log, run: str) -> "_Named":
         events = [event for event in log.events(run=run) if event.kind in LABELLED]
-        conversations = {event.content.get("conversation") or "" for event in events} - {""}
+        conversations = {Labelled.of(event).conversation or "" for event in events} - {""}
         return cls(run, label_values(events, "subject"), label_values(events, "tenant"), conversations)
 
 

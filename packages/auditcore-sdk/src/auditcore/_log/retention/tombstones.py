@@ -15,6 +15,7 @@ from auditcore._log import index
 from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Log, Overtaken
+from auditcore._log.payloads import Labelled, ReviewAsked, RunEnded, Tombstone
 from auditcore._log.reading.actions import latest_attempt, verified_review
 from auditcore._log.stores import tables
 from auditcore._model.errors import StoreError, VerificationError
@@ -154,8 +155,10 @@ class Eraser:
             return None
         asked = found[0]
         ends = [event for event in self._log.events(run=asked.run) if event.kind == Kind.RUN_ENDED]
-        if ends and ends[-1].content.get("status") == "paused":
-            reads = (self._log.event(entry.get("read_event") or 0) for entry in asked.content["evidence"])
+        if ends and RunEnded.of(ends[-1]).status == "paused":
+            reads = (
+                self._log.event(entry.read_event or 0) for entry in ReviewAsked.of(asked).stored_evidence
+            )
             self._resumable.update({event.run: review_id for event in (asked, *reads) if event})
         return "pending" if found[1].state == "pending" else "approved and has not run"
 
@@ -170,12 +173,12 @@ class Eraser:
 
     def _erase(self, going: Sequence[Event], read_upto: int) -> None:
         log, order = self._log, self._order
-        content = {
-            "places": [event.row.run_seq for event in going],
-            "by": log.scrub(order.by),
-            "reason": order.reason and log.scrub(order.reason),
-        }
-        tombstone = Draft(Kind.TOMBSTONE, going[0].run, content)
+        places, reason = [event.row.run_seq for event in going], order.reason and log.scrub(order.reason)
+        tombstone = Draft(
+            Kind.TOMBSTONE,
+            going[0].run,
+            Tombstone(places=places, by=log.scrub(order.by), reason=reason).content,
+        )
         log.append([tombstone], durable=True, also=partial(_delete, going, read_upto))
 
 
@@ -206,5 +209,5 @@ def _wipe(log: Log) -> None:
 
 
 def label_values(events: Iterable[Event], name: str) -> set[str]:
-    labelled = (event.content.get("labels", {}) for event in events if event.kind in LABELLED)
+    labelled = (Labelled.of(event).labels for event in events if event.kind in LABELLED)
     return {labels[name] for labels in labelled if name in labels}

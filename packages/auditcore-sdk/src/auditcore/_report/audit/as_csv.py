@@ -10,6 +10,7 @@ from typing import Any
 
 from auditcore._log.events import Event, Kind
 from auditcore._log.log import Log
+from auditcore._log.payloads import Labelled
 from auditcore._log.reading.actions import guarded_call
 from auditcore._model.trace import Trace
 from auditcore._report.text import inline
@@ -44,7 +45,7 @@ def _rulings(log: Log, trace: Trace) -> Iterator[dict[str, Any]]:
 
 def _row(log: Log, trace: Trace, event: Event) -> dict[str, Any]:
     call = guarded_call(log, event)
-    labels = trace.labels | event.content.get("labels", {})
+    labels = {**trace.labels, **Labelled.of(event).labels}
     row = vars(call) | {name: labels.get(name) for name in _LABELS}
     return row | {
         "event": event.seq,
@@ -57,7 +58,7 @@ def _row(log: Log, trace: Trace, event: Event) -> dict[str, Any]:
         "review": event.review,
         "review_state": call.review and call.review.state,
         "decided_by": call.review and call.review.decided_by,
-        "conversation": event.content.get("conversation", trace.conversation),
+        "conversation": Labelled.of(event).conversation or trace.conversation,
     }
 
 

@@ -18,6 +18,7 @@ _NEXT_STEP = {
     "failed_undo": "`auditcore undo ACTION --app MODULE` tries again; `resolve` records a fix by hand.",
     "incomplete_run": "`auditcore show --run ID` shows how far a run got.",
     "untrusted_key": "Stop the worker that has that key, or trust it: `auditcore fleet add --public-key`.",
+    "late_outcome": "Check the outside system, and say what is true with `auditcore resolve`.",
     "no_intent": "The store has lost events, as by a restore. Compare those actions with the outside system.",
 }
 
