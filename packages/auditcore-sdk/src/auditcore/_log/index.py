@@ -16,6 +16,7 @@ def term(*parts: str) -> bytes:
 
 FIRST_OF_RUN = term("first")
 DROPPED = term("dropped")
+_OF_KIND: dict[str, bytes] = {kind: term("kind", kind) for kind in Kind}
 _BULK = frozenset({Kind.STEP, Kind.READ, Kind.RECORD, Kind.CONTEXT, Kind.RUN_STARTED, Kind.RUN_ENDED})
 _CALLS = frozenset({Kind.VERDICT, Kind.INTENT, Kind.REVIEW})
 _STATUS_AFTER: dict[str, str] = {
@@ -34,9 +35,10 @@ def lasting_terms(event: Event) -> Iterator[bytes]:
     if event.row.run_seq == 1:
         yield FIRST_OF_RUN
     if event.kind in _BULK:
-        yield from (term("key", key) for key in event.envelope.get("keys", ()))
+        for key in event.envelope.get("keys", ()):
+            yield term("key", key)
         return
-    yield term("kind", event.kind)
+    yield _OF_KIND.get(event.kind) or term("kind", event.kind)
     yield from fenceable_terms(event)
     if status := _STATUS_AFTER.get(event.kind):
         yield term("status", status)
@@ -46,8 +48,10 @@ def fenceable_terms(event: Event) -> Iterator[bytes]:
     """Under each of these, events are stored one at a time, so their positions are in order of commit."""
     if event.kind in _BULK:
         return
-    yield from (term("key", key) for key in event.envelope.get("keys", ()))
-    yield from (term("limit", tag) for tag in event.envelope.get("limits", ()))
+    for key in event.envelope.get("keys", ()):
+        yield term("key", key)
+    for tag in event.envelope.get("limits", ()):
+        yield term("limit", tag)
     # A verdict changes nothing about its action, and a much-repeated call would slow every look-up of it.
     if event.action and event.kind != Kind.VERDICT:
         yield term("action", event.action)

@@ -46,7 +46,7 @@ class Log:
         self.identity = identity
         self.conceal = identity.redactor.conceal
         self.scrub = identity.redactor.scrub
-        self._admitted = False
+        self._admitted = self._has_written = False
         self._secret_tag = ""
         self._sealer: threading.Thread | None = None
 
@@ -91,10 +91,11 @@ class Log:
         batch = Batch(drafts, fence, self.identity.signer, self._secret_tag)
         self.store.append(batch, durable=durable, also=also)
         events, self._admitted = batch.events, True
+        if not self._has_written and self.store.is_local:
+            self._has_written = True
+            _writers.add(self)
         if any(event.seq % SEAL_EVERY == 0 for event in events):
             self._seal_soon()
-        elif self.store.is_local:
-            _unsealed.add(self)
         return events
 
     def admit(self) -> None:
@@ -164,13 +165,13 @@ class Log:
         return event
 
 
-_unsealed: weakref.WeakSet[Log] = weakref.WeakSet()
+_writers: weakref.WeakSet[Log] = weakref.WeakSet()
 
 
 @atexit.register
 def _seal_at_exit() -> None:
     """Only local stores: a server that does not answer must not keep a process from ending."""
-    for log in list(_unsealed):
+    for log in list(_writers):
         with suppress(AuditError):
             log.store.require_existing()
             log.try_to_seal(once=True)

@@ -18,10 +18,11 @@ from auditcore._log.signing.trust import Trust
 from auditcore._log.statements import check_statement, sign_statement
 from auditcore._log.stores.base import Store
 from auditcore._log.stores.queries import END
-from auditcore._model.errors import InputError, VerificationError
+from auditcore._model.errors import InputError, StoreError, VerificationError
 
 EFFECTS = frozenset({Kind.COMMITTED, Kind.IN_DOUBT, Kind.UNDONE})
 """Outcomes that say something happened, or may have."""
+_WATCHED = EFFECTS | {Kind.INTENT}
 _MOST_EVENTS = 2048
 _MOST_SUSPECTS = 20
 
@@ -70,6 +71,8 @@ def seal_events(store: Store, signer: Signer, trust: Trust, *, once: bool = Fals
         for seq, stored in islice(store.envelopes(order.size, upto, _MOST_EVENTS), _MOST_EVENTS):
             order.take(seq, stored, envelope := parse(stored, seq, "envelope"))
             suspects.take(seq, envelope)
+        if order.size == (seal["size"] if seal else 0):
+            raise StoreError(f"{store.name}: events were deleted while it was being sealed")
         seal = sign_statement(signer, "seal", **order.claims, subtrees=order.tree.nodes, **suspects.claims)
         store.add_seal(order.size, orjson.dumps(seal))
         if once:
@@ -92,9 +95,11 @@ class Suspects:
         if self._trust.objection(key := str(envelope.get("key")), None, seq):
             self.strangers[key] = seq
         kind, action = str(envelope.get("kind")), str(envelope.get("action"))
+        if kind not in _WATCHED:
+            return
         if kind == Kind.INTENT:
             self._begun.add(action)
-        elif kind in EFFECTS and action not in self._begun and not has_intent(self._store, action, seq):
+        elif action not in self._begun and not has_intent(self._store, action, seq):
             self.orphans.append(seq)
 
     @property

@@ -29,7 +29,7 @@ class Batch:
     def __init__(
         self, drafts: Sequence[Draft], fence: Mapping[bytes, int], signer: Signer, secret: str
     ) -> None:
-        self.pending = list(drafts)
+        self.pending = list({draft.id: draft for draft in drafts}.values())
         self._drafts, self._fence, self._signer, self._secret = drafts, fence, signer, secret
         self._stored: dict[str, Event] = {}
 
@@ -51,18 +51,22 @@ class Batch:
 
     def sign(self, ends: Mapping[str, RunEnd]) -> list[Event]:
         """The pending drafts as the next events of their runs. They have no position yet."""
-        links, events = {run: end.link for run, end in ends.items()}, []
+        last: dict[str, Event] = {}
+        events = []
         for draft in self.pending:
-            after = ends[draft.run].seq
+            link, after = ends[draft.run]
+            if before := last.get(draft.run):
+                link = Link(before.row.run_seq, before.hash)
             draft.tried_after = after if draft.tried_after is None else min(after, draft.tried_after)
-            events.append(event := sign(draft, self._signer, links[draft.run], self._secret))
-            links[draft.run] = Link(event.row.run_seq, event.hash)
+            last[draft.run] = event = sign(draft, self._signer, link, self._secret)
+            events.append(event)
         return events
 
     def place(self, events: Sequence[Event], positions: Iterable[int]) -> None:
-        for event, seq in zip(events, positions, strict=True):
+        for draft, event, seq in zip(self.pending, events, positions, strict=True):
             event.row = Row(seq, *event.row[1:])
-        self.recognise(events)
+            self._stored[draft.id] = event
+        self.pending = []
 
     def recognise(self, stored: Iterable[Event]) -> None:
         self._stored.update((event.envelope.get("id", ""), event) for event in stored)
@@ -80,4 +84,5 @@ class Batch:
 
 def tried_after(drafts: Iterable[Draft]) -> int | None:
     """The position after which an earlier try may have stored one of these. None if there was no try."""
-    return min((draft.tried_after for draft in drafts if draft.tried_after is not None), default=None)
+    tries = [draft.tried_after for draft in drafts if draft.tried_after is not None]
+    return min(tries) if tries else None

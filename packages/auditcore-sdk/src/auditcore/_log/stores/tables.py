@@ -10,6 +10,8 @@ from auditcore._log.stores.queries import NEWEST
 
 UPGRADED = "this store now has format 2: upgrade auditcore"
 """What the first release is told when it appends to a store that it opened before the upgrade."""
+_ENDS = """SELECT coalesce((SELECT max(seq) FROM events), 0), run_seq, envelope, seq
+    FROM (SELECT 1) LEFT JOIN events ON seq = (SELECT max(seq) FROM events WHERE run = ?)"""
 
 
 def schema(blob: str, integer: str, clustered: str = "") -> list[str]:
@@ -58,23 +60,19 @@ def upgrade(session: Session, blob: str, integer: str, refuse_format_1: str) -> 
 
 def append(session: Session, batch: Batch, store: str) -> bool:
     """For a transaction that excludes all other writers. Returns whether anything was left to store."""
-    ends = {}
+    ends, size = {}, 0
     for run, drafts in batch.runs.items():
-        last = session.execute(
-            "SELECT run_seq, envelope, seq FROM events WHERE run = ? ORDER BY seq DESC LIMIT 1", [run]
-        )
-        ends[run] = next((RunEnd(Link(size, _hash(stored)), seq) for size, stored, seq in last), RunEnd())
+        ((size, place, stored, seq),) = session.execute(_ENDS, [run])
+        ends[run] = RunEnd(Link(place, _hash(stored)), seq) if seq else RunEnd()
         if (after := tried_after(drafts)) is not None:
             since = session.execute("SELECT * FROM events WHERE run = ? AND seq > ?", [run, after])
             batch.recognise(Event(Row._make(row)) for row in since)
     if not batch.pending:
         return False
-    fence = batch.fence
-    moved = f"0 IN ({', '.join([f'{NEWEST} = ?'] * len(fence))})"
-    sql = f"SELECT coalesce((SELECT max(seq) FROM events), 0), {moved}"
-    ((size, overtaken),) = session.execute(sql, [value for pair in fence.items() for value in pair])
-    if overtaken:
-        raise Overtaken(f"{store}: another writer got there first")
+    if fence := batch.fence:
+        moved = f"SELECT 1 WHERE 0 IN ({', '.join([f'{NEWEST} = ?'] * len(fence))})"
+        if list(session.execute(moved, [value for pair in fence.items() for value in pair])):
+            raise Overtaken(f"{store}: another writer got there first")
     events = batch.sign(ends)
     batch.place(events, range(size + 1, size + 1 + len(events)))
     insert(session, events)
