@@ -1,7 +1,7 @@
 """Writes an SQLite store, a FileSink's file, a checkpoint and a bundle: `python make_log.py FOLDER`.
 
-v1/log was made so by the first release, and is never made again. Its private key was thrown away, and its
-secret guards nothing.
+v1/log and v2/log were made so, and a released one is never made again. Their private keys were thrown away,
+and their secrets guard nothing.
 """
 
 import io

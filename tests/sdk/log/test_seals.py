@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-import auditcore
 from auditcore._log import log as log_module
 from auditcore._log import seals
 from auditcore._log.events import Draft, Kind
@@ -14,7 +13,7 @@ from auditcore._log.integrity.verify import verify
 from auditcore._log.log import new_id
 from auditcore._log.opening import current_log
 from support.processes import python
-from support.refunds import serve, set_up_fleet
+from support.refunds import action_of, serve, set_up_fleet
 
 
 def sql(*statements):
@@ -142,13 +141,11 @@ def test_a_worker_with_an_untrusted_key_is_noticed(store, cli, monkeypatch, seal
 
 @pytest.mark.parametrize("sealed", [False, True])
 def test_an_outcome_whose_intent_a_restore_took_away_is_noticed(store, cli, sealed):
-    @auditcore.writes("account")
-    def pay():
-        sql(*removed("seq > 2"), "DELETE FROM unfinished")
-
     chats(1)
-    pay()
-    (orphan,) = [event.seq for event in current_log().events() if event.kind == "committed"]
+    run = serve("c-1", "Ada", "A1")
+    action = action_of(run)
+    sql(*removed("seq > 2"), "DELETE FROM unfinished")
+    orphan = current_log().append([Draft(Kind.COMMITTED, run, {}, action=action)])[0].seq
     for _ in range(2 * sealed):
         chats(1)
         current_log().try_to_seal()
