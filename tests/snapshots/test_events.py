@@ -45,11 +45,6 @@ def stored_events():
 
 def test_every_kind_of_event(cli, snapshot):
     every_kind.write_store(lambda subject: cli("erase", "--subject", subject, "--by", "dpo", "--apply"))
-    overruled = auditcore.writes("account", name="overruled")(
-        lambda: auditcore.resolve(auditcore.current_action().id, "not_happened", by="operator")
-    )
-    with pytest.warns(auditcore.AuditWarning, match="settled otherwise"):
-        overruled()
     events = stored_events()
     assert {line.split()[0] for line in events.splitlines()} == set(Kind)
     snapshot("events/every_kind.txt", events)

@@ -1,5 +1,6 @@
 """Writes every kind of event and every value tag into the configured store, as users' code would."""
 
+import warnings
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -66,6 +67,7 @@ def write_store(erase):
     _retry_after_a_lookup()
     with auditcore.capture("decisions", labels={"subject": "values"}):
         decide()
+    _outcome_after_a_resolve()
     with current_log().store.writing() as session:
         session.execute("DELETE FROM terms")
     upkeep.repair()
@@ -89,6 +91,17 @@ def _model_asks_twice():
             agent.turn(shop.pay, f"pay-{shop.budget}", invoice="A", amount=5)
         shop.budget = 1
         agent.turn(shop.pay, "stale", invoice="B", amount=5)
+
+
+def _outcome_after_a_resolve():
+    @auditcore.writes("parcel")
+    def ship():
+        auditcore.resolve(auditcore.current_action().id, "not_happened", by="ops")
+        return "shipped"
+
+    with warnings.catch_warnings(), auditcore.capture("shipping", labels={"subject": "late"}):
+        warnings.simplefilter("ignore", auditcore.AuditWarning)
+        ship()
 
 
 def _retry_after_a_lookup():

@@ -1,4 +1,4 @@
-"""What the first release wrote must open for good, and docs/format.md must cover what is stored."""
+"""What each release wrote must open for good, and docs/format.md must cover what is stored."""
 
 import hashlib
 import hmac
@@ -19,11 +19,12 @@ from support.refunds import paid, send_voucher, serve
 from support.shop import chat
 
 ROOT = Path(__file__).parents[3]
+in_each_format = pytest.mark.parametrize("old", ["v1", "v2"], indirect=True)
 
 
 @pytest.fixture
-def old(monkeypatch, own_folder):
-    shutil.copytree(ROOT / "tests/formats/v1/log", ".", dirs_exist_ok=True)
+def old(request, monkeypatch, own_folder):
+    shutil.copytree(ROOT / "tests/formats" / getattr(request, "param", "v1") / "log", ".", dirs_exist_ok=True)
     for name, path in {"STORE": "log.db", "TRUST": "public.pem", "SECRET": "secret"}.items():
         monkeypatch.setenv(f"AUDITCORE_{name}", path)
 
@@ -39,12 +40,14 @@ def has_every_value(arguments):
     assert (arguments["password"].reason, arguments["odd"].reason) == ("redacted", "lossy")
 
 
+@in_each_format
 def test_the_store_verifies_and_reads_whole(old, cli):
     verified = cli("verify", "--checkpoint", "checkpoint.json", "--format", "json").json
     assert verified["ok"] and verified["erased"] > 0
     assert verified["events"] == verified["checkpoint"] == query("SELECT count(*) FROM events")[0][0]
 
     runs = {run.labels.get("subject"): run for run in auditcore.runs() if run.steps}
+    runs.pop("late", None)
     assert {subject: [s.status for s in run.steps if s.guard] for subject, run in runs.items()} == {
         "paid": ["ok"],
         None: ["ok"],
@@ -68,6 +71,7 @@ def test_the_store_verifies_and_reads_whole(old, cli):
     assert "Log verified" in cli("report").out
 
 
+@in_each_format
 def test_its_used_keys_still_stop_a_repeat(old, cli, monkeypatch):
     monkeypatch.setenv("AUDITCORE_KEY", "today.pem")
     Path("public.pem").write_text(Path("public.pem").read_text() + cli("key", "--create").out)
@@ -128,6 +132,7 @@ def test_tampering_with_its_events_is_named(old, cli, statements, problem, upgra
     assert problem in cli("verify", "--checkpoint", "checkpoint.json").out
 
 
+@in_each_format
 def test_the_file_sinks_file(old, cli):
     assert cli("verify", "records.jsonl", "--format", "json").json["events"] == 3
     first, second = auditcore.load_log("records.jsonl")
@@ -135,6 +140,7 @@ def test_the_file_sinks_file(old, cli):
     has_every_value(second.harness.arguments)
 
 
+@in_each_format
 def test_the_bundle(old, cli):
     statement = cli("verify", "bundle.zip", "--format", "json").json["statement"]
     keys = [{"public_key": Path("public.pem").read_text(), "roles": bundles.ROLES}]
@@ -164,6 +170,23 @@ def test_the_documented_bytes_of_lines_checkpoints_tags_and_terms(old):
     assert query("SELECT * FROM meta") == [("format", "1")]
     term = hashlib.blake2b(b"5:label7:subject4:paid", digest_size=16).digest()
     assert (term, 1) in query("SELECT term, seq FROM terms")
+
+
+@pytest.mark.parametrize("old", ["v2"], indirect=True)
+def test_the_documented_bytes_of_the_tree_and_its_seals(old):
+    def root(leaves):
+        if len(leaves) == 1:
+            return hashlib.sha256(b"\0" + leaves[0]).digest()
+        split = 1 << (len(leaves) - 1).bit_length() - 1
+        return hashlib.sha256(b"\1" + root(leaves[:split]) + root(leaves[split:])).digest()
+
+    leaves = [
+        seq.to_bytes(8) + envelope for seq, envelope in query("SELECT seq, envelope FROM events ORDER BY seq")
+    ]
+    seals = [json.loads(statement) for (statement,) in query("SELECT statement FROM seals")]
+    assert len(seals) > 1
+    for stated in (*seals, json.loads(Path("checkpoint.json").read_text())):
+        assert root(leaves[: stated["count"]]).hex() == stated["root"] == stated["head"]
 
 
 def newer_store():

@@ -1,4 +1,4 @@
-"""The dump was written by the first release (tests/formats/make_postgres.py), and must open for good."""
+"""Each dump was written by a release (tests/formats/make_postgres.py), and must open for good."""
 
 import shutil
 from pathlib import Path
@@ -10,18 +10,21 @@ import auditcore
 from auditcore._log.stores.postgres import schema
 from support.refunds import paid, serve
 
-FIXTURE = Path(__file__).parents[2] / "formats" / "v1" / "postgres"
+FORMATS = Path(__file__).parents[2] / "formats"
 
 
 @pytest.fixture(autouse=True)
-def restored(postgres_store, postgres_server, monkeypatch):
-    postgres_server.sql((FIXTURE / "dump.sql").read_text(), url=postgres_store)
-    monkeypatch.setenv("AUDITCORE_TRUST", shutil.copy(FIXTURE / "trust.toml", "trust.toml"))
-    monkeypatch.setenv("AUDITCORE_SECRET", str(FIXTURE / "secret"))
+def restored(request, postgres_store, postgres_server, monkeypatch):
+    folder = FORMATS / getattr(request, "param", "v1") / "postgres"
+    postgres_server.sql((folder / "dump.sql").read_text(), url=postgres_store)
+    shutil.copy(folder / "checkpoint.json", ".")
+    monkeypatch.setenv("AUDITCORE_TRUST", shutil.copy(folder / "trust.toml", "trust.toml"))
+    monkeypatch.setenv("AUDITCORE_SECRET", str(folder / "secret"))
 
 
+@pytest.mark.parametrize("restored", ["v1", "v2"], indirect=True)
 def test_it_verifies_and_reads_whole(cli):
-    verified = cli("verify", "--checkpoint", FIXTURE / "checkpoint.json", "--format", "json").json
+    verified = cli("verify", "--checkpoint", "checkpoint.json", "--format", "json").json
     assert verified["ok"] and verified["events"] == verified["checkpoint"]
     assert len(verified["keys"]) == 4 and verified["erased"] > 0
 
@@ -50,7 +53,14 @@ def test_the_gate_goes_on_from_it_once_it_is_upgraded(today, cli):
         serve("c-1", "Zoë", order)
     auditcore.execute(auditcore.approve(review.id).id)
     assert paid() == ["new", "pending"]
-    assert cli("verify", "--checkpoint", FIXTURE / "checkpoint.json").code == 0
+    assert cli("verify", "--checkpoint", "checkpoint.json").code == 0
+
+
+@pytest.mark.parametrize("restored", ["v2"], indirect=True)
+def test_the_gate_goes_on_through_the_function_that_was_stored(today, cli):
+    for order in ("paid", "erased", "in-doubt", "new"):
+        serve("c-1", "Zoë", order)
+    assert paid() == ["new"] and cli("verify", "--checkpoint", "checkpoint.json").code == 0
 
 
 def test_an_upgrade_renews_grants_and_shuts_out_the_first_release(
