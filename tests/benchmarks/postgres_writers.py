@@ -12,7 +12,6 @@ import tempfile
 import time
 from itertools import count
 from pathlib import Path
-from statistics import median
 
 import psycopg
 
@@ -23,7 +22,6 @@ from auditcore._log.events import Draft, Kind, Link, sign
 from auditcore._log.log import new_id
 from auditcore._log.opening import current_log
 from auditcore._log.signing.keys import local_signer
-from auditcore._log.stores.postgres.connections import Link as Connection
 from support.postgres import PostgresServer
 
 WRITERS = (1, 2, 4, 8)
@@ -88,30 +86,6 @@ def rate(writers, seconds, make, *arguments):
     return sum(done) / max(spent)
 
 
-def inside_the_lock(step, times=200):
-    """How often one step takes the writers' lock, for how long, and its round trips."""
-    real, turns, trips, taken = Connection.run, [], [0, 0], None
-
-    def timed(connection, script):
-        nonlocal taken
-        rows = real(connection, script)
-        trips[taken is not None] += 1
-        if "pg_advisory_xact_lock" in script:
-            taken = time.perf_counter()
-        elif taken and script.endswith("COMMIT"):
-            turns[-1].append(time.perf_counter() - taken)
-            taken = None
-        return rows
-
-    step()
-    Connection.run = timed
-    for _ in range(times):
-        turns.append([])
-        step()
-    Connection.run = real
-    return median(map(len, turns)), median(map(sum, turns)), trips[True] / times, sum(trips) / times
-
-
 def main(seconds):
     ways = {
         "append": (appends, False),
@@ -127,16 +101,6 @@ def main(seconds):
         best = [max(column) for column in zip(*rounds, strict=True)]
         ratios = f"{best[0] / best[1]:>14.2f} {best[2] / best[3]:>7.2f}"
         print(f"{writers:>7}", *(f"{figure:>14,.0f}" for figure in best), ratios, flush=True)
-    print(
-        "\nThe log is one chain, so its writers take turns. One writer's time in the lock bounds any fleet:"
-    )
-    for name in ("append", "synced append", "guarded run"):
-        make, *arguments = ways[name]
-        turns, held, inside, trips = inside_the_lock(make(*arguments))
-        print(
-            f"  {name:<14} {turns:.0f} turns, {held * 1e6:,.0f} µs, {inside:.0f} of {trips:.0f} round trips: "
-            f"at most {1 / held:,.0f} a second, or one every {1000 * held:.1f} s from each of 1,000 agents"
-        )
 
 
 if __name__ == "__main__":
@@ -144,5 +108,5 @@ if __name__ == "__main__":
         os.environ.update(AUDITCORE_STORE=server.url(), AUDITCORE_KEY=f"{folder}/key.pem")
         local_signer(create=True)
         current_log().admit()
-        server.sql("CREATE TABLE plain (LIKE auditcore.events INCLUDING ALL); CREATE SEQUENCE numbers")
+        server.sql("CREATE TABLE plain (LIKE auditcore.events, PRIMARY KEY (seq)); CREATE SEQUENCE numbers")
         main(float(sys.argv[1]) if sys.argv[1:] else 0.6)
