@@ -158,10 +158,16 @@ def _read_run(run: str, members: list[_Placed]) -> Trace:
         trace.status = (
             "ok" if any((placed.activity.start or 0) > max(pauses) for placed in acting) else "paused"
         )
-    trace.labels = members[0].root.labels | top.labels
+    trace.labels = _shared_labels(acting) | members[0].root.labels | top.labels
     if top.role == "agent" and top.tokens.known and trace.usage.input_tokens is None:
         trace.reported_usage = top.tokens.as_total(top.model, top.provider)
     return trace
+
+
+def _shared_labels(acting: list[_Placed]) -> dict[str, str]:
+    """Metadata that is set in a context lands on each span inside it, and may not be on the root."""
+    given = [placed.activity.labels for placed in acting] or [{}]
+    return {name: text for name, text in given[0].items() if all(own.get(name) == text for own in given)}
 
 
 def _use_outer_spans(activities: list[Activity]) -> None:
