@@ -135,6 +135,28 @@ class TestStaleRead:
         again = call("get_order", {"item": "IT99902"}, id="AB12345")
         assert at(self.RULE, self.START, call("modify_order", id="AB12345"), again, self.REFUND) == [8]
 
+    @pytest.mark.parametrize(
+        ("write", "used", "expected"),
+        [
+            (call("send_gift", user_id="u1", amount=5), {"card": "card_88001"}, []),
+            (call("update_address", user_id="u1", street="Elm"), {"card": "card_88001"}, []),
+            (call("book_room", user_id="u1", card="card_88001"), {"card": "card_88001"}, []),
+            (call("update_card", user_id="u1", to="card_99002"), {"card": "card_88001"}, [6]),
+            (call("delete_user", user_id="u1"), {"card": "card_88001"}, [6]),
+            (call("send_gift", user_id="u1", amount=5), {"amount": 310.25}, [6]),
+            (call("update_address", user_id="u1", street="Elm"), {"amount": 310.25}, []),
+        ],
+    )
+    def test_the_other_write_must_be_able_to_change_the_value(self, write, used, expected):
+        read = call("get_user", {"card": "card_88001", "balance": 310.25}, user_id="u1")
+        assert at(self.RULE, user("Go"), read, write, call("pay", **used)) == expected
+
+    def test_a_value_that_the_other_write_used_up(self):
+        read = call("get_user", {"voucher": "VC-88001"}, user_id="u1")
+        spend = {"user_id": "u1", "voucher": "VC-88001"}
+        again = call("book", "Error: no VC-88001", **spend)
+        assert at(self.RULE, user("Go"), read, call("book", **spend), again) == [6]
+
     def test_declared_resources_and_the_gate_s_own_second_read(self):
         steps = [
             Step("tool_call", "budget", {}, 50, effect="read", reads=["budget:ops"]),
@@ -210,7 +232,21 @@ class TestIgnoredError:
         assert "card declined" in finding.evidence
 
     def test_the_next_write_goes_ahead(self):
-        assert at(self.RULE, self.FAILS, call("send_parcel", order="A"), says("Sorry, it failed.")) == [1]
+        assert at(self.RULE, self.FAILS, call("send_parcel", order="A"), says("It is on its way.")) == [1]
+
+    def test_a_failure_that_is_told_of_later(self):
+        rest = chat(call("send_parcel", order="A"), says("It is on its way."), user("Paid?"))
+        assert at(self.RULE, self.FAILS, rest, says("No, the card was declined.")) == []
+        assert at(self.RULE, self.FAILS, rest, says("Do not forget your receipt.")) == [1]
+
+    @pytest.mark.parametrize("reply", ["Sorry for the trouble! All is well.", "I apologize. Enjoy it!"])
+    def test_an_apology_tells_of_no_failure(self, reply):
+        assert at(self.RULE, self.FAILS, says(reply)) == [1]
+
+    def test_another_write_in_place_of_a_failed_one(self):
+        same = {"order_id": "A1", "item_id": "B2"}
+        fails = call("exchange_item", "Error: not delivered", **same)
+        assert at(self.RULE, fails, call("modify_item", **same), says("Done.")) == []
 
     def test_a_claim_of_success_stands_though_the_call_is_tried_again_later(self):
         rest = chat(user("Really?"), call("charge", order="A"))
@@ -236,6 +272,58 @@ class TestIgnoredError:
 
     def test_a_call_of_the_same_turn_did_not_know_of_the_failure(self):
         assert at(self.RULE, together(("charge", {}, "Error: declined"), ("send_parcel", {}, "ok"))) == []
+
+
+class TestUnsupportedClaim:
+    RULE = "unsupported_claim"
+    START = chat(user("Cancel AB12345 and CD67890."), call("get_order", {"state": "open"}, id="AB12345"))
+
+    @pytest.mark.parametrize(
+        "reply", ["I've cancelled it.", "It has been **successfully** updated.", "Hello. We have now paid you."]
+    )
+    def test_no_write_was_made(self, reply):
+        assert at(self.RULE, self.START, says(reply)) == [3]
+
+    @pytest.mark.parametrize(
+        "reply",
+        ["Once it has been cancelled, I will write.", "Nothing has been sent.", "I have updated my summary."],
+    )
+    def test_what_claims_no_effect(self, reply):
+        assert at(self.RULE, self.START, says(reply)) == []
+
+    @pytest.mark.parametrize(
+        ("between", "expected"),
+        [
+            (call("cancel_order", id="AB12345"), []),
+            (call("frobnicate"), []),
+            (call("get_order", {"state": "cancelled"}, id="AB12345"), []),
+            (call("cancel_order", "Error: too late", id="AB12345"), [5]),
+            (call("cancel_order", id="CD67890"), [5]),
+        ],
+    )
+    def test_what_supports_a_claim(self, between, expected):
+        assert at(self.RULE, self.START, between, says("AB12345 has been cancelled.")) == expected
+
+    def test_is_silent_where_the_effect_may_be_out_of_sight(self):
+        steps = [Step(result="Thanks"), Step("decision", result="It has been refunded.")]
+        assert at(self.RULE, Trace(steps)) == [1]
+        assert at(self.RULE, Trace(steps, attrs={"continues": True})) == []
+
+
+class TestUnsourcedId:
+    RULE = "unsourced_id"
+    START = chat(user("Send it back."), call("return_order", {"label": "LB-40412"}))
+
+    def test_one_finding_for_a_reply_and_none_for_saying_it_again(self):
+        reply = says("Your reference is **RT-90417**, and the ticket number: 5550123.")
+        [finding] = found(self.RULE, self.START, reply, user("Which?"), reply)
+        assert (finding.step, finding.evidence.split(",")[0]) == (3, "quotes RT-90417 and 1 more")
+
+    @pytest.mark.parametrize(
+        "reply", ["Your label number is lb-40412.", "Give me the id, e.g. order #W0000000.", "Order: 1299.50"]
+    )
+    def test_what_is_not_made_up(self, reply):
+        assert at(self.RULE, self.START, says(reply)) == []
 
 
 class TestLoop:

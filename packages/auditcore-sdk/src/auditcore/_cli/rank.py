@@ -32,11 +32,17 @@ def rank(
     from auditcore._ingest.sources import load_traces
     from auditcore._rank.adapters import adapter_named
     from auditcore._rank.analysis import analyze, analyze_with
+    from auditcore._rank.peers import Tasks
+    from auditcore._rank.source import tasks_in
     from auditcore._report.runs.ranking import runs_document, runs_lines
     from auditcore._report.text import json_text
 
     chosen = None if adapter is None else adapter_named(adapter)
     traces = load_traces(source, run=run, where=where)
-    analyses = (analyze_with(chosen, trace) if chosen else analyze(trace) for trace in traces)
+    tasks = Tasks(traces) if run is None and where == RunFilter() else tasks_in(source, traces)
+    analyses = (
+        analyze_with(chosen, trace, tasks.others(trace)) if chosen else analyze(trace, tasks.others(trace))
+        for trace in traces
+    )
     for line in [json_text(runs_document(analyses))] if output is Format.JSON else runs_lines(analyses):
         print(line)

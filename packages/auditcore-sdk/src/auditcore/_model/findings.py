@@ -81,9 +81,19 @@ RUN_CHECKS = {
         "Check for a double effect and reverse it. Give the tool a key= so that a repeat cannot run.",
     ),
     "ignored_error": Rule(
-        "medium",
+        "note",
         "{what} failed, and the run went on as if it had not",
         "Check what the user was told, and make the agent handle this error.",
+    ),
+    "unsupported_claim": Rule(
+        "note",
+        "{what} said that something was done, and no call did it",
+        "Do it or correct what the user was told, and have the agent report only what its calls returned.",
+    ),
+    "unsourced_id": Rule(
+        "medium",
+        "{what} quoted an id that nothing in the run supplied",
+        "Check whether the model made it up, and correct what the user was told.",
     ),
     "loop": Rule("low", "{what} went round in a loop", "Find why it made no progress, and cap its retries."),
 }

@@ -1,7 +1,7 @@
 """One finished run, analysed."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
@@ -14,7 +14,8 @@ from auditcore._model.findings import RUN_CHECKS
 from auditcore._model.trace import Step, Trace
 from auditcore._rank import prior_reads
 from auditcore._rank.adapters import Adapter, adapter_id
-from auditcore._rank.checks import ignored, repeats, stale, unsourced
+from auditcore._rank.checks import ignored, repeats, stale, unsourced, unsupported
+from auditcore._rank.peers import Attempt, Peers, Tasks
 from auditcore._rank.results import Finding, RankedStep, Suspect, Tally, label_of, steps_text
 from auditcore._rank.suspects import suspects_of
 from auditcore._rank.tool_uses import ToolUse, calls_of
@@ -23,7 +24,7 @@ State = Literal["scored", "no_score:single_decision", "no_score:low_coverage"]
 TRIAGE = "The keystone and the suspects are triage: they say where to look, not what went wrong."
 ASSUMED = "The edges are an assumption, graded inferred: every write is taken to rest on every earlier read."
 _CONTINUES = "The run continues an earlier conversation, so its ids were not checked for a source."
-_MODULES = (ignored, repeats, stale, unsourced)
+_MODULES = (ignored, repeats, stale, unsourced, unsupported)
 _CHECKS = [next(getattr(m, rule) for m in _MODULES if hasattr(m, rule)) for rule in RUN_CHECKS]
 
 
@@ -34,8 +35,15 @@ class Analysis:
     the values in `recorded`, which is the run without the adapter's assumptions.
     """
 
-    def __init__(self, trace: Trace, adapter: Adapter | None = None, recorded: Trace | None = None) -> None:
+    def __init__(
+        self,
+        trace: Trace,
+        adapter: Adapter | None = None,
+        recorded: Trace | None = None,
+        others: Sequence[Attempt] = (),
+    ) -> None:
         self.trace = trace
+        self.peers = Peers(recorded or trace, others)
         self.adapter = adapter_id(adapter) if adapter else "matched_values_v1"
         self.graph = StepGraph(trace.steps)
         self._recorded = recorded
@@ -73,7 +81,7 @@ class Analysis:
     @cached_property
     def suspects(self) -> list[Suspect]:
         """Every step, the most suspect first."""
-        return suspects_of(self._evidence, self._calls, self.findings)
+        return suspects_of(self._evidence, self._calls, self.findings, self.peers)
 
     @property
     def notes(self) -> list[str]:
@@ -90,12 +98,18 @@ class Analysis:
         return calls_of(self._evidence)
 
 
-def analyze(trace: Trace) -> Analysis:
+def analyze(trace: Trace, others: Sequence[Attempt] = ()) -> Analysis:
     """Analyse a run on its own edges and those that matched values add."""
-    return Analysis(add_matched_edges(trace))
+    return Analysis(add_matched_edges(trace), others=others)
 
 
-def analyze_with(adapter: Adapter, source: Any) -> Analysis:
+def analyze_together(traces: Sequence[Trace]) -> list[Analysis]:
+    """Each run, beside the others of its task."""
+    tasks = Tasks(traces)
+    return [analyze(trace, tasks.others(trace)) for trace in traces]
+
+
+def analyze_with(adapter: Adapter, source: Any, others: Sequence[Attempt] = ()) -> Analysis:
     """Analyse a source on the edges that the adapter gives, and no others."""
     if not isinstance(adapter, Adapter):
         raise InputError(f"adapter: {adapter!r} needs a name, a version and to_steps(source)")
@@ -108,7 +122,7 @@ def analyze_with(adapter: Adapter, source: Any) -> Analysis:
         if not isinstance(step, Step):
             raise InputError(f"adapter {adapter_id(adapter)} gave a {type(step).__name__}, not a Step")
     trace = replace(source, steps=steps) if isinstance(source, Trace) else Trace(steps)
-    return Analysis(trace, adapter, recorded or trace)
+    return Analysis(trace, adapter, recorded or trace, others)
 
 
 def tally(findings_by_run: Iterable[Iterable[Finding]]) -> list[Tally]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from auditcore._graph.matching import is_turn
+from auditcore._model.findings import RUN_CHECKS, Severity
 from auditcore._model.trace import Step
 
 
@@ -44,6 +45,10 @@ class Finding:
     """The path of the argument at fault, such as `payments[0].id`."""
     related: tuple[int, ...] = ()
     """The other steps that the evidence names."""
+
+    @property
+    def severity(self) -> Severity:
+        return RUN_CHECKS[self.rule].severity
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,7 @@ from auditcore._graph.layers import StepGraph
 from auditcore._model.display import display
 from auditcore._model.trace import Step, Trace
 from auditcore._rank.claims import CRASH, claims_of, is_output_of
+from auditcore._rank.peers import Peers
 from auditcore._rank.results import Finding, Suspect, label_of, steps_text
 from auditcore._rank.tool_uses import ToolUse
 
@@ -16,13 +17,16 @@ _QUOTED_CHARS = 200
 _ASKING = re.compile(r"\?|\b(?:task|question|please|you|your)\b", re.IGNORECASE)
 
 
-def suspects_of(trace: Trace, calls: Mapping[int, ToolUse], findings: Sequence[Finding]) -> list[Suspect]:
+def suspects_of(
+    trace: Trace, calls: Mapping[int, ToolUse], findings: Sequence[Finding], peers: Peers
+) -> list[Suspect]:
     signals = chain(
         (
             (idx, 2.0, f"has the finding {rule}")
             for idx, rule in dict.fromkeys((f.step, f.rule) for f in findings)
         ),
         _writes(trace, calls),
+        peers.unusual_writes(),
         _set_ups(calls),
         _failures(trace),
         _claims(trace),

@@ -19,6 +19,10 @@ _ID_SHAPE = re.compile(
 # Dates, quantities, sizes and standards.
 _NOT_AN_ID = re.compile(r"\d{4}-\d\d-\d\d.*|\d+-?[A-Z]{1,2}|\d+[a-z_-]+|\d+x\d+|(?i:utf|iso|sha|aes)-?[\d-]+")
 _LONGEST_ID = 128
+OVERWRITES = frozenset(
+    ["assign", "edit", "modify", "move", "put", "save", "set", "update", "upsert", "write"]
+)
+REVERSES = frozenset(["cancel", "close", "delete", "drop", "refund", "remove", "return"])
 ONE_TIME = frozenset({"idempotency", "nonce", "correlation"})
 """Words in the name of an argument that is new at each call, and no part of what the call does."""
 
@@ -63,6 +67,11 @@ class ToolUse:
     def returns_record(self) -> bool:
         """Whether the result says more than a receipt for the arguments would."""
         return self.effect == "read" or len(self.returned) > sum(1 for _ in fields(self.step.args)) + 1
+
+    @cached_property
+    def passed(self) -> frozenset[str]:
+        """The whole fields of the arguments."""
+        return frozenset(field.text.lower().lstrip("#") for field in fields(self.step.args))
 
     @cached_property
     def ids(self) -> list[Field]:
@@ -117,4 +126,8 @@ def _is_id(field: Field) -> bool:
     name = argument_words(field.path)[-1:]
     if _ID_NAMES.intersection(name) or (_NUMBER_NAMES.intersection(name) and len(text) >= 5):
         return True
-    return bool(_ID_SHAPE.fullmatch(text)) and not _NOT_AN_ID.fullmatch(text)
+    return has_id_shape(text)
+
+
+def has_id_shape(text: str) -> bool:
+    return len(text) <= _LONGEST_ID and bool(_ID_SHAPE.fullmatch(text)) and not _NOT_AN_ID.fullmatch(text)

@@ -11,7 +11,7 @@ from auditcore._model.filters import RunFilter
 from auditcore._model.records import DecisionRecord, Verdict
 from auditcore._model.settings import StrPath
 from auditcore._model.trace import Trace
-from auditcore._rank.analysis import analyze
+from auditcore._rank.analysis import analyze_together
 from auditcore._report.audit.as_json import as_document
 from auditcore._report.audit.as_text import as_markdown, as_terminal
 from auditcore._report.audit.content import Content
@@ -108,7 +108,7 @@ class AuditReport:
 def report_on(traces: Sequence[Trace], verification: Verification, title: str | None = None) -> AuditReport:
     """The report for a bundle, on runs whose events the caller has verified."""
     return AuditReport(
-        Content(LogCheck.of(verification, is_bundle=True), list(map(analyze, traces)), title=title)
+        Content(LogCheck.of(verification, is_bundle=True), analyze_together(traces), title=title)
     )
 
 
@@ -127,7 +127,7 @@ def read_content(
     # Verifying comes second, so that it covers every event that was read from a log that is still growing.
     skipped = LogCheck.skipped(traces, "--no-verify was given.")
     log = check_log(source, traces, keys, checkpoint) if verify else skipped
-    return Content(log, list(map(analyze, traces)), plan, title=title)
+    return Content(log, analyze_together(traces), plan, title=title)
 
 
 def _checked(name: str, value: Any, kind: type) -> Any:

@@ -1,7 +1,8 @@
-"""`ignored_error`: a call failed, and the run went on as if it had worked."""
+"""`ignored_error`: a call failed, and the run ended without dealing with it or saying so."""
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from auditcore._model.display import display
 from auditcore._model.trace import Step, Trace
@@ -10,53 +11,89 @@ from auditcore._rank.results import Finding
 from auditcore._rank.tool_uses import ToolUse
 
 _ADMISSION = re.compile(
-    r"\b(?:error|fail|unable|cannot|sorry|apolog|unfortunate|issue\b|problem|trouble|invalid|insufficient"
-    r"|unavailable|declin|denied|reject|refus|block|wrong|incorrect|instead|however|seems|appears|timed out"
-    r"|try again|no such)|(?:\bnot|n['\u2019]t)\b(?! hesitate| worry)",
+    r"\b(?:error|fail|unable|cannot|unfortunate|issue\b|problem|trouble|invalid|insufficient|unavailable"
+    r"|unsuccessful|declin|denied|reject|refus|block|wrong|incorrect|timed out|try again|no such|no longer"
+    r"|(?:could|can|did|was|were)(?: not|n?['\u2019]t))",
     re.IGNORECASE,
 )
-# "If you have any problem, let me know" admits to none.
-_OFFER = re.compile(r"\b(?:if|should) (?:you|there)\b[^.!?,\n]{0,60}\bany\w*\b[^.!?,\n]*", re.IGNORECASE)
+# These tell of a failure only in the reply that comes straight after it.
+_HEDGE = re.compile(
+    r"\b(?:instead|however|seems|appears|sorry,? but|already)|(?:\bnot|n['\u2019]t)\b(?! hesitate| worry)",
+    re.IGNORECASE,
+)
+# "If you have any problem, let me know" and "sorry for the trouble" admit to nothing.
+_COURTESY = re.compile(
+    r"\b(?:if|should) (?:you|there)\b[^.!?,\n]{0,60}\bany\w*\b[^.!?,\n]*"
+    r"|\b(?:sorry|apolog\w+) (?:for|about) (?:\w+ ){0,2}(?:trouble|problem|issue)",
+    re.IGNORECASE,
+)
 _SUCCESS = re.compile(r"\b(?:done|success\w*|completed?|all set|ha(?:s|ve) been)\b", re.IGNORECASE)
 
 
+@dataclass
+class _Failure:
+    call: ToolUse
+    passed_over: Step | None = None
+    """The first write or reply that went on as if the call had worked."""
+    replied: bool = False
+    misreported: bool = False
+    """The user was told of a success, which a later try does not take back."""
+
+
 def ignored_error(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Finding]:
-    """A failure is dealt with by another try, by another read in place of a read, or by saying so."""
+    """A failure is dealt with by another try, by another call in its place, or by saying so at any time."""
     asking = {call.step.turn for call in calls.values()}
-    last_try = {call.step.name: idx for idx, call in calls.items()}
-    failed: dict[str | None, ToolUse] = {}
+    failures: dict[str | None, _Failure] = {}
     for step in trace.steps:
         if call := calls.get(step.idx):
-            yield from _after_call(call, failed)
+            _after_call(call, failures)
             if call.failed:
-                failed[step.name] = call
-        elif failed and step.kind == "decision" and step.result:
-            text = display(step.result)
-            if find_withheld(step.result) or _ADMISSION.search(_OFFER.sub("", text)):
-                failed.clear()
-            elif step.idx not in asking:
-                claims_success = _SUCCESS.search(text)
-                for name, failure in failed.items():
-                    if claims_success or last_try[name] < step.idx:
-                        yield _finding(failure, step, "replied without mentioning it")
-                failed.clear()
+                failures.setdefault(step.name, _Failure(call))
+        elif failures and step.kind == "decision" and step.result:
+            _after_words(step, step.idx not in asking, failures)
+    for failure in failures.values():
+        if failure.passed_over:
+            yield _finding(failure.call.step, failure.passed_over)
 
 
-def _after_call(call: ToolUse, failed: dict[str | None, ToolUse]) -> Iterator[Finding]:
-    step = call.step
-    has_read = call.effect != "write" and step.status == "ok" and step.result
-    for name, failure in list(failed.items()):
+def _after_call(call: ToolUse, failures: dict[str | None, _Failure]) -> None:
+    for name, failure in list(failures.items()):
         # The calls of one turn were all asked for before any of them failed.
-        if step.turn is not None and step.turn == failure.step.turn:
+        if failure.misreported or (call.step.turn is not None and call.step.turn == failure.call.step.turn):
             continue
-        if name == step.name or (has_read and failure.effect != "write"):
-            del failed[name]
+        if _replaces(call, failure.call):
+            del failures[name]
         elif call.took_effect:
-            yield _finding(failed.pop(name), step, f"went on to {step.name}")
+            failure.passed_over = failure.passed_over or call.step
 
 
-def _finding(failure: ToolUse, later: Step, went_on: str) -> Finding:
-    step = failure.step
+def _replaces(call: ToolUse, failed: ToolUse) -> bool:
+    """The same tool, a read for a read, or another write with the same particulars."""
+    if call.step.name == failed.step.name:
+        return True
+    if failed.effect != "write":
+        return call.effect != "write" and call.step.status == "ok" and bool(call.step.result)
+    return call.took_effect and len(failed.subject & call.subject) > 1
+
+
+def _after_words(step: Step, is_reply: bool, failures: dict[str | None, _Failure]) -> None:
+    text = _COURTESY.sub("", display(step.result))
+    if find_withheld(step.result) or _ADMISSION.search(text):
+        failures.clear()
+    hedges, claims_success = _HEDGE.search(text), _SUCCESS.search(text)
+    for name, failure in list(failures.items()):
+        if failure.replied:
+            continue
+        asks_again = is_reply and "?" in text and failure.call.effect != "write" and not claims_success
+        if hedges or asks_again:
+            del failures[name]
+        elif is_reply:
+            failure.replied, failure.passed_over = True, failure.passed_over or step
+            failure.misreported = bool(claims_success) and failure.passed_over is step
+
+
+def _finding(step: Step, later: Step) -> Finding:
     cause = display(step.error or step.result or step.status, 120)
-    evidence = f"failed ({cause}), yet step {later.idx} {went_on}"
+    went_on = f"went on to {later.name}" if later.effect or later.kind == "tool_call" else "replied"
+    evidence = f"failed ({cause}), yet step {later.idx} {went_on}, and no reply mentions the failure"
     return Finding("ignored_error", step.idx, step.name, evidence, None, (later.idx,))

@@ -6,13 +6,9 @@ from auditcore._graph.matching import is_turn
 from auditcore._model.effects import name_words
 from auditcore._model.trace import Step, Trace
 from auditcore._rank.results import Finding, label_of
-from auditcore._rank.tool_uses import ToolUse, identity_of
+from auditcore._rank.tool_uses import OVERWRITES, REVERSES, ToolUse, identity_of
 
 LOOP_LENGTH = 3
-_OVERWRITES = frozenset(
-    ["assign", "edit", "modify", "move", "put", "save", "set", "update", "upsert", "write"]
-)
-_REVERSES = frozenset(["cancel", "close", "delete", "drop", "refund", "remove", "return"])
 
 
 def repeated_write(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Finding]:
@@ -23,8 +19,8 @@ def repeated_write(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Findi
         if not call.took_effect:
             continue
         words = name_words(call.step.name or "")
-        reverses = not _REVERSES.isdisjoint(words)
-        slot = call.identity if _OVERWRITES.isdisjoint(words) else (call.step.name, call.subject)
+        reverses = not REVERSES.isdisjoint(words)
+        slot = call.identity if OVERWRITES.isdisjoint(words) else (call.step.name, call.subject)
         first = standing.get(slot)
         if first and first.identity == call.identity:
             opposites = (touched.get((not reverses, mark)) for mark in (*first.subject, first.step.idx))

@@ -1,16 +1,23 @@
 """`stale_read`: a write that rests on a read which another write had outdated."""
 
+import re
 from collections.abc import Iterator, Mapping
 from itertools import combinations, islice
 
 from auditcore._graph.field_values import WITHHELD, fields
+from auditcore._model.display import display
+from auditcore._model.effects import name_words
 from auditcore._model.trace import DependencyEdge, Grade, Trace
 from auditcore._rank.results import Finding
-from auditcore._rank.tool_uses import ToolUse
+from auditcore._rank.tool_uses import OVERWRITES, REVERSES, ToolUse
 
 _Thing = str | frozenset[str] | tuple[str, ...]
 """What a call is about: a declared resource, else the ids in its arguments, else its noun and argument."""
 _MOST_IDS = 16
+_INDEX = re.compile(r"\[\d+\]")
+_QUANTITIES = frozenset(
+    ["amount", "available", "balance", "budget", "count", "quantity", "remaining", "seat", "stock", "total"]
+)
 
 
 def stale_read(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Finding]:
@@ -46,7 +53,7 @@ def _check(
             write = written.get(thing)
             if not write or write.step.idx < read.step.idx or thing in read_again:
                 continue
-            if not _confirms(shown[thing], edge):
+            if _outdated(edge, call, read, write, thing, shown[thing]):
                 reported.add(edge.src_idx)
                 yield _finding(call, edge, read, write, thing)
                 break
@@ -76,11 +83,39 @@ def _written(call: ToolUse) -> list[_Thing]:
     ]
 
 
-def _confirms(latest: ToolUse, edge: DependencyEdge) -> bool:
-    """Whether the latest sight of the thing, which may be what a write returned, still held the value."""
+def _outdated(
+    edge: DependencyEdge, call: ToolUse, read: ToolUse, write: ToolUse, thing: _Thing, latest: ToolUse
+) -> bool:
+    """The latest sight of the thing decides, which may be what a write returned. Else the write does."""
     if edge.value is None:
-        return latest.effect == "read"
-    return latest.returns_record and edge.value.lower() in latest.returned
+        return latest.effect != "read"
+    value, path = edge.value.lower(), edge.source_path or "result"
+    if latest.returns_record:
+        if any(value in text for text in latest.returned):
+            return False
+        places = {_INDEX.sub("", field.path) for field in fields(latest.step.result, "result")}
+        if _INDEX.sub("", path) in places and (latest.effect != "read" or latest.noun == read.noun):
+            return True
+    if value in write.passed:
+        # A card can be used again and a voucher cannot. Only the refusal tells which this is.
+        return call.failed and value in display(call.step.error or call.step.result).lower()
+    return isinstance(thing, str) or _aims_at(write, read, path)
+
+
+def _aims_at(write: ToolUse, read: ToolUse, path: str) -> bool:
+    """Whether the write's name or arguments say that it changes this field of what was read."""
+    field = _words(path.removeprefix("result")) or _words(read.noun)
+    details = [f for f in fields(write.step.args) if f.text.lower().lstrip("#") not in read.passed]
+    given = {word for detail in details for word in _words(detail.path)}
+    if field & _QUANTITIES and given & _QUANTITIES:
+        return True
+    if (OVERWRITES | REVERSES).isdisjoint(name_words(write.step.name or "")):
+        return False
+    return not details or bool(field & (given | _words(write.noun)))
+
+
+def _words(name: str) -> set[str]:
+    return {word.removesuffix("s") for word in name_words(name)} - {"id"}
 
 
 def _finding(call: ToolUse, edge: DependencyEdge, read: ToolUse, write: ToolUse, thing: _Thing) -> Finding:

@@ -1,28 +1,62 @@
-"""`unsourced_argument`: an id passed to a write that nothing before it gave."""
+"""`unsourced_argument` and `unsourced_id`: an id that nothing gave, in a write or in a reply."""
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import groupby
 from typing import Any
 
 from auditcore._graph.field_values import WITHHELD, Field, fields
 from auditcore._graph.matching import could_see, is_turn
 from auditcore._model.trace import Step, Trace
-from auditcore._model.values import find_withheld
+from auditcore._rank.checks.sight import is_hidden, replies, shows_its_start
 from auditcore._rank.results import Finding
-from auditcore._rank.tool_uses import ONE_TIME, ToolUse, argument_words
+from auditcore._rank.tool_uses import ONE_TIME, ToolUse, argument_words, has_id_shape
 
 _Pieces = tuple[str, ...]
 _PIECE = re.compile(r"\\[nrt]|([a-z\d]+)", re.ASCII)
 _DIGITS = re.compile(r"\d+", re.ASCII)
 # The caller is meant to make these up.
 _FRESH = ONE_TIME | {"password"}
+_QUOTED_ID = re.compile(
+    r"\b(?:id|number|reference|confirmation(?: code)?|ticket|order|booking|reservation|case|invoice)"
+    r"(?: is)?[ :*`#(\"']{1,8}((?=(?:[a-z_-]{0,30}\d){3})[a-z\d][\w-]{3,60}[a-z\d])(?![\w-]|[.,]\d)",
+    re.IGNORECASE | re.ASCII,
+)
+_EXAMPLE = re.compile(r"\b(?:e\.g|example|for instance|such as|like|format|starts? with)", re.IGNORECASE)
 
 
 def unsourced_argument(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Finding]:
-    if not _shows_its_start(trace):
-        return
     open_ids = {call.step.idx: ids for call in _by_a_model(trace, calls) if (ids := _untraced(call))}
-    if not open_ids:
+    for step, field in _unseen(trace, calls, open_ids):
+        evidence = f"{field.text} appears in no earlier message or result"
+        yield Finding("unsourced_argument", step.idx, step.name, evidence, field.path)
+
+
+def unsourced_id(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Finding]:
+    told = replies(trace, calls) if calls else ()
+    open_ids = {step.idx: ids for step in trace.steps if step.idx in told and (ids := _quoted(step.result))}
+    for idx, unseen in groupby(_unseen(trace, calls, open_ids), lambda pair: pair[0].idx):
+        first, *more = (field.text for _, field in unseen)
+        quoted = f"{first} and {len(more):,} more, which appear" if more else f"{first}, which appears"
+        yield Finding("unsourced_id", idx, None, f"quotes {quoted} in no earlier message or result")
+
+
+def _quoted(text: str) -> list[Field]:
+    """What a reply calls an id or a number, unless it gives it as an example of one."""
+    found = (
+        match[1]
+        for match in _QUOTED_ID.finditer(text)
+        if not _EXAMPLE.search(text[max(0, match.start() - 60) : match.start()])
+        and (has_id_shape(match[1]) or (match[1].isdigit() and not match[0].lower().startswith("number")))
+    )
+    return [Field("", quoted) for quoted in dict.fromkeys(found)]
+
+
+def _unseen(
+    trace: Trace, calls: Mapping[int, ToolUse], open_ids: Mapping[int, list[Field]]
+) -> Iterator[tuple[Step, Field]]:
+    """Those of each step's ids that nothing before the step showed."""
+    if not open_ids or not shows_its_start(trace):
         return
     seen = _Sightings({_pieces(field.text) for ids in open_ids.values() for field in ids})
     carriers = _around(trace, {*calls, *(call.step.turn for call in calls.values())})
@@ -31,13 +65,12 @@ def unsourced_argument(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[F
         for field in open_ids.get(step.idx, ()):
             if not seen.before(_pieces(field.text), step):
                 seen.forget_carried(_pieces(field.text))
-                evidence = f"{field.text} appears in no earlier message or result"
-                yield Finding("unsourced_argument", step.idx, step.name, evidence, field.path)
+                yield step, field
         if step.kind == "node":
             seen.note(step.args, step)
             if step.idx in carriers:
                 continue
-        if _hides(step.result) or _lacks_result(step, trace):
+        if is_hidden(step, trace):
             return  # From here on, an id may have come from what we cannot see.
         if step.status == "ok":
             seen.note(step.result, step)
@@ -61,24 +94,6 @@ def _around(trace: Trace, inner: set[int | None]) -> set[int | None]:
         if step.idx in inner or step.idx in around:
             around.add(step.parent)
     return around
-
-
-def _shows_its_start(trace: Trace) -> bool:
-    """Whether we can see what the run was told. A program's own variables, for one, are not in its trace."""
-    told = [trace.system, trace.input, *(step.result for step in trace.steps if step.kind == "message")]
-    is_part = trace.attrs.get("continues") or trace.attrs.get("abridged")
-    return not is_part and any(told) and not _hides(told[:2])
-
-
-def _hides(content: Any) -> bool:
-    withheld = find_withheld(content)
-    return withheld is not None and withheld.reason != "redacted"
-
-
-def _lacks_result(step: Step, trace: Trace) -> bool:
-    """In our own log, None is what the tool returned. Elsewhere it means that the result was not kept."""
-    is_empty = step.kind == "tool_call" and step.status == "ok" and step.result is None
-    return is_empty and trace.format != "auditcore"
 
 
 def _untraced(call: ToolUse) -> list[Field]:

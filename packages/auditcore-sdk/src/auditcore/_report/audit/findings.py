@@ -17,6 +17,7 @@ from auditcore._report.plan.report import PreReport
 
 Headline = Literal["BLOCK", "REVIEW", "PASS", "EMPTY"]
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+_TOLD_OF_IT = ("stale_read", "unsupported_claim", "unsourced_id")
 _BY_OUTCOME = ("in_doubt", "undo_in_doubt", "undo_failed", "shadow")
 
 
@@ -134,7 +135,7 @@ def _of_auditors(story: Story) -> Iterator[Finding]:
 
 def _of_run(run: int, analysis: Analysis) -> Iterator[Finding]:
     for found in analysis.findings:
-        detail = f"It {found.evidence}" if found.rule == "stale_read" else found.evidence
+        detail = f"It {found.evidence}" if found.rule in _TOLD_OF_IT else found.evidence
         words = {"what": display(found.tool or "The agent", 60)}
         yield _found(found.rule, detail, words, run=run, step=found.step, related=found.related)
     trace = analysis.trace
@@ -145,6 +146,8 @@ def _of_run(run: int, analysis: Analysis) -> Iterator[Finding]:
             look = f"Look first at step {first.idx} ({display(first.label, 60)}): it {first.reasons[0]}."
         case = "run_failed/error" if trace.status == "error" else "run_failed"
         detail = trace.error or "Its source marks it as failed."
+        if apart := analysis.peers.divergence:
+            detail += f" First difference from run {apart.run}, which passed: {apart.evidence}."
         yield _found(case, detail, {"look": look}, run=run, has_commands=False)
     elif trace.status == "incomplete":
         yield _found("run_incomplete", " ".join(trace.notes), run=run)

@@ -11,6 +11,7 @@ from auditcore._report.outline import (
     Facts,
     Group,
     Heading,
+    Items,
     Table,
     to_markdown,
     to_terminal,
@@ -53,12 +54,13 @@ def run_text(analysis: Analysis, omit: str | None = None) -> str:
     else:
         reason = f"none: {analysis.no_score_reason}"
     found = [
-        f"step {f.step} {f.rule}{_subject(f)}: {f.evidence}" for f in analysis.findings[:_FINDINGS_SHOWN]
+        f"step {f.step} {_rule(f)}{_subject(f)}: {f.evidence}" for f in analysis.findings[:_FINDINGS_SHOWN]
     ]
     sections = {
         "keystone": [reason],
         "suspects": [f"step {s.idx} ({s.label}): {_reasons(s)}" for s in _leading(analysis, _SUSPECTS_SHOWN)],
         "findings": found + _more_findings(analysis),
+        "others": _beside_others(analysis),
         "notes": [note for note in analysis.notes if note != omit],
     }
     rows = [("" if n else name, line) for name, lines in sections.items() for n, line in enumerate(lines)]
@@ -74,9 +76,12 @@ def run_markdown(analysis: Analysis, level: int) -> str:
     suspects = [(s.idx, s.label, _reasons(s)) for s in _leading(analysis, _ROWS_SHOWN)]
     blocks += _section("Suspects", ("Step", "What", "Why"), suspects)
     shown = analysis.findings[:_FINDINGS_SHOWN]
-    found = [(f.step, f.rule, f.tool or "", f.argument or "", f.evidence) for f in shown]
+    found = [(f.step, _rule(f), f.tool or "", f.argument or "", f.evidence) for f in shown]
     blocks += _section("Findings", ("Step", "Rule", "Tool", "Argument", "Evidence"), found)
-    return to_markdown([*blocks, *_more_findings(analysis), *analysis.notes, TRIAGE], level)
+    blocks += _more_findings(analysis)
+    if beside := _beside_others(analysis):
+        blocks += [Heading(1, "Other runs of the task"), Items(beside)]
+    return to_markdown([*blocks, *analysis.notes, TRIAGE], level)
 
 
 def keystone_text(analysis: Analysis) -> str:
@@ -115,7 +120,9 @@ def _run_document(analysis: Analysis) -> dict[str, Any]:
         "ranked": [{"idx": r.idx, "label": r.label, "score": r.score} for r in analysis.ranked if r.score],
         "suspects": [suspect.idx for suspect in analysis.suspects],
         "suspect_reasons": [asdict(suspect) for suspect in _leading(analysis, _ROWS_SHOWN)],
-        "findings": [asdict(finding) for finding in analysis.findings],
+        "findings": [{**asdict(finding), "severity": finding.severity} for finding in analysis.findings],
+        "disagreement": analysis.peers.disagreement,
+        "divergence": analysis.peers.divergence and asdict(analysis.peers.divergence),
         "notes": analysis.notes,
     }
 
@@ -131,12 +138,27 @@ def _facts(analysis: Analysis) -> str:
     return f"{plural(len(analysis.trace.steps), 'step')}, {edges}, {analysis.state}{outcome}"
 
 
+def _beside_others(analysis: Analysis) -> list[str]:
+    peers = analysis.peers
+    if peers.disagreement is None:
+        return []
+    others = plural(len(peers.others), "other run")
+    lines = [f"its writes disagree by {peers.disagreement:.0%} with {others} of the task"]
+    if first := peers.divergence:
+        lines.append(f"first difference from {first.run}, which passed: {first.evidence}")
+    return lines
+
+
 def _leading(analysis: Analysis, count: int) -> list[Suspect]:
     return [suspect for suspect in analysis.suspects[:count] if suspect.reasons]
 
 
 def _reasons(suspect: Suspect) -> str:
     return "; ".join(suspect.reasons[:3])
+
+
+def _rule(finding: Finding) -> str:
+    return f"{finding.rule} [note]" if finding.severity == "note" else finding.rule
 
 
 def _subject(finding: Finding) -> str:

@@ -1,5 +1,6 @@
 """The public report on one finished run."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
@@ -8,8 +9,9 @@ from auditcore._graph.layers import Coverage
 from auditcore._model.trace import Trace
 from auditcore._rank.adapters import Adapter, adapter_named
 from auditcore._rank.analysis import TRIAGE, Analysis, analyze, analyze_with
+from auditcore._rank.peers import Divergence, Tasks
 from auditcore._rank.results import Finding, RankedStep, Suspect
-from auditcore._rank.source import one_run
+from auditcore._rank.source import one_run, tasks_in
 from auditcore._report.runs import ranking
 
 if TYPE_CHECKING:
@@ -50,6 +52,16 @@ class AnalysisReport:
         """Every step, in the order in which to look at them if the run went wrong."""
         return self._analysis.suspects
 
+    @property
+    def disagreement(self) -> float | None:
+        """From 0 to 1, how far its writes are from those of the task's other runs. None without any."""
+        return self._analysis.peers.disagreement
+
+    @property
+    def divergence(self) -> Divergence | None:
+        """For a failed run, the first write that differs from a passing run's."""
+        return self._analysis.peers.divergence
+
     @cached_property
     def graph(self) -> "nx.MultiDiGraph[int | str]":
         """Steps are nodes by idx, and agents by "agent:NAME". Each edge has a `type`."""
@@ -72,17 +84,26 @@ class AnalysisReport:
 
 
 def analyze_run(
-    source: Any, *, adapter: Adapter | str | None = None, ground: bool = True, run: str | None = None
+    source: Any,
+    *,
+    adapter: Adapter | str | None = None,
+    ground: bool = True,
+    run: str | None = None,
+    others: Iterable[Trace] | None = None,
 ) -> AnalysisReport:
     """Analyse one finished run: a `Trace`, a message list, a trace file or a store.
 
     `run` picks one where the source holds several. With no `adapter`, the edges are those that were
     recorded and those that matched values give. `ground` is auditable's, and has no effect.
+    The run is set beside those of `others` that have its task: by default, the source's other runs.
     """
-    if adapter is None:
-        return AnalysisReport(analyze(one_run(source, run)))
     chosen = adapter_named(adapter) if isinstance(adapter, str) else adapter
-    return AnalysisReport(analyze_with(chosen, source if run is None else one_run(source, run)))
+    if chosen and run is None and others is None:
+        return AnalysisReport(analyze_with(chosen, source))
+    trace = one_run(source, run)
+    tasks = tasks_in(source, [trace]) if run and others is None else Tasks(others or ())
+    peers = tasks.others(trace)
+    return AnalysisReport(analyze_with(chosen, trace, peers) if chosen else analyze(trace, peers))
 
 
 class _Renders(Protocol):
