@@ -279,7 +279,8 @@ class TestUnsupportedClaim:
     START = chat(user("Cancel AB12345 and CD67890."), call("get_order", {"state": "open"}, id="AB12345"))
 
     @pytest.mark.parametrize(
-        "reply", ["I've cancelled it.", "It has been **successfully** updated.", "Hello. We have now paid you."]
+        "reply",
+        ["I've cancelled it.", "It has been **successfully** updated.", "Hello. We have now paid you."],
     )
     def test_no_write_was_made(self, reply):
         assert at(self.RULE, self.START, says(reply)) == [3]
@@ -315,7 +316,7 @@ class TestUnsourcedId:
     START = chat(user("Send it back."), call("return_order", {"label": "LB-40412"}))
 
     def test_one_finding_for_a_reply_and_none_for_saying_it_again(self):
-        reply = says("Your reference is **RT-90417**, and the ticket number: 5550123.")
+        reply = says("Your reference is **RT-90417**, and the ticket: 5550123.")
         [finding] = found(self.RULE, self.START, reply, user("Which?"), reply)
         assert (finding.step, finding.evidence.split(",")[0]) == (3, "quotes RT-90417 and 1 more")
 

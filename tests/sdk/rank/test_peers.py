@@ -16,7 +16,7 @@ def refund(amount):
 def trials(tmp_path):
     def write(*attempts):
         bodies = [
-            {"task_id": task, "trial": n + 1, "reward": reward, "traj": chat(user("Go"), *parts)}
+            {"task_id": task, "trial": n + 1, "reward": reward, "traj": chat(user("It is A-1"), *parts)}
             for n, (task, reward, *parts) in enumerate(attempts)
         ]
         (path := tmp_path / "trials.json").write_text(json.dumps(bodies))
@@ -26,7 +26,9 @@ def trials(tmp_path):
 
 
 def test_a_failed_run_stands_beside_the_closest_pass_at_the_first_write_that_differs(trials):
-    path = trials((1, 0, NOTIFY, refund(90)), (1, 1, refund(9)), (1, 1, refund(9), NOTIFY), (2, 1, refund(90)))
+    path = trials(
+        (1, 0, NOTIFY, refund(90)), (1, 1, refund(9)), (1, 1, refund(9), NOTIFY), (2, 1, refund(90))
+    )
     report = analyze_run(path, run="task-1-trial-1")
     apart = report.divergence
     assert (apart.run, apart.step, apart.other_step) == ("task-1-trial-3", 4, 2)
@@ -40,11 +42,19 @@ def test_a_failed_run_stands_beside_the_closest_pass_at_the_first_write_that_dif
 def test_a_write_that_is_lacking_and_one_that_is_repeated(trials):
     found = runs(trials((1, 0), (1, 0, refund(9), refund(9)), (1, 1, refund(9))))
     lacking, twice, passed = (analyze_run(run, others=found).divergence for run in found)
-    assert (lacking.step, lacking.other_step, twice.step, twice.other_step, passed) == (None, 2, 4, None, None)
+    assert (lacking.step, lacking.other_step, twice.step, twice.other_step, passed) == (
+        None,
+        2,
+        4,
+        None,
+        None,
+    )
 
 
 def test_order_and_failed_attempts_are_no_disagreement(trials):
-    found = runs(trials((1, 0, call("pay", "Error: no"), NOTIFY, refund(9)), (1, 1, refund(9), NOTIFY), (2, 1)))
+    found = runs(
+        trials((1, 0, call("pay", "Error: no"), NOTIFY, refund(9)), (1, 1, refund(9), NOTIFY), (2, 1))
+    )
     reports = [analyze_run(run, others=found) for run in found]
     assert [(r.disagreement, r.divergence) for r in reports] == [(0, None), (0, None), (None, None)]
 

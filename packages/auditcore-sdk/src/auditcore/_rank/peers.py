@@ -78,7 +78,7 @@ class Peers:
         own = extra[0]
         alike = [call for call in lacking if call.step.name == own.step.name or call.subject & own.subject]
         closest = max(alike, key=lambda c: (len(c.subject & own.subject), c.noun == own.noun), default=None)
-        return _divergence(other.trace.id, own.step, closest and closest.step)
+        return _divergence(other.trace.id, own.step, closest.step if closest else None)
 
     def unusual_writes(self) -> Iterable[tuple[int, float, str]]:
         """Each write that others did not make, with the share of them. Those that passed are asked first."""
@@ -118,7 +118,7 @@ def _divergence(run: str, own: Step | None, other: Step | None) -> Divergence:
         evidence = f"{own.name} at step {own.idx} here and step {other.idx} there: {changes}"
     else:
         evidence = f"here {_written(own)}; there {_written(other)}"
-    return Divergence(run, own and own.idx, other and other.idx, evidence)
+    return Divergence(run, own.idx if own else None, other.idx if other else None, evidence)
 
 
 def _written(step: Step | None) -> str:
