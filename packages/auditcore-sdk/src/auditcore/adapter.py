@@ -14,6 +14,7 @@ from auditcore._gate.declare.schema_tools import (
 )
 from auditcore._gate.declare.tools import declaration
 from auditcore._gate.decorators import pending_review
+from auditcore._ingest.usage import pricing_fields
 from auditcore._lint.plans.builder import Part, PlanBuilder, PlanTool
 from auditcore._lint.plans.callees import definition, find_calls
 from auditcore._model.display import json_or_text
@@ -46,6 +47,7 @@ __all__ = [
     "mcp_value",
     "open_run",
     "pending_review",
+    "pricing_fields",
     "undeclared",
     "unwrap_content",
     "warn",

@@ -6,7 +6,7 @@ from typing import Any
 from crewai.types.usage_metrics import UsageMetrics
 from crewai.utilities.agent_utils import extract_tool_call_info, is_tool_call_list
 
-from auditcore.adapter import ToolRequest, json_or_text
+from auditcore.adapter import ToolRequest, json_or_text, pricing_fields
 
 
 def arguments(given: Any) -> dict[str, Any]:
@@ -22,17 +22,19 @@ def requests(answer: Any) -> list[ToolRequest]:
     return [ToolRequest(call_id, name, arguments(given)) for call_id, name, given in found]
 
 
-def tokens(usages: Iterable[Mapping[str, Any] | None]) -> dict[str, Any]:
+def tokens(usages: Iterable[Mapping[str, Any] | None], provider: str | None = None) -> dict[str, Any]:
     """CrewAI writes zeros when a provider reports nothing. That is unknown, and gives no fields."""
     known = [
         m for usage in usages if (m := UsageMetrics.from_provider_dict(dict(usage or {}))) and m.total_tokens
     ]
     if not known:
         return {}
+    written = sum(getattr(metrics, "cache_creation_tokens", 0) for metrics in known)
     return {
         "tokens_in": sum(metrics.prompt_tokens for metrics in known),
         "tokens_out": sum(metrics.completion_tokens for metrics in known),
         "tokens_cached": sum(metrics.cached_prompt_tokens for metrics in known),
+        "attrs": pricing_fields({"input_tokens": 0, "cache_write_tokens": written}, provider)["attrs"],
     }
 
 

@@ -46,6 +46,7 @@ class Turn(_Request):
     def __init__(self, outer: Frame, llm: BaseLLM, messages: Any) -> None:
         super().__init__(outer, llm)
         self._model, self._work = llm.model, work_around(outer)
+        self._provider = getattr(llm, "provider", None)
         self.scope.system(system_prompt(messages))
         self.step: OpenStep = self.scope.begin("decision")
 
@@ -53,7 +54,7 @@ class Turn(_Request):
         if self._work and error is None:
             self._work.turns.append((result, self.step))
         calls = requests(result)
-        usage = tokens(self.usages())
+        usage = tokens(self.usages(), self._provider)
         self.step.finish(None if calls else result, error=error, model=self._model, calls=calls, **usage)
         for item in self.hosted:
             name = item.get("name") or item["type"].removesuffix("_call")

@@ -8,7 +8,7 @@ from langchain_core.outputs import LLMResult
 from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.types import Command
 
-from auditcore.adapter import OpenStep, ToolRequest, warn
+from auditcore.adapter import OpenStep, ToolRequest, pricing_fields, warn
 from auditcore_langgraph._context.frames import Frame
 from auditcore_langgraph._gate.tool_calls import body_of, calling
 from auditcore_langgraph._messages import is_history, plain, role
@@ -42,6 +42,7 @@ class TurnFrame(StepFrame):
         super().__init__(parent)
         self._name = name
         self._requested = metadata.get("ls_model_name")
+        self._provider = metadata.get("ls_provider")
         for message in messages:
             if role(message) != "system":
                 break
@@ -68,15 +69,16 @@ class TurnFrame(StepFrame):
             if (source.content, source.tool_calls) == (message.content, message.tool_calls):
                 return
             usage = {"input_tokens": 0, "output_tokens": 0}
+        priced = pricing_fields(usage or reported, self._provider)
         self.scope.finish(
             str(message.text),
             model=served.get("model_name") or served.get("model") or self._requested,
             tokens_in=usage.get("input_tokens", reported.get("prompt_tokens")),
             tokens_out=usage.get("output_tokens", reported.get("completion_tokens")),
-            tokens_cached=usage.get("input_token_details", {}).get("cache_read"),
+            tokens_cached=priced["tokens_cached"],
             cost_usd=usage.get("total_cost"),
             calls=[ToolRequest(call["id"] or "", call["name"], call["args"]) for call in message.tool_calls],
-            attrs=_rest_of(message),
+            attrs=_rest_of(message) | priced["attrs"],
         )
         if not isinstance(message.content, str):
             self._record_hosted_tools(message)

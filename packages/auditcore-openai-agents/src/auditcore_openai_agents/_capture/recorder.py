@@ -9,7 +9,7 @@ from agents import Agent, Handoff, ModelResponse, RunContextWrapper
 from agents.models import get_default_model
 
 import auditcore
-from auditcore.adapter import OpenStep, Scope, ToolRequest
+from auditcore.adapter import OpenStep, Scope, ToolRequest, pricing_fields
 from auditcore_openai_agents import _items
 
 P = ParamSpec("P")
@@ -90,6 +90,7 @@ class Recorder:
             tokens_out=usage.output_tokens if reported else None,
             tokens_cached=usage.input_tokens_details.cached_tokens if reported else None,
             calls=[call.request for call in asked],
+            attrs=pricing_fields({"input_tokens_details": usage.input_tokens_details})["attrs"],
         )
         for call in hosted:
             self._record_hosted(call, answers.get(call.request.id, call.item))

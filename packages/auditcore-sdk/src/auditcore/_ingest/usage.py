@@ -87,6 +87,12 @@ def read_tokens(value: Any) -> Tokens:
     return Tokens(tokens_in, tokens_out, cached, cost, written or None, hour or None).including_cache()
 
 
+def pricing_fields(usage: Any, provider: str | None = None) -> dict[str, Any]:
+    """`tokens_cached` and `attrs` for `finish`, from any provider's usage: what the price depends on."""
+    tokens = read_tokens(usage)
+    return {"tokens_cached": tokens.cached, "attrs": tokens.attrs(provider) if tokens.known else {}}
+
+
 def _folded(value: Any) -> Record:
     return {
         str(key).lower().replace("_", ""): item for key, item in record(value).items() if item is not None
