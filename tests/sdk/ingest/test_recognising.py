@@ -170,6 +170,13 @@ def test_what_is_no_further_call_does_not_keep_a_conversation_from_opening(besid
     assert [call.name for call in trace.tool_calls] == [name for name, *_ in CALLS]
 
 
+def test_runs_with_ids_of_their_own_are_one_conversation_only_if_a_providers_call_id_recurs():
+    lines = [{"id": f"r{end}", "messages": CHAT[:end]} for end in (5, 8)]
+    assert [trace.id for trace in auditcore.runs(lines)] == ["r5", "r8"]
+    with pytest.raises(InputError, match="a log of model calls"):
+        auditcore.runs(json.loads(json.dumps(lines).replace("call_0", "call_Kq83nVb2Lx0Pz7")))
+
+
 def test_repeats_of_a_task_stay_runs_though_one_stops_where_another_goes_on():
     lines = [{"task_id": 1, "messages": CHAT[:end]} for end in (5, 8, 8)]
     assert [len(trace.tool_calls) for trace in auditcore.runs(lines)] == [2, 3, 3]

@@ -9,6 +9,9 @@ from auditcore._ingest.fields import records, sequence, word
 from auditcore._model.errors import InputError
 from auditcore._model.trace import Step, Trace
 
+_RANDOM_ID = 12
+"""A call id of this length was drawn by a provider, and not counted by a script."""
+
 
 class Found(NamedTuple):
     path: Path
@@ -79,6 +82,9 @@ def _is_snapshot(start: Found, longer: Found) -> bool:
     """A repeat of a task may stop where another went on, but then it is named or judged, or all but done."""
     if start.trace.task is not None or start.trace.passed is not None:
         return False
+    # Each record of a log of model calls may have an id too, but there the provider's call ids recur.
+    if start.trace.id not in ("", longer.trace.id, *start.path) and _are_siblings(start, longer):
+        return any(len(call.call_id or "") >= _RANDOM_ID for call in start.trace.tool_calls)
     rest = longer.trace.steps[len(start.trace.steps) :]
     return (
         len(rest) > 1 or "no_result" in start.trace.steps[-1].node_attrs or not _are_siblings(start, longer)
