@@ -14,6 +14,7 @@ COMMANDS = [
     "runs",
     "show",
     "rank",
+    "compare base.db .auditcore/log.db",
     "report",
     "verify",
     "key",

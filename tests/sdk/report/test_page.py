@@ -177,15 +177,15 @@ def test_200_real_runs_can_be_searched_and_filtered(visit, shared):
     assert len(shown()) == 200
     page.select_option("select", "PASS")
     assert shown() == {run["id"] for run in document["runs"] if run["verdict"] == "PASS"}
-    page.select_option("select", "stale_read")
-    assert shown() == {found["run"] for found in document["findings"] if found["rule"] == "stale_read"}
-    page.fill("input", "MIA_LI_3668 book_reservation")
-    assert (shown(), page.inner_text("output")) == ({"task-0-trial-3"}, "1 of 200 shown")
+    page.select_option("select", rule := "unsourced_argument")
+    assert shown() == {found["run"] for found in document["findings"] if found["rule"] == rule}
+    page.fill("input", "m20izo TASK-26-trial-0")
+    assert (shown(), page.inner_text("output")) == ({"task-26-trial-0"}, "1 of 200 shown")
     page.click(".item:not([hidden]) summary")
     finding = page.locator(".item[open] .finding").first
-    assert "payment_methods" in finding.locator(".pairs").inner_text()
+    assert "credit_card_7334" in finding.inner_text()
     finding.locator("a").first.click()
-    assert card(page).startswith("Step 24: book_reservation") and "6" in steps(page, ".upstream")
+    assert card(page).startswith("Step 22: update_reservation_flights") and "0" in steps(page, ".upstream")
     assert broken_links(page) == []
 
 

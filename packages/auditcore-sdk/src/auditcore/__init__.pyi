@@ -60,6 +60,7 @@ from ._records.auditors import Auditor as Auditor
 from ._records.auditors import DataAuditor as DataAuditor
 from ._records.auditors import HarnessAuditor as HarnessAuditor
 from ._records.auditors import ModelAuditor as ModelAuditor
+from ._records.grades import grade as grade
 from ._records.rails import ActionGate as ActionGate
 from ._records.rails import GateOutcome as GateOutcome
 from ._records.rails import Rail as Rail

@@ -42,7 +42,7 @@ def _where(
     tool: Annotated[str | None, _option("NAME", "Only runs that called this tool.")] = None,
     resource: Annotated[str | None, _option("ID", "Only runs that read or wrote this resource.")] = None,
     status: Annotated[
-        str | None, _option("NAME", "Only runs that have this status, or a step with it.")
+        str | None, _option("NAME", "Only runs that passed, failed, or have this status or a step with it.")
     ] = None,
     since: Annotated[str | None, _option("TIME", "Only runs from then on: 7d, a date or ISO 8601.")] = None,
     until: Annotated[str | None, _option("TIME", "Only runs up to then. A date includes its day.")] = None,

@@ -1,7 +1,8 @@
-"""`runs` and `show`."""
+"""`runs`, `show` and `grade`."""
 
 import sys
 from dataclasses import replace
+from enum import StrEnum
 from typing import Annotated
 
 import typer
@@ -48,6 +49,26 @@ def show(
 
     traces = _load(source, run, where, output)
     print(json_text(show_document(traces, step)) if output is Format.JSON else show_text(traces, step))
+
+
+class Grade(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+
+
+@commands.command()
+def grade(
+    run: Annotated[str, typer.Argument(metavar="RUN")],
+    outcome: Annotated[Grade, typer.Argument(metavar="passed|failed", case_sensitive=False)],
+    by: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Who says so. Default: the login name.")
+    ] = None,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why.")] = None,
+) -> None:
+    """Say how a run in the configured store turned out. The latest grade counts."""
+    from auditcore._records import grades
+
+    print(f"Run {grades.grade(run, passed=outcome is Grade.PASSED, by=by, reason=reason)} {outcome}.")
 
 
 def _load(source: str | None, run: str | None, where: RunFilter, output: Format) -> list[Trace]:

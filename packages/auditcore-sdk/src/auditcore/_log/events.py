@@ -34,6 +34,8 @@ class Kind(StrEnum):
     STEP = "step"
     READ = "read"
     RECORD = "record"
+    RUN_PASSED = "run_passed"
+    RUN_FAILED = "run_failed"
 
     VERDICT = "verdict"
     INTENT = "intent"

@@ -24,6 +24,8 @@ _STATUS_AFTER: dict[str, str] = {
     Kind.ABSENT: "error",
     Kind.IN_DOUBT: "in_doubt",
     Kind.UNDONE: "undone",
+    Kind.RUN_PASSED: "passed",
+    Kind.RUN_FAILED: "failed",
 }
 
 

@@ -216,6 +216,7 @@ PAYLOADS: dict[Kind, type[Payload]] = {
     **dict.fromkeys((Kind.APPROVED, Kind.REJECTED, Kind.WITHDRAWN, Kind.SUPERSEDED), ReviewAnswered),
     **dict.fromkeys((Kind.COMMITTED, Kind.NO_EFFECT, Kind.ABSENT, Kind.IN_DOUBT, Kind.LATE_OUTCOME), Sequel),
     **dict.fromkeys((Kind.UNDO_STARTED, Kind.UNDONE, Kind.UNDO_FAILED), Sequel),
+    **dict.fromkeys((Kind.RUN_PASSED, Kind.RUN_FAILED), Said),
     Kind.TOMBSTONE: Tombstone,
     Kind.REPAIR: Repair,
 }

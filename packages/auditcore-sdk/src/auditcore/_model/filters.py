@@ -10,6 +10,7 @@ from auditcore._model.times import When, parse_time
 from auditcore._model.trace import STATUSES, Trace
 
 RUN_STATUSES = ("ok", "error", "paused", "incomplete")
+_OUTCOMES: dict[bool | None, str] = {True: "passed", False: "failed"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,7 +22,7 @@ class RunFilter:
     tool: str | None = None
     resource: str | None = None
     status: str | None = None
-    """The run's own status, or that of any of its steps. `ok` is about the run alone."""
+    """The run's own status, `passed` or `failed`, or any step's status. `ok` is about the run alone."""
     since: float | None = None
     until: float | None = None
     """The run started at or after `since`, and before `until`."""
@@ -42,7 +43,7 @@ class RunFilter:
     def __post_init__(self) -> None:
         if self.status is not None:
             status = self.status.strip().lower().replace("-", "_").replace(" ", "_")
-            if status not in (known := {*RUN_STATUSES, *STATUSES}):
+            if status not in (known := {*RUN_STATUSES, *_OUTCOMES.values(), *STATUSES}):
                 raise InputError(f"unknown status {self.status!r}; {suggestion(status, known)}")
             object.__setattr__(self, "status", status)
         for name, size in (("limit", self.limit), ("last", self.last)):
@@ -64,7 +65,10 @@ class RunFilter:
             and self.conversation in (None, trace.conversation)
             and (self.tool is None or any(step.name == self.tool for step in trace.tool_calls))
             and (self.resource is None or self._touches(trace))
-            and (self.status in (None, trace.status) or self._has_step_status(trace))
+            and (
+                self.status in (None, trace.status, _OUTCOMES.get(trace.passed))
+                or self._has_step_status(trace)
+            )
             and (self.since is None or (trace.started_at is not None and trace.started_at >= self.since))
             and (self.until is None or (trace.started_at is not None and trace.started_at < self.until))
         )

@@ -90,6 +90,8 @@ class _Builder:
                 self._end(event)
             case Kind.CONTEXT:
                 self._context(Context.of(event))
+            case Kind.RUN_PASSED | Kind.RUN_FAILED:
+                trace.passed = event.kind == Kind.RUN_PASSED
             case Kind.STEP:
                 self._steps[step_id] = _step(event), StepTaken.of(event)
             case Kind.RECORD:
