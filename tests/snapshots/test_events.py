@@ -45,6 +45,8 @@ def stored_events():
 
 def test_every_kind_of_event(cli, snapshot):
     every_kind.write_store(lambda subject: cli("erase", "--subject", subject, "--by", "dpo", "--apply"))
+    for passed in (True, False):
+        auditcore.grade(auditcore.runs()[0].id, passed=passed, by="ana")
     events = stored_events()
     assert {line.split()[0] for line in events.splitlines()} == set(Kind)
     snapshot("events/every_kind.txt", events)

@@ -1,6 +1,6 @@
 import pytest
 
-from auditcore import DependencyEdge, Step, Trace, Withheld, analyze_run, configure, runs
+from auditcore import AuditReport, DependencyEdge, Step, Trace, Withheld, analyze_run, configure, runs
 from auditcore._model.guarded import Evidence, GuardedCall
 from support.chats import call, chat, says, system, together, user
 
@@ -150,6 +150,11 @@ class TestStaleRead:
     def test_the_other_write_must_be_able_to_change_the_value(self, write, used, expected):
         read = call("get_user", {"card": "card_88001", "balance": 310.25}, user_id="u1")
         assert at(self.RULE, user("Go"), read, write, call("pay", **used)) == expected
+
+    def test_the_page_shows_what_changed(self):
+        again = call("get_order", {"item": "IT99902"}, id="AB12345")
+        run = chat(self.START, call("modify_order", id="AB12345"), again, self.REFUND)
+        assert 'class="pairs"' in AuditReport.from_source(run).to_html()
 
     def test_a_value_that_the_other_write_used_up(self):
         read = call("get_user", {"voucher": "VC-88001"}, user_id="u1")

@@ -185,7 +185,7 @@ def test_200_real_runs_can_be_searched_and_filtered(visit, shared):
     finding = page.locator(".item[open] .finding").first
     assert "credit_card_7334" in finding.inner_text()
     finding.locator("a").first.click()
-    assert card(page).startswith("Step 22: update_reservation_flights") and "0" in steps(page, ".upstream")
+    assert card(page).startswith("Step 22: update_reservation_flights") and "16" in steps(page, ".upstream")
     assert broken_links(page) == []
 
 
