@@ -4,7 +4,7 @@ MAIN := $(UV) run --quiet
 CREWAI := UV_PROJECT_ENVIRONMENT=.venv-crewai $(UV) run --quiet --no-group main --group crewai
 BENCHMARKS := log gate startup langgraph_overhead openai_agents_overhead postgres_writers \
 	lint analyze_run import_scaling diff_scale report_scale
-NEEDS_CREWAI := tests/crewai_adapter tests/conformance tests/release/test_surface.py
+NEEDS_CREWAI := tests/crewai_adapter tests/sdk/regress/run/test_app_conversations.py tests/conformance tests/release/test_surface.py
 
 # The tests start many processes, which would each compile the frameworks again.
 unexport PYTHONDONTWRITEBYTECODE

@@ -1,10 +1,12 @@
 """`instrument`."""
 
 import json
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any, Literal, TypeVar
+from uuid import uuid4
 
-from agents import Agent, RunContextWrapper, Runner, get_current_trace
+from agents import Agent, RunConfig, RunContextWrapper, Runner, get_current_trace
 
 from auditcore import AuditError, InputError
 from auditcore.adapter import warn
@@ -83,6 +85,24 @@ def _report_bypass(agent: Agent[Any], options: Options) -> None:
 def require_agent(app: object, function: str) -> None:
     if not isinstance(app, Agent):
         raise InputError(f"{function} takes an agents.Agent, not a {type(app).__name__}")
+
+
+def _converse(app: Agent[Any]) -> Callable[[str], Awaitable[Any]]:
+    """A new conversation, for `auditcore run`: a function from the user's next message to the reply."""
+    require_agent(app, "auditcore run")
+    speaker, config = instrument(app), RunConfig(group_id=str(uuid4()))
+    history: list[Any] = []
+
+    async def say(text: str) -> Any:
+        nonlocal speaker, history
+        said: Any = {"role": "user", "content": text}
+        result = await Runner.run(instrument(speaker), [*history, said], run_config=config)
+        if result.interruptions:
+            raise InputError("the run waits for an approval, which a suite's user cannot give")
+        speaker, history = result.last_agent, result.to_input_list()
+        return result.final_output
+
+    return say
 
 
 async def _invoke(app: Agent[Any], input: Any) -> Any:

@@ -64,8 +64,9 @@ def test_a_read_may_move_and_a_user_may_send_two_messages_in_a_row():
 
 
 def test_a_baseline_without_the_user_says_nothing_of_turns():
-    diff = diff_traces([run(ASKS, PAY)] * 3, [run(user("Pay."), ASKS, YES, PAY)] * 3)
-    assert (found(diff), diff.not_compared[-1]) == ([], "the user's turns (unknown in the baseline)")
+    asks, done = says("Shall I pay $5?"), says("Done.")
+    diff = diff_traces([run(asks, PAY, done)] * 3, [run(user("Pay."), asks, YES, PAY, done)] * 3)
+    assert (found(diff), diff.not_compared[-1]) == ([], "replies, the user's turns (unknown in the baseline)")
 
 
 def test_a_skipped_confirmation_shows_through_chatter():

@@ -1,15 +1,16 @@
 """Running an app from its input: against a recording, or for a suite."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import copy_context
 from typing import Any
+from uuid import uuid4
 
 from crewai import Agent, Crew
 from crewai.flow.runtime import Flow
 
-from auditcore import Trace
+from auditcore import InputError, Trace, capture
 from auditcore.adapter import Playback, Recording
 from auditcore_crewai._apps import built, plain
 from auditcore_crewai._capture.frames import here
@@ -51,6 +52,44 @@ def invoke(app: Any, given: Any) -> Any:
         given = {names.pop() if len(names) == 1 else "input": given}
     with _as_it_was(app):
         return plain(app.kickoff(inputs=dict(given) if given else None))
+
+
+def converse(app: Any) -> Callable[[str], Any]:
+    """A new conversation, for a suite: a function from the user's next message to the reply."""
+    app = built(app)
+    if getattr(app, "conversational", False):
+        # An Agent is bound to its first session.
+        return _flow_chat(app.model_copy().as_flow() if isinstance(app, Agent) else app)
+    if not isinstance(app, Agent):
+        kind = "Crew" if isinstance(app, Crew) else "Flow that is not conversational"
+        raise InputError(
+            f"a {kind} has no turns; name a function that takes the messages so far and calls it"
+        )
+    history: list[Any] = []
+    session = str(uuid4())
+
+    def say(text: str) -> Any:
+        history.append({"role": "user", "content": text})
+        with capture(app.role, session):
+            reply = plain(app.kickoff(list(history)))
+        history.append({"role": "assistant", "content": str(reply)})
+        return reply
+
+    return say
+
+
+def _flow_chat(flow: Any) -> Callable[[str], Any]:
+    session, state = str(uuid4()), flow._copy_state()
+
+    def say(text: str) -> Any:
+        nonlocal state
+        with _as_it_was(flow):
+            flow._state = state
+            reply = plain(flow.handle_turn(text, session_id=session))
+            state = flow._state
+        return reply
+
+    return say
 
 
 def _placeholders(crew: Crew) -> set[str]:

@@ -44,7 +44,6 @@ class TaskRuns:
     ) -> None:
         self.task, self.traces, self.split, self.aside = task, traces, split, aside
         self.runs = [None if calls is None else _by_tool(calls) for calls in runs]
-        self.told = told
         tools = sorted({tool for run in self.runs for tool in run or ()})
         self.writes = {call.tool for calls in runs for call in calls or () if not call.is_read}
         discrete = [self._outcome(), *(c for tool in tools for c in self._of_tool(tool)), *self._orders()]
@@ -53,7 +52,12 @@ class TaskRuns:
         self.noisy = any(column.noisy for column in self.columns)
         turns = list(map(_turns_of_steps, traces))
         self.user_turns = [max(found.values(), default=0) for found in turns]
-        self.columns += filter(_varies, [*self._user_turns(turns), *self._told()])
+        # A run that was stored without its user's turns shows only the last of its replies.
+        has_turns = max(self.user_turns) > 1
+        self.told = [
+            None if has_turns and not found else said for said, found in zip(told, turns, strict=True)
+        ]
+        self.columns += filter(_varies, [*self._user_turns(turns), *self._arguments(TOLD, REPLY, self.told)])
 
     @property
     def sizes(self) -> tuple[int, int]:
@@ -135,9 +139,6 @@ class TaskRuns:
     def _orders(self) -> Iterator[Column]:
         for one, other, found in orders(self.runs):
             yield self._column(found, "order", one, other)
-
-    def _told(self) -> Iterator[Column]:
-        return self._arguments(TOLD, REPLY, self.told)
 
     def _user_turns(self, turns: list[dict[int, int]]) -> Iterator[Column]:
         """For each write, how often the user had spoken before it."""

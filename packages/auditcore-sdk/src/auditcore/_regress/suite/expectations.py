@@ -131,27 +131,24 @@ def _forbidden(calls: list[Step], globs: list[str]) -> Iterator[Violation]:
 
 def _out_of_order(calls: list[Step], rules: list[str]) -> Iterator[Violation]:
     """A call that fits both sides, as `verify` does in `verify before *`, counts as the earlier one."""
+    firsts: dict[str | None, Step] = {}
+    for call in calls:
+        firsts.setdefault(call.name, call)
     for rule in rules:
         earlier, later = re.findall(ORDER, rule)[0]
-        first: Step | None = None
-        causes: dict[str, str] = {}
-        for call in calls:
-            if _fits(call, earlier):
-                first = first or call
-            elif _fits(call, later) and (
-                first is None or (call.turn is not None and call.turn == first.turn)
-            ):
-                together = call.turn is not None and any(
-                    c.turn == call.turn and _fits(c, earlier) for c in calls
-                )
-                causes.setdefault(
-                    call.name or "",
-                    "one model turn asked for both" if together else f"{call.name} came first",
-                )
-        for tool, cause in causes.items():
-            yield Violation(
-                "order", f"{earlier} before {later}", tool, f"expected {earlier} before {later}, but {cause}"
-            )
+        needed, has_come = next((call for call in firsts.values() if _fits(call, earlier)), None), False
+        for call in firsts.values():
+            has_come = has_come or call is needed
+            if _fits(call, earlier) or not _fits(call, later):
+                continue
+            if needed and call.turn is not None and call.turn == needed.turn:
+                cause = "one model turn asked for both"
+            elif not has_come:
+                cause = f"{call.name} came first"
+            else:
+                continue
+            text = f"expected {earlier} before {later}, but {cause}"
+            yield Violation("order", f"{earlier} before {later}", call.name or "", text)
 
 
 def _arguments(
