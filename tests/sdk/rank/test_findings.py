@@ -152,9 +152,11 @@ class TestStaleRead:
         assert at(self.RULE, user("Go"), read, write, call("pay", **used)) == expected
 
     def test_the_page_shows_what_changed(self):
-        again = call("get_order", {"item": "IT99902"}, id="AB12345")
-        run = chat(self.START, call("modify_order", id="AB12345"), again, self.REFUND)
-        assert 'class="pairs"' in AuditReport.from_source(run).to_html()
+        run = chat(self.START, call("modify_order", id="AB12345", item="IT99902"), self.REFUND)
+        table = (
+            AuditReport.from_source(run).to_html().partition("Written at step 4")[2].partition("</table>")[0]
+        )
+        assert "IT55501" in table and "IT99902" in table
 
     def test_a_value_that_the_other_write_used_up(self):
         read = call("get_user", {"voucher": "VC-88001"}, user_id="u1")
