@@ -13,7 +13,19 @@ from auditcore._model.errors import AuditError, AuditWarning
 from auditcore._report.text import printable
 
 # Each module has a `commands` group, and imports what a command needs inside that command.
-_MODULES = ("runs", "rank", "compare", "report", "export", "lint", "regress", "gate", "log", "operations")
+_MODULES = (
+    "runs",
+    "rank",
+    "compare",
+    "check",
+    "report",
+    "export",
+    "lint",
+    "regress",
+    "gate",
+    "log",
+    "operations",
+)
 
 
 def build() -> typer.Typer:

@@ -1,6 +1,7 @@
 """When two values mean the same, whatever their spelling or class."""
 
 import hashlib
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -44,6 +45,27 @@ def number_text(number: Decimal) -> str:
     plain = abs(number.adjusted()) <= 64
     digits, mark, exponent = format(number, "f" if plain else "e").partition("e")
     return (digits.rstrip("0").rstrip(".") if "." in digits else digits) + mark + exponent
+
+
+def without(tree: Any, paths: Sequence[str]) -> Any:
+    """A value, plain or encoded, without the paths that a read's `ignore` names."""
+    for path in paths:
+        tree = _without(tree, path.replace("[", ".").replace("]", "").strip(".").split("."))
+    return tree
+
+
+def _without(tree: Any, path: list[str]) -> Any:
+    """`*` stands for any key, and a path goes through a list to each of its items."""
+    if isinstance(tree, list):
+        rest = path[1:] if path[0] == "*" and len(path) > 1 else path
+        return [_without(item, rest) for item in tree]
+    if not isinstance(tree, dict):
+        return tree
+    if TAG in tree:
+        return {**tree, "v": _without(tree["v"], path)} if tree[TAG] == "tuple" else tree
+    if len(path) == 1:
+        return {key: item for key, item in tree.items() if path[0] not in (key, "*")}
+    return {key: _without(item, path[1:]) if path[0] in (key, "*") else item for key, item in tree.items()}
 
 
 def is_lossy(tree: Any) -> bool:

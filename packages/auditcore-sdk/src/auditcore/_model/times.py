@@ -17,7 +17,7 @@ _UNITS = {
     **dict.fromkeys(("y", "year", "years"), 365 * 86400),
 }
 _DAYS_BACK = {"today": 0, "yesterday": 1}
-_AGO = re.compile(r"(\d{1,12}(?:\.\d+)?) ?([a-zA-Z]+)(?: ago)?")
+_DURATION = re.compile(r"(\d{1,12}(?:\.\d+)?) ?([a-zA-Z]+)")
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)(?!\d)(.*)")
 _YEAR_LAST = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.](\d{4})(?!\d)(.*)")
 _MONTH_NAMED = ("%d %B %Y", "%d %b %Y", "%B %d %Y", "%b %d %Y", "%d-%b-%Y")
@@ -41,15 +41,22 @@ def parse_time(when: When, *, end_of_day: bool = False) -> float:
         raise InputError(f"{when!r} is not a time; {_EXAMPLES}") from None
 
 
+def parse_duration(text: str) -> float | None:
+    """The seconds in `24h` or `7 days`. None for text that is no duration."""
+    if not (found := _DURATION.fullmatch(text)) or found[2].lower() not in _UNITS:
+        return None
+    if found[2] == "M":
+        raise InputError(f"{text!r} could be minutes or months; write {found[1]}min, or a number of days")
+    return float(found[1]) * _UNITS[found[2].lower()]
+
+
 def _parse(text: str) -> date | timedelta:
     if text.lower() == "now":
         return timedelta()
     if text.lower() in _DAYS_BACK:
         return date.today() - timedelta(days=_DAYS_BACK[text.lower()])
-    if ago := _AGO.fullmatch(text):
-        if ago[2] == "M":
-            raise InputError(f"{text!r} could be minutes or months; write {ago[1]}min, or a number of days")
-        return timedelta(seconds=float(ago[1]) * _UNITS.get(ago[2].lower(), float("nan")))
+    if (seconds := parse_duration(text.removesuffix(" ago"))) is not None:
+        return timedelta(seconds=seconds)
     for spelling in _MONTH_NAMED:
         try:
             return datetime.strptime(text.replace(",", ""), spelling).date()

@@ -1,4 +1,4 @@
-"""The three pages. Every value is escaped, and the policy lets only our own style and script run."""
+"""The pages. Every value is escaped, and the policy lets only our own style and script run."""
 
 import base64
 import hashlib
@@ -21,6 +21,7 @@ from auditcore._report.audit.differences import Pair, differences, outdated
 from auditcore._report.audit.findings import Finding
 from auditcore._report.audit.log_check import LogCheck
 from auditcore._report.audit.story import OUTCOMES, amount
+from auditcore._report.check import outline as check_words
 from auditcore._report.diff import words as diff_words
 from auditcore._report.html import drawing, values
 from auditcore._report.html.graphs import MOST_ROWS, Graph
@@ -30,6 +31,7 @@ from auditcore._report.plan import as_text as plan_text
 from auditcore._report.plan.report import PreReport
 from auditcore._report.runs import listing
 from auditcore._report.text import dollars, moment, plural, printable
+from auditcore._rules.recorded.findings import Check
 
 _MOST_CARDS = 20_000
 """Steps on one page. With the other limits, it keeps any page small enough for a browser."""
@@ -70,6 +72,10 @@ def diff_page(diff: Diff, fail_on: FailOn = FailOn.EFFECTS) -> str:
     compared = [Comparison(diff, task, effects) for task in tasks[:_MOST_DRAWN]]
     places = {task.task: place for place, task in enumerate(tasks)}
     return _render("diff.html", diff=diff, fail_on=fail_on, tasks=tasks, compared=compared, places=places)
+
+
+def check_page(check: Check) -> str:
+    return _render("check.html", check=check, words=check_words)
 
 
 def _plan_graph(content: Content) -> Graph | None:

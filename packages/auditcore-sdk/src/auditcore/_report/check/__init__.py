@@ -1,0 +1,1 @@
+"""What `auditcore check` found, in each form."""

@@ -1,0 +1,186 @@
+"""Compiling a rule file. Every mistake that can be found without a call is found here, with its line."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from auditcore._inputs.documents import Document, Place, load_document
+from auditcore._model.errors import InputError, suggestion
+from auditcore._model.records import digest_of
+from auditcore._model.settings import StrPath
+from auditcore._model.templates import Template
+from auditcore._model.times import parse_duration
+from auditcore._model.values import encode
+from auditcore._rules import ruleset
+from auditcore._rules.expressions.compiled import Expression
+from auditcore._rules.file import schema
+from auditcore._rules.outcomes import Reviewers
+from auditcore._rules.questions import Window
+from auditcore._rules.ruleset import RELIES_ON, Rule, Rules, ToolOptions
+from auditcore._rules.values import exact
+
+_IN_RULES = ("args", "state", "labels", "tool", "model", "now", "seen")
+_IN_NO_EFFECT = ("result", "error")
+_ONLY_FOR = {"reads": ("ignore", "volatile", "same_thread"), "writes": ("key", "cost", "scope", "relies_on")}
+
+
+def load_rules(path: StrPath) -> Rules:
+    """Raises InputError, which names the file, the line and the cause."""
+    return compile_rules(load_document(path))
+
+
+def compile_rules(document: Document) -> Rules:
+    """For rules in memory, pass `Document(data, "the rules")`."""
+    return _Compiler(document).rules()
+
+
+class _Compiler:
+    def __init__(self, document: Document) -> None:
+        self._document = document
+
+    def rules(self) -> Rules:
+        document = self._document
+        file = document.validate(schema.RuleFile)
+        if not file.tools and not file.rules:
+            raise document.error((), "the file has no tools and no rules")
+        declared = {name: self._tool(("tools", name), tool) for name, tool in file.tools.items()}
+        written = [self._rule(("rules", at), rule) for at, rule in enumerate(file.rules)]
+        reviews = [
+            Rule(
+                f"review of {name}", (name,), Reviewers(), None, "review", line=document.line(("tools", name))
+            )
+            for name, tool in file.tools.items()
+            if tool.review
+        ]
+        digest = digest_of(encode(document.data))
+        rules = Rules(document.name, digest, (*written, *reviews), declared, file.shadow)
+        taken = {rule.name: rule for rule in reviews}
+        for at, rule in enumerate(written):
+            if rule.name == RELIES_ON:
+                raise document.error(("rules", at, "name"), f"the name {RELIES_ON!r} is reserved")
+            if (first := taken.setdefault(rule.name, rule)) is not rule:
+                cause = f"duplicate name {rule.name!r}, first on line {first.line}"
+                raise document.error(("rules", at, "name"), cause)
+            self._check_state(("rules", at), rule, rules)
+        return rules
+
+    @contextmanager
+    def _at(self, place: Place) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            raise self._document.error(place, str(error)) from None
+
+    def _tool(self, place: Place, tool: schema.Tool) -> ToolOptions:
+        given: dict[str, Any] = tool.model_dump(exclude_none=True, exclude={"review"})
+        for kind, other in (("reads", "writes"), ("writes", "reads")):
+            misplaced = [key for key in (other, *_ONLY_FOR[other]) if key in given]
+            if kind in given and misplaced:
+                cause = f"{misplaced[0]!r} is for a tool that {other}, and this one {kind}"
+                raise self._document.error((*place, misplaced[0]), cause)
+        for key in given.keys() & {"reads", "writes", "key"}:
+            given[key] = self._template((*place, key), given[key])
+        if tool.key and given["key"].gives_list:
+            raise self._document.error((*place, "key"), "a key is one value, so it cannot have [*]")
+        if tool.relies_on is not None:
+            given[RELIES_ON] = {
+                name: self._template((*place, RELIES_ON, name), text) for name, text in tool.relies_on.items()
+            }
+        if tool.no_effect:
+            with self._at((*place, "no_effect")):
+                given["no_effect"] = Expression(tool.no_effect, _IN_NO_EFFECT, condition=True)
+        return ToolOptions(**given)
+
+    def _template(self, place: Place, text: str) -> Template:
+        with self._at(place):
+            return Template(text)
+
+    def _rule(self, place: Place, rule: schema.Rule) -> Rule:
+        for key, value in self._document.data[place[0]][place[1]].items():
+            if value is None and key in (*schema.TESTS, "when", "else"):
+                raise self._document.error((*place, key), "it is empty; give it a value, or leave it out")
+        tests = [test for test in schema.TESTS if getattr(rule, test) is not None]
+        if not tests:
+            raise self._document.error(place, f"the rule has no test; add one of: {', '.join(schema.TESTS)}")
+        if len(tests) > 1:
+            cause = f"a rule has one test, and this has {' and '.join(tests)}; make a rule of each"
+            raise self._document.error((*place, tests[1]), cause)
+        if rule.review and rule.otherwise == "block":
+            cause = "a review that is not yet given holds the call; use `forbid: true` to block it"
+            raise self._document.error((*place, "else"), cause)
+        return Rule(
+            rule.name,
+            self._globs((*place, "tools"), rule.tools),
+            self._test((*place, tests[0]), rule),
+            self._expression((*place, "when"), rule.when, condition=True) if rule.when else None,
+            rule.otherwise or ("review" if rule.review else "block"),
+            rule.message,
+            rule.shadow,
+            self._document.line(place),
+        )
+
+    def _test(self, place: Place, rule: schema.Rule) -> ruleset.Test:
+        if rule.require:
+            return ruleset.Require(self._expression(place, rule.require, condition=True))
+        if isinstance(earlier := rule.after or rule.not_after, schema.Earlier):
+            tools = tuple(sorted(self._globs((*place, "tool"), earlier.tool)))
+            same = tuple(sorted(self._arguments((*place, "same"), earlier.same or [])))
+            return ruleset.After(tools, same, negated=rule.after is None)
+        if rule.after:
+            return ruleset.AfterUser()
+        if rule.limit:
+            return self._limit(place, rule.limit)
+        if rule.sourced:
+            return ruleset.Sourced(self._arguments(place, rule.sourced))
+        return Reviewers(rule.review.role, rule.review.people) if rule.review else ruleset.Forbid()
+
+    def _globs(self, place: Place, names: list[str]) -> tuple[str, ...]:
+        """`a, b` without brackets is one name, which would match nothing and so guard nothing."""
+        for name in names:
+            if "," in name:
+                raise self._document.error(place, f"write several names as a list: [{name}]")
+        return tuple(name.strip() for name in names)
+
+    def _arguments(self, place: Place, names: list[str]) -> tuple[str, ...]:
+        for name in names:
+            if name.startswith("args."):
+                raise self._document.error(place, f"name the argument alone: {name.removeprefix('args.')}")
+        return self._globs(place, names)
+
+    def _limit(self, place: Place, limit: schema.Limit) -> ruleset.Limit:
+        amount = self._expression((*place, "sum"), limit.sum, condition=False) if limit.sum else None
+        per = self._expression((*place, "per"), limit.per, condition=False) if limit.per else None
+        if per and per.reads_past:
+            cause = "a limit is locked before `state` and `seen` are read, so take it from args or labels"
+            raise self._document.error((*place, "per"), cause)
+        with self._at((*place, "within")):
+            return ruleset.Limit(amount, exact(limit.max), per, _window(limit.within))
+
+    def _expression(self, place: Place, source: str, *, condition: bool) -> Expression:
+        with self._at(place):
+            expression = Expression(source, _IN_RULES, condition=condition)
+            if None in expression.names_under("seen"):
+                raise InputError("`seen` needs the name of a tool, as in seen.get_order")
+        return expression
+
+    def _check_state(self, place: Place, rule: Rule, rules: Rules) -> None:
+        """Where the file does not say what a tool relies on, its decorator may."""
+        relied = [rules.tool(name).options.relies_on for name in rule.tools]
+        if any(names is None for names in relied):
+            return
+        known = {name for names in relied for name in names or ()}
+        for expression in rule.expressions:
+            for name in sorted(filter(None, expression.names_under("state") - known)):
+                key = "when" if expression is rule.when else type(rule.test).__name__.lower()
+                cause = f"state.{name} is not in the relies_on of {' or '.join(rule.tools)}"
+                raise self._document.error((*place, key), f"{cause}; {suggestion(name, known)}")
+
+
+def _window(text: str) -> Window:
+    if (word := text.strip().lower()) in ("run", "conversation"):
+        return "run" if word == "run" else "conversation"
+    if not (seconds := parse_duration(text.strip())):
+        raise InputError(
+            f"expected run, conversation, or a duration such as 30min, 24h or 7d, found {text!r}"
+        )
+    return seconds

@@ -1,0 +1,1 @@
+"""Rules, applied to runs that have already happened."""
