@@ -113,8 +113,8 @@ def test_two_writers_without_locks_cannot_both_record_an_intent(monkeypatch):
     monkeypatch.setattr("auditcore._gate.running.queueing.Ticket._lines", lambda ticket: [])
     monkeypatch.setattr("auditcore._gate.running.queueing._lines", {})
     locks = current_log().store.locks
-    monkeypatch.setattr(locks, "try_take", lambda name: True)
-    monkeypatch.setattr(locks, "release", lambda name: None)
+    monkeypatch.setattr(locks, "take", len)
+    monkeypatch.setattr(locks, "release", lambda *names: None)
     monkeypatch.setattr(locks, "confirm", lambda names: None)
     both_judged, effects = threading.Barrier(2, timeout=60), []
     write = auditcore.writes("x", key="k", policy=lambda s, a: (both_judged.wait() >= 0, ""))(

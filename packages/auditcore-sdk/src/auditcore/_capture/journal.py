@@ -58,9 +58,9 @@ class Journal:
             entry.failed, outbox = self._warn, self.outbox
             is_start = entry.draft is not None and entry.draft.kind == Kind.RUN_STARTED
             if not outbox.put(entry, urgent=soon and is_input):
-                self._lost_input |= is_input
                 raise StoreError("the store is away, and there is no room for more events")
         except Exception as error:
+            self._lost_input |= is_input
             self.lose(error)
             return
         self._last = entry

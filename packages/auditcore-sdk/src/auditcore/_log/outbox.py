@@ -25,6 +25,8 @@ _BATCH, _LARGEST_BATCH, _LARGEST_BATCH_BYTES = 64, 1000, 4 * 2**20
 _LONGEST_WAIT_SECONDS = 1.0
 _SHORTEST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.1, 2.0
 _GLANCE_SECONDS = 0.25
+EXIT_SECONDS = 3.0
+"""How long a process that ends waits for a server that takes none of its events."""
 
 
 @dataclass(eq=False)
@@ -56,8 +58,9 @@ class Outbox:
         self._urgent: Entry | None = None
         self._sending_since: float | None = None
         self._due: float | None = None
-        self._rest = 0.0
-        self._has_thread = False
+        self._rest = self._stored_at = 0.0
+        self._trouble = "the store does not answer"
+        self._has_thread = self._is_closing = False
 
     @property
     def is_healthy(self) -> bool:
@@ -125,13 +128,21 @@ class Outbox:
             if (events := self._send(drafts, durable, fence)) is not None:
                 return events
 
-    def close(self) -> None:
-        """One last try, unless the store has stopped answering. What is lost is said aloud."""
-        try:
-            if self.is_healthy or self._sending_since is None:
+    def close(self, since: float) -> None:
+        """Store what is left as the process ends. What is lost is said aloud."""
+        log, self._is_closing = self._log(), True
+        if log and self._has_thread and not log.store.is_local:
+            with self._changed:
+                while self._entries or self._duties:
+                    if time.monotonic() > max(since, self._stored_at) + EXIT_SECONDS:
+                        break
+                    self._schedule(0)
+                    self._changed.wait(_SHORTEST_REST_SECONDS)
+        elif self.is_healthy or self._sending_since is None:
+            with suppress(Exception):
                 self.flush()
-        except Exception as error:
-            warn(f"auditcore could not store its last events: {describe(error)}")
+        if left := len(self._duties) + self._dropped + sum(bool(e.draft) for e in list(self._entries)):
+            warn(f"auditcore could not store its last events, {left} in all: {self._trouble}")
 
     def _take_turn(self, needed: Callable[[], bool]) -> bool:
         log = self._log()
@@ -152,7 +163,7 @@ class Outbox:
         failure = None
         try:
             while self._duties:
-                self._duties[0]()
+                _carry_out(self._duties[0])
                 self._duties.popleft()
             batch, is_all = self._next_batch()
             events = self._store(batch, *((extra, durable, fence) if is_all else ()))
@@ -211,15 +222,17 @@ class Outbox:
                 self._bytes -= self._entries.popleft().size
             if failure:
                 self._rest = min(max(self._rest * 2, _SHORTEST_REST_SECONDS), _LONGEST_REST_SECONDS)
-                self._due = time.monotonic() + self._rest
+                self._due, self._trouble = time.monotonic() + self._rest, describe(failure)
             elif sent or not self._entries:
-                self._rest = 0.0
+                self._rest, self._stored_at = 0.0, time.monotonic()
                 self._count_the_dropped()
             told = list(dict.fromkeys(e.failed for e in self._entries if e.failed)) if failure else []
             woken = [pair for pair in self._waiters if failure or pair[0].position is not None]
             self._waiters = [pair for pair in self._waiters if pair not in woken]
             if not self._entries and not self._duties:
                 self._due = self._urgent = None
+                if self._is_closing:
+                    self._changed.notify_all()
             self._sending_since = None
             self._turn_is_free.notify_all()
         for entry in sent:
@@ -267,6 +280,17 @@ class Outbox:
             return self._has_thread
 
 
+def _carry_out(duty: Callable[[], None]) -> None:
+    """Only trouble with the store is worth another try. Any other would hold up all later events for good."""
+    try:
+        duty()
+    except (StoreError, OSError):
+        raise
+    except Exception as error:
+        with suppress(Warning):
+            warn(f"auditcore could not record an outcome, so its action stays in doubt: {describe(error)}")
+
+
 _outboxes: weakref.WeakKeyDictionary[Log, Outbox] = weakref.WeakKeyDictionary()
 
 
@@ -281,8 +305,9 @@ def settle() -> None:
 
 
 def _at_exit() -> None:
+    since = time.monotonic()
     for outbox in list(_outboxes.values()):
-        outbox.close()
+        outbox.close(since)
 
 
 atexit.register(_at_exit)

@@ -7,11 +7,12 @@ from contextlib import suppress
 from auditcore._gate.running.locking import Hold
 from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.index import term
-from auditcore._log.log import Fence, Log, Overtaken, Uncertain
+from auditcore._log.log import Fence, Log, Overtaken, Wanted
 from auditcore._log.outbox import outbox_of
 from auditcore._log.payloads import Sequel
-from auditcore._log.reading.actions import STATE_AFTER, Attempt, latest_attempt
+from auditcore._log.reading.actions import STATE_AFTER, Attempt
 from auditcore._model.errors import describe, warn
+from auditcore._model.guarded import ActionState
 from auditcore._model.threads import promise
 
 _PATIENCE_SECONDS = 2.5
@@ -41,8 +42,9 @@ class Effect:
             hold.confirm()
         try:
             self.announced = self._append(drafts, durable=True, fence=fence)[-1]
-        except Uncertain:
-            self._unanswered = lambda: self._log.append(drafts, durable=True, fence=fence)
+        except BaseException:
+            if drafts[-1].unanswered:
+                self._unanswered = lambda: self._log.append(drafts, durable=True, fence=fence)
             raise
         if hold:
             hold.acting_on = self.announced.action
@@ -59,17 +61,15 @@ class Effect:
         waits: bool = True,
     ) -> None:
         """Say what became of it, if it was announced. It never raises, and goes on trying."""
-        stored, drafts = promise(), dict[Kind, Draft]()
+        stored, drafts = promise(), list[Draft]()
 
         def store() -> None:
             if announced := self._announcement():
-                draft = drafts.setdefault(kind, sequel(announced, kind, told, review))
-                draft.keys = keys
-                if event := self._store(announced, draft):
-                    if then:
-                        then(event)
-                elif self._is_news(announced, kind):
-                    self._store_late(announced, kind, told, drafts)
+                if not drafts:  # Each try must send the same events.
+                    drafts.extend([sequel(announced, kind, told, review), _as_late(announced, kind, told)])
+                    drafts[0].keys = keys
+                if (event := self._store(announced, *drafts)) and then:
+                    then(event)
             stored.set_result(None)
 
         try:
@@ -87,28 +87,35 @@ class Effect:
                 self.announced = self._unanswered()[-1]
         return self.announced
 
-    def _store(self, announced: Event, draft: Draft) -> Event | None:
-        """None if someone else has settled the action meanwhile."""
-        attempt: Attempt | None = Attempt(announced, (), announced.seq)
-        while attempt and attempt.last.seq == announced.seq:
+    def _store(self, announced: Event, draft: Draft, late: Draft) -> Event | None:
+        """None if someone else has settled the action meanwhile. That stands, and any dissent is noted."""
+        log, story, newest = self._log, Wanted(term("action", announced.action or "")), announced.seq
+        settled = None
+        while not settled:
             with suppress(Overtaken):
-                return self._log.append([draft], durable=True, fence=unchanged_since(attempt))[0]
-            attempt = latest_attempt(self._log, attempt.id)
+                return log.append([draft], durable=True, fence=Fence({story.term: newest}))[0]
+            survey = log.survey([story])
+            changes = [log.vouch(e) for e in reversed(survey.events[story]) if e.kind in STATE_AFTER]
+            settled, newest = _settled_as(announced, changes), survey.newest[story.term]
+        if draft.kind != Kind.IN_DOUBT and settled != STATE_AFTER[draft.kind]:
+            log.append([late], durable=True)
+            detail = Sequel.of(late.content).detail
+            warn(f"action {late.action}: {detail}. Correct it with `auditcore resolve`.")
         return None
 
-    def _is_news(self, announced: Event, kind: Kind) -> bool:
-        events = self._log.find(term("action", announced.action or ""))
-        since = [e for e in events if e.seq > announced.seq and e.kind in STATE_AFTER]
-        return kind != Kind.IN_DOUBT and STATE_AFTER[since[0].kind] != STATE_AFTER[kind]
 
-    def _store_late(self, announced: Event, kind: Kind, told: Sequel, drafts: dict[Kind, Draft]) -> None:
-        """It changes no state, and `auditcore status` shows it to a person."""
-        late = Sequel.of(dict(told.content))
-        late.late, late.detail = (
-            kind.value,
-            f"its worker reports {kind.value}, but it had been settled otherwise",
-        )
-        self._log.append(
-            [drafts.setdefault(Kind.LATE_OUTCOME, sequel(announced, Kind.LATE_OUTCOME, late))], durable=True
-        )
-        warn(f"action {announced.action}: {late.detail}. Correct it with `auditcore resolve`.")
+def _settled_as(announced: Event, changes: Sequence[Event]) -> ActionState | None:
+    """What others have made of an announced effect, if anything."""
+    hashes, states = [event.hash for event in changes], [STATE_AFTER[event.kind] for event in changes]
+    if announced.hash in hashes:
+        return next(iter(states[hashes.index(announced.hash) + 1 :]), None)
+    # A restore has lost the announcement. If the action has moved on since, the effect may have repeated.
+    before = ("no_effect",) if announced.kind == Kind.INTENT else ("committed", "undo_failed")
+    return "in_doubt" if states and states[-1] not in before else None
+
+
+def _as_late(announced: Event, kind: Kind, told: Sequel) -> Draft:
+    """It changes no state, and `auditcore status` shows it to a person."""
+    late = Sequel.of(dict(told.content))
+    late.late, late.detail = kind.value, f"its worker reports {kind.value}, but it had been settled otherwise"
+    return sequel(announced, Kind.LATE_OUTCOME, late)

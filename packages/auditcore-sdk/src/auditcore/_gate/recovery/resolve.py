@@ -9,7 +9,7 @@ from auditcore._gate.running.locking import Hold, locked
 from auditcore._gate.running.runners import SYNC, finish
 from auditcore._log.events import Kind
 from auditcore._log.index import term
-from auditcore._log.log import Log
+from auditcore._log.log import Log, Overtaken
 from auditcore._log.opening import existing_log
 from auditcore._log.outbox import outbox_of
 from auditcore._log.payloads import Sequel
@@ -71,7 +71,7 @@ def resolve(
         raise InputError(f"unknown outcome {outcome!r}; {suggestion(outcome, _KINDS)}")
     log = existing_log()
 
-    async def settle(_: Hold) -> str:
+    async def settle(hold: Hold) -> str:
         attempt = recorded(log, action_id)
         if outcome:
             _require_fit(attempt, outcome)
@@ -81,8 +81,13 @@ def resolve(
             review = open_undo_review(log, attempt) if outcome == "undone" else None
             draft = sequel(attempt.intent, _KINDS[outcome], told, review)
             log.append([draft], durable=True, fence=unchanged_since(attempt))
-        elif attempt.unsettled and (why := await look_up(SYNC, log, attempt)):
-            raise ActionInDoubt(f"Action {attempt.id} is still in doubt: {why}.", attempt.id)
+        elif attempt.unsettled:
+            try:
+                why = await look_up(SYNC, log, attempt)
+            except Overtaken:  # Its own worker has spoken meanwhile.
+                return await settle(hold)
+            if why:
+                raise ActionInDoubt(f"Action {attempt.id} is still in doubt: {why}.", attempt.id)
         return recorded(log, action_id).state
 
     return finish(locked(SYNC, log, locks_of(recorded(log, action_id)), settle))

@@ -121,9 +121,8 @@ async def _ask_a_person(
         asked.purpose, asked.decision, asked.reason = "undo", "held", log.scrub(reason)
         asked.evidence, asked.request = evidence or asked.evidence, None
         draft = Draft(Kind.REVIEW, intent.run, asked.content, action=attempt.id, review=review_id)
-        await refusals.notify(
-            runner, log, review_from(await runner.io(lambda: log.append([draft], durable=True)))
-        )
+        stored = await runner.io(lambda: log.append([draft], durable=True, fence=unchanged_since(attempt)))
+        await refusals.notify(runner, log, review_from(stored))
     return ReviewRequired(
         f"Action {attempt.id} waits for a person (review {review_id}): {reason}.", review_id, attempt.id
     )

@@ -105,22 +105,21 @@ class Hold:
         return False
 
     def _first_missing(self, names: Iterable[str]) -> str | None:
-        for name in names:
-            if name not in self._taken:
-                self._taken.append(name)
-                if not self._locks.try_take(name):
-                    return self._taken.pop()
-        return None
+        had, wanted = self._taken, [name for name in dict.fromkeys(names) if name not in self._taken]
+        self._taken = [*had, *wanted]
+        count = self._locks.take(wanted)
+        self._taken = [*had, *wanted[:count]]
+        return next(iter(wanted[count:]), None)
 
     def _keep_only(self, names: list[str]) -> None:
-        for name in [name for name in reversed(self._taken) if name not in names]:
-            self._locks.release(name)
-            self._taken.remove(name)
+        if spare := [name for name in reversed(self._taken) if name not in names]:
+            self._locks.release(*spare)
+            self._taken = [name for name in self._taken if name in names]
 
     def confirm(self) -> None:
         """Raise StoreError if a lock has been lost since it was taken."""
         for hold in (*self.around, self):
-            hold._locks.confirm(list(hold._taken))
+            hold._locks.confirm(hold._taken)
 
     def release(self) -> None:
         """Releasing twice changes nothing."""

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -26,31 +27,41 @@ class LockSpace:
         self._process = os.getpid()
 
     def try_take(self, name: str) -> bool:
+        return self.take([name]) == 1
+
+    def take(self, names: Sequence[str]) -> int:
+        """Take them in order, up to the first that another holds. Returns how many it got."""
         if self._process != os.getpid():
             self._forked()
-        number = lock_number(name)
-        with self._mutex:
-            if number in self._held or not self._try_take_shared(number):
-                return False
-            self._held.add(number)
-            return True
+        return self._take(list(map(lock_number, names)))
 
-    def release(self, name: str) -> None:
-        """Never raises. It also frees what an interrupted `try_take` got, and may be repeated.
+    def release(self, *names: str) -> None:
+        """Never raises. It also frees what an interrupted `take` got, and may be repeated.
 
         A lock has no owner within the process: do not release a name that another thread holds.
         """
-        number = lock_number(name)
         if self._process == os.getpid():
-            with self._mutex:
-                self._held.discard(number)
-                self._release_shared(number)
+            self._release(list(map(lock_number, names)))
 
     def confirm(self, names: list[str]) -> None:
         """Raise StoreError if one of these locks has been lost since it was taken."""
 
     def _forked(self) -> None:
         self._mutex, self._held, self._process = threading.Lock(), set(), os.getpid()
+
+    def _take(self, numbers: list[int]) -> int:
+        with self._mutex:
+            for count, number in enumerate(numbers):
+                if number in self._held or not self._try_take_shared(number):
+                    return count
+                self._held.add(number)
+        return len(numbers)
+
+    def _release(self, numbers: list[int]) -> None:
+        with self._mutex:
+            for number in numbers:
+                self._held.discard(number)
+                self._release_shared(number)
 
     def _try_take_shared(self, number: int) -> bool:
         return True

@@ -60,6 +60,7 @@ class Link(psycopg.Connection[Any]):
     def wait(self, gen: Any, *_: Any, **__: Any) -> Any:
         """The server's own timeouts cannot fire if it is frozen, or if a pooler keeps us in its queue.
 
+        psycopg has no public limit on this wait.
         psycopg's steps yield what they wait for, and are sent what is ready, as the flags of `selectors`.
         """
         deadline, ready = time.monotonic() + self.patience, None

@@ -22,7 +22,7 @@ from auditcore._log.stores.queries import FORMAT_QUERY
 from auditcore._log.stores.tables import Session
 from auditcore._model.errors import InputError, StoreError
 
-POOL_SIZE = 4
+POOL_SIZE = 8
 """Connections for each process, besides the one that holds its locks."""
 
 _BATCH_BYTES = 2**20
@@ -239,7 +239,10 @@ class _Loan:
 
 
 class _Pool:
-    """It connects on demand, so that a server that is down fails the caller at once."""
+    """It connects on the caller's thread, so a server that is down fails the call at once, with the cause.
+
+    psycopg_pool connects in threads of its own, which a fork loses, and tells the caller only of a timeout.
+    """
 
     def __init__(self, server: Server, store: Store) -> None:
         self._server = server
