@@ -12,6 +12,7 @@ from auditcore._gate.declare.schema_tools import (
     undeclared,
     unwrap_content,
 )
+from auditcore._gate.declare.signatures import signature_of
 from auditcore._gate.declare.tools import declaration
 from auditcore._gate.decorators import pending_review
 from auditcore._ingest.usage import pricing_fields
@@ -48,6 +49,7 @@ __all__ = [
     "open_run",
     "pending_review",
     "pricing_fields",
+    "signature_of",
     "undeclared",
     "unwrap_content",
     "warn",

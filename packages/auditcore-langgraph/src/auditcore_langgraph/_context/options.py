@@ -1,6 +1,5 @@
 """What the user asked for, and what is known of one call of an app before it starts."""
 
-import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -9,7 +8,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.pregel import Pregel
 
 from auditcore import InputError, Trace
-from auditcore.adapter import Run, latest_run
+from auditcore.adapter import Run, latest_run, signature_of
 
 Graph = Pregel[Any, Any, Any, Any]
 Labels = Mapping[str, object] | Callable[..., Mapping[str, object] | None]
@@ -46,7 +45,7 @@ class Options:
     def labels_for(self, config: RunnableConfig, context: Any) -> dict[str, object]:
         if not callable(self.labels):
             return dict(self.labels or {})
-        parameters = inspect.signature(self.labels).parameters.values()
+        parameters = signature_of(self.labels).parameters.values()
         takes_context = sum(p.default is p.empty or p.name == "context" for p in parameters) > 1
         return dict((self.labels(config, context) if takes_context else self.labels(config)) or {})
 

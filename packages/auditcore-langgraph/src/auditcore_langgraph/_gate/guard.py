@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import wraps
-from typing import Annotated, Any, get_type_hints
+from typing import Annotated, Any, ForwardRef, get_type_hints
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool, ToolException
 
 from auditcore import ActionBlocked, InputError
-from auditcore.adapter import apply_gate, declaration, function_from_schema, mcp_value
+from auditcore.adapter import apply_gate, declaration, function_from_schema, mcp_value, signature_of
 from auditcore_langgraph._context.frames import unobserved
 from auditcore_langgraph._gate.attempts import Attempt, sending_once
 from auditcore_langgraph._gate.tool_calls import body_of
@@ -181,11 +181,11 @@ def _injected(tool: BaseTool, properties: Any) -> dict[str, Any]:
 def _hint(tool: BaseTool, name: str) -> Any:
     """As the tool declares it: the gate tells one field of the state from the whole by that."""
     body = body_of(tool)
-    parameter = inspect.signature(body).parameters.get(name)
+    parameter = signature_of(body).parameters.get(name)
     if (
         parameter
         and parameter.annotation is not parameter.empty
-        and not isinstance(parameter.annotation, str)
+        and not isinstance(parameter.annotation, str | ForwardRef)
     ):
         return parameter.annotation
     for owner in (body, tool.args_schema):

@@ -14,7 +14,7 @@ from auditcore._gate.call.facts import Fact, Resource, gate_is_reading
 from auditcore._gate.call.pipeline import GuardedWrite
 from auditcore._gate.call.playback import played
 from auditcore._gate.call.snapshots import record_read
-from auditcore._gate.declare.signatures import Bound, Signature, takes
+from auditcore._gate.declare.signatures import Bound, Signature, signature_of, takes
 from auditcore._gate.declare.tools import ATTRIBUTE, Read, Write, tool_of
 from auditcore._gate.running.deferred import hides_a_coroutine
 from auditcore._gate.running.runners import SYNC, Async, Runner, as_raised, finish
@@ -137,7 +137,7 @@ def writes(
 def _resource(resource: str | Namer) -> Template:
     """A decorator without its parentheses is handed the tool itself, which must not pass for a resource."""
     if inspect.isfunction(resource) and resource.__name__ != "<lambda>":
-        parameters = [str(parameter) for parameter in inspect.signature(resource).parameters.values()]
+        parameters = [str(parameter) for parameter in signature_of(resource).parameters.values()]
         if not any(text.partition(":")[0] == "call" or ToolCall.__name__ in text for text in parameters[:1]):
             raise InputError(
                 'expected a template such as "order:{order_id}", or a function of one parameter, `call`, '

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import socket
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -128,7 +129,7 @@ def may_still_run(attempt: Attempt) -> bool:
         return False
     if holder == this_process():
         return attempt.id in running
-    if holder[0] != _machine():
+    if holder[0] != _machine() or sys.platform == "win32":  # There, signal 0 is Ctrl-C and no probe.
         return True
     try:
         os.kill(holder[1], 0)

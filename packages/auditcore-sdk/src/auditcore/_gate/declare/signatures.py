@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -27,6 +28,15 @@ _SCALARS = (str, int, float, Decimal, UUID, Enum)
 _EMPTY = inspect.Parameter.empty
 
 
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """`inspect.signature`, which on Python 3.14 would fail on a name imported only for type checking."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(function, annotation_format=Format.FORWARDREF)
+    return inspect.signature(function)
+
+
 @dataclass(frozen=True)
 class Bound:
     arguments: dict[str, Any]
@@ -41,7 +51,7 @@ class Bound:
 class Signature:
     def __init__(self, function: Callable[..., Any], injected: Collection[str] = ()) -> None:
         self._function = function
-        self._signature = inspect.signature(function)
+        self._signature = signature_of(function)
         parameters = self._signature.parameters
         self._rest = next((p.name for p in parameters.values() if p.kind is p.VAR_KEYWORD), None)
         kinds = {
@@ -172,7 +182,7 @@ def _is_data(value: Any) -> bool:
 def takes(function: Any, count: int) -> bool:
     """Whether it can be called with this many positional arguments."""
     try:
-        inspect.signature(function).bind(*[None] * count)
+        signature_of(function).bind(*[None] * count)
     except TypeError:
         return False
     except ValueError:  # A built-in that publishes no signature.
@@ -190,6 +200,7 @@ def _injection(name: str, annotation: Any) -> str | None:
 
 def _framework_types(annotation: Any) -> Iterator[str]:
     """The frameworks' class names in an annotation. Of one that cannot be resolved, every name in it."""
+    annotation = getattr(annotation, "__forward_arg__", annotation)
     if isinstance(annotation, str):
         yield from re.findall(r"\w+", re.sub(r"(?<!^)(['\"]).*?\1", "", annotation))
         return
@@ -199,4 +210,4 @@ def _framework_types(annotation: Any) -> Iterator[str]:
             yield base.__name__
     for argument in get_args(annotation):
         if not isinstance(argument, str):
-            yield from _framework_types(getattr(argument, "__forward_arg__", argument))
+            yield from _framework_types(argument)

@@ -143,7 +143,7 @@ def _is_running(log: Log, attempt: Attempt, silent_before: float) -> bool:
     if attempt.last.kind == Kind.IN_DOUBT or attempt.last.at <= silent_before:
         return False
     locks = log.store.locks
-    if attempt.call.shadow or not (keys := attempt.intent.envelope.get("keys")):
+    if attempt.call.shadow or not locks.available or not (keys := attempt.intent.envelope.get("keys")):
         return True
     if not locks.try_take(keys[0]):
         return True

@@ -20,6 +20,8 @@ class LockSpace:
 
     outlives_loss = False
     """Whether a holder can lose its locks and keep running, as when a connection drops."""
+    available = True
+    """Whether this system has such locks at all."""
 
     def __init__(self) -> None:
         self._mutex = threading.Lock()
@@ -77,6 +79,8 @@ class FileLockSpace(LockSpace):
     of the file would drop them all.
     """
 
+    available = byte_locks.AVAILABLE
+
     def __init__(self, path: Path) -> None:
         super().__init__()
         self._path = path
@@ -87,7 +91,7 @@ class FileLockSpace(LockSpace):
         super()._forked()
 
     def _try_take_shared(self, number: int) -> bool:
-        if not byte_locks.AVAILABLE:
+        if not self.available:
             raise StoreError(
                 "a guarded write on an SQLite store needs POSIX file locks, which this system lacks. "
                 "Set AUDITCORE_STORE to a postgresql:// URL, or run under WSL 2 or in a Linux container."
