@@ -1,10 +1,11 @@
 from ._capture.run import capture as capture
-from ._gate.call.lookup import Outcome as Outcome
 from ._gate.call.recall import current_action as current_action
 from ._gate.decorators import reads as reads
 from ._gate.decorators import writes as writes
 from ._gate.recovery.execute import aexecute as aexecute
 from ._gate.recovery.execute import execute as execute
+from ._gate.recovery.pausing import pause as pause
+from ._gate.recovery.pausing import unpause as unpause
 from ._gate.recovery.resolve import resolve as resolve
 from ._gate.recovery.reviews import approve as approve
 from ._gate.recovery.reviews import reject as reject
@@ -28,6 +29,7 @@ from ._model.errors import ReplayUndecidable as ReplayUndecidable
 from ._model.errors import ReviewRequired as ReviewRequired
 from ._model.errors import StoreError as StoreError
 from ._model.errors import VerificationError as VerificationError
+from ._model.guarded import Outcome as Outcome
 from ._model.guarded import Review as Review
 from ._model.plan import Plan as Plan
 from ._model.records import Action as Action

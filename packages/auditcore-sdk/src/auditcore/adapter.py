@@ -5,6 +5,7 @@ from auditcore._capture.run import Run, latest_run, open_run
 from auditcore._capture.scopes import OpenStep, Scope, add_locator, current
 from auditcore._capture.turns import ToolRequest
 from auditcore._gate.declare.comparing import compare_by
+from auditcore._gate.declare.ruled import declaration, report_unmatched, rule_file
 from auditcore._gate.declare.schema_tools import (
     apply_gate,
     function_from_schema,
@@ -13,8 +14,7 @@ from auditcore._gate.declare.schema_tools import (
     unwrap_content,
 )
 from auditcore._gate.declare.signatures import signature_of
-from auditcore._gate.declare.tools import declaration
-from auditcore._gate.decorators import pending_review
+from auditcore._gate.decorators import by_rules, pending_review
 from auditcore._ingest.usage import pricing_fields
 from auditcore._lint.plans.builder import Part, PlanBuilder, PlanTool
 from auditcore._lint.plans.callees import definition, find_calls
@@ -37,6 +37,7 @@ __all__ = [
     "ToolRequest",
     "add_locator",
     "apply_gate",
+    "by_rules",
     "compare_by",
     "current",
     "declaration",
@@ -49,6 +50,8 @@ __all__ = [
     "open_run",
     "pending_review",
     "pricing_fields",
+    "report_unmatched",
+    "rule_file",
     "signature_of",
     "undeclared",
     "unwrap_content",

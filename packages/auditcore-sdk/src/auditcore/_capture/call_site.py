@@ -7,7 +7,8 @@ from inspect import unwrap
 from typing import Any
 
 from auditcore._capture.run import capture
-from auditcore._capture.scopes import OpenStep, current
+from auditcore._capture.scopes import OpenStep, Scope, current
+from auditcore._capture.steps import StepRecord
 from auditcore._capture.turns import TurnQuery
 from auditcore._model.trace import Effect
 
@@ -29,6 +30,17 @@ class CallSite:
         bodies = (place.body_of for place in self.place.outwards() if place is not self.place)
         self.audiences = [*filter(None, bodies), self.conversation_key]
         """Who sees a read made here, innermost first."""
+        self.rules_file = step._rules_file
+        self._scope = step
+
+    def open_calls(self) -> list[StepRecord]:
+        """The run's other tool calls that have begun and not ended."""
+        return [record for record in list(self._scope._run.open_calls) if record is not self.step]
+
+    def prompts(self) -> list[str]:
+        """The run's system prompts. For a resumed run, it reads the store."""
+        earlier = self._scope.earlier
+        return [*self._scope._run.prompts, *([earlier.system] if earlier and earlier.system else [])]
 
     @property
     def needs_its_turn(self) -> bool:
@@ -70,6 +82,13 @@ def call_site(name: str, function: Any, effect: Effect, arguments: Mapping[str, 
     finally:
         if own:
             step.finish()
+
+
+def names_of_call(scope: Scope | None, name: str, function: Any) -> list[str]:
+    """The framework's name for this call, if it has one, and the function's."""
+    if isinstance(scope, OpenStep) and _is_body_of(scope, name, function):
+        return [scope._record.taken.name or name, name]
+    return [name]
 
 
 def _is_body_of(step: OpenStep, name: str, function: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
 from types import TracebackType
 from typing import Any
 
@@ -16,6 +17,7 @@ from auditcore._log.payloads import Context, Labelled, RunEnded, RunStarted
 from auditcore._log.reading.traces import read_trace
 from auditcore._log.redaction import REDACTED_MARK
 from auditcore._model.errors import AuditError, describe
+from auditcore._model.settings import StrPath
 from auditcore._model.trace import Trace
 
 on_run_ended: list[Callable[[Log, str], None]] = []
@@ -71,6 +73,7 @@ def open_run(
     pause: Pause | None = None,
     nest: bool = True,
     shared_site: str | None = None,
+    rules: str | None = None,
 ) -> Run:
     """Start a run, or with `resume` go on with an earlier one. It never raises.
 
@@ -79,7 +82,7 @@ def open_run(
     Inside an open run, and unless `nest` is false, it is a node of that run: a nested agent.
     The gate calls `pause(review)`, with no lock held, when a write needs a person. That may raise the
     framework's own pause; return true to have the gate look at the queue again; or return false to refuse.
-    `shared_site` is as for `Scope.begin`.
+    `shared_site` is as for `Scope.begin`. `rules` is what `rule_file` gave; by default, the `rules` setting.
     """
     outer = current() if nest else None
     state = outer._run if outer else RunState(resume.id if isinstance(resume, Trace) else resume or new_id())
@@ -88,11 +91,15 @@ def open_run(
     state.resumed = state.resumed or bool(resume and not outer)
     run = Run(state, outer.begin("node", name, input, agent=name) if outer else None, shared_site)
     run._pause, run._agent = pause or run._pause, name
+    run._rules_file = rules or run._rules_file
     with run.observing():
         run.conversation = run.conversation if conversation is None else str(conversation)
         if resume and not outer and (earlier := run.earlier):
             run.labels = {k: v for k, v in earlier.labels.items() if REDACTED_MARK not in v}
         run.labels = {**run.labels, **{str(k): str(v) for k, v in (labels or {}).items() if v is not None}}
+
+    with run.observing():
+        run._rules_file = run._rules_file or state.journal.log.identity.settings.rules
 
     def draft(log: Log) -> Draft | Entry:
         conversation, labels = (
@@ -104,6 +111,8 @@ def open_run(
         start = RunStarted(conversation=conversation, labels=labels, name=log.scrub(name), task=task)
         start.framework, start.input, start.continues = framework, log.conceal(input), False
         started = Draft(Kind.RUN_STARTED, state.id, start.content)
+        if not resume and (notes := run._notes()):
+            start.notes = [notes.kept_from_the_start()]
         if resume or conversation is None:
             return started
         earlier = Wanted(term("conversation", conversation), 0)
@@ -111,6 +120,8 @@ def open_run(
         def complete(survey: Survey, ahead: Sequence[Draft]) -> None:
             named = (Labelled.of(other.content).conversation for other in ahead)
             start.continues = bool(survey.newest[earlier.term]) or conversation in named
+            if start.continues and start.notes:
+                del start.notes
 
         return Entry(started, [earlier], complete=complete)
 
@@ -120,12 +131,14 @@ def open_run(
 
 
 @contextmanager
-def added_to(run_id: str, conversation: str | None, labels: Mapping[str, str], tool: str) -> Iterator[None]:
+def added_to(
+    run_id: str, conversation: str | None, labels: Mapping[str, str], tool: str, rules: str | None
+) -> Iterator[None]:
     """One more tool call in an earlier run, made from the queue. A paused or failed run stays so."""
     state = RunState(run_id)
     state.resumed = True
     run = Run(state, None)
-    run.conversation, run.labels = conversation, labels
+    run.conversation, run.labels, run._rules_file = conversation, labels, rules
     step = run.begin("tool_call", tool, agent="review", attrs={"from_queue": True})
     try:
         with step.active():
@@ -160,12 +173,14 @@ class capture:
         *,
         labels: Mapping[str, object] | None = None,
         task: str | None = None,
+        rules: StrPath | None = None,
     ) -> None:
         self._options: dict[str, Any] = {
             "name": name,
             "conversation": conversation,
             "labels": labels,
             "task": task,
+            "rules": None if rules is None else str(Path(rules).absolute()),
         }
         self._run: Run | None = None
         self._activation: AbstractContextManager[None] | None = None

@@ -3,10 +3,10 @@
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
 from itertools import count
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from auditcore._capture.journal import Journal
 from auditcore._capture.places import Place
@@ -20,6 +20,10 @@ from auditcore._log.reading.traces import read_trace
 from auditcore._model.errors import InputError
 from auditcore._model.guarded import Review
 from auditcore._model.trace import Step, Trace
+
+if TYPE_CHECKING:
+    from auditcore._capture.notes import Notes
+    from auditcore._rules.ruleset import Rules
 
 Pause = Callable[[Review], bool]
 
@@ -39,6 +43,15 @@ def current() -> "Scope | None":
     return innermost
 
 
+def rules_in(file: str | None) -> "Rules | None":
+    """The rules in force. Raises InputError if the file has never been good."""
+    if file is None:
+        return None
+    from auditcore._capture.notes import watcher  # Only a program with rules pays for loading them.
+
+    return watcher(file).current()
+
+
 def add_locator(locate: Callable[[], "Scope | None"]) -> None:
     """Let `current` ask a framework's own context, where its hooks cannot wrap the code in `active()`."""
     if locate not in _locators:
@@ -54,6 +67,7 @@ class RunState:
         self.turns = Turns()
         self.mutex = threading.Lock()
         self.prompts: set[str] = set()
+        self.open_calls: dict[StepRecord, None] = {}
         self.resumed = False
         self.earlier: Trace | None = None
 
@@ -71,6 +85,8 @@ class Scope:
         self._parent = parent
         self._birth = next(_births)
         self._pause: Pause | None = parent._pause if parent else None
+        self._rules_file: str | None = parent._rules_file if parent else None
+        self._in_a_call: bool = parent._in_a_call if parent else False
         self._agent: str = parent._agent if parent else "agent"
         self._step_id: str | None = None
         self._frontier: list[str] = []
@@ -161,6 +177,24 @@ class Scope:
         with self.observing():
             await self._run.journal.stored(last_chance=True)
 
+    def is_ruled(self, tool: str) -> bool:
+        """Whether a tool with no decorator needs `by_rules`: the rule file names it, or cannot be read."""
+        try:
+            said = (rules := rules_in(self._rules_file)) and rules.tool(tool)
+        except InputError:
+            return True
+        return bool(said and (said.gated or said.options.reads))
+
+    def _notes(self) -> "Notes | None":
+        """None if no rule looks back, or the rule file is broken: the gate says so."""
+        with suppress(InputError):
+            if rules := rules_in(self._rules_file):
+                from auditcore._capture.notes import Notes
+
+                notes = Notes(self._run.journal.log, rules, self._conversation_key())
+                return notes if notes.are_needed else None
+        return None
+
     def rewind(self) -> None:
         """Say that the work in this step is about to be tried again, so that its calls repeat their keys.
 
@@ -193,6 +227,7 @@ class OpenStep(Scope):
         self._step_id, self._agent, self._function = self._record.id, agent or self._agent, function
         self._began = Entry(position=0)
         self._follows_turn = False
+        self._in_a_call |= kind == "tool_call"
 
     def _open(
         self,
@@ -207,10 +242,12 @@ class OpenStep(Scope):
         log = run.journal.log
         taken.args, taken.attrs = log.conceal(args), log.conceal(attrs)
         taken.parent, taken.call_id, place.call_id = parent._step_id, call_id, call_id
+        if self._rules_file and taken.kind == "tool_call":
+            self._record.arguments, run.open_calls[self._record] = args, None
         if taken.kind == "decision":
             self._began = run.journal.mark()
         if turn:
-            place.turn = Turn(turn.run_id, turn._record.id, turn._began)
+            place.turn = Turn(turn.run_id, turn._record.id, turn._began, turn._record.taken.model)
         elif call_id:
             place.turn = run.turns.find(
                 log, self._conversation_key(), ToolRequest(call_id, taken.name or "", args)
@@ -260,24 +297,33 @@ class OpenStep(Scope):
             followed = record.taken.after or ()
             parent._frontier = [*(s for s in parent._frontier if s not in followed), self._step_id or ""]
 
+        if record.taken.status is None:
+            record.report(result, error, status)
+        with self.observing():
+            if attrs:
+                extra = {name: run.journal.log.conceal(value) for name, value in attrs.items()}
+                record.taken.attrs = {**(record.taken.attrs or {}), **extra}
+            is_users = self._agent in ("user", "agent") and not self._in_a_call
+            if (notes := self._notes()) and (tags := record.notes(notes, is_users=is_users)):
+                record.taken.notes = tags
+        record.arguments = record.result = None
+
         def entry(log: Log) -> Entry:
             if record.number >= (limit := log.identity.settings.max_steps):
                 raise InputError(f"the run has more than {limit:,} steps (the max_steps setting)")
             taken = record.taken
-            if taken.status is None:
-                record.report(result, error, status)
             record.touches(reads=reads, writes=writes)
             taken.name, taken.agent = taken.name and log.scrub(taken.name), log.scrub(self._agent)
             taken.model, taken.cost_usd, taken.ended_at = model, cost_usd, time.time()
             taken.tokens_in, taken.tokens_out, taken.tokens_cached = tokens_in, tokens_out, tokens_cached
             if dependencies := record.dependencies():
                 taken.deps = dependencies
-            if attrs:
-                taken.attrs = {**(taken.attrs or {}), **{name: log.conceal(v) for name, v in attrs.items()}}
             return self._entry(log, calls)
 
         # A turn's calls may be dispatched by another process. Other steps can wait for the next batch.
-        run.journal.add(entry, soon=bool(calls), is_input=bool(calls) or record.taken.kind == "message")
+        soon = bool(calls or record.taken.notes)
+        run.journal.add(entry, soon=soon, is_input=soon or record.taken.kind == "message")
+        run.open_calls.pop(record, None)
 
     def _entry(self, log: Log, calls: Sequence[ToolRequest]) -> Entry:
         taken = StepTaken.of({name: v for name, v in self._record.taken.content.items() if v is not None})
@@ -285,7 +331,7 @@ class OpenStep(Scope):
         turn = self._place.turn
         if calls:
             taken.calls = [{"id": c.id, "name": c.name, "args": log.conceal(c.args)} for c in calls]
-            asking = Turn(self.run_id, self._record.id, self._began)
+            asking = Turn(self.run_id, self._record.id, self._began, taken.model)
             draft.keys = self._run.turns.note(log, self._conversation_key(), asking, calls)
 
         def complete(survey: Survey, _: object) -> None:

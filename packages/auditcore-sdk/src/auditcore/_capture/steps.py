@@ -2,12 +2,15 @@
 
 import time
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from auditcore._capture.journal import Journal
 from auditcore._log.payloads import StepTaken
 from auditcore._model.errors import Refusal, describe
 from auditcore._model.trace import Effect
+
+if TYPE_CHECKING:
+    from auditcore._capture.notes import Notes
 
 
 class StepRecord:
@@ -18,11 +21,15 @@ class StepRecord:
         self.taken = StepTaken(kind=kind, name=name, started_at=time.time())
         self.claimed = False
         """A decorated function has taken it for its own."""
+        self.trusted = True
+        self.arguments: Any = None
+        self.result: Any = None
+        """Both as they were given, for the rules."""
         self._journal = journal
         self._deps: dict[tuple[str, str, str | None], None] = {}
 
     def declare(self, effect: Effect, arguments: Mapping[str, Any]) -> None:
-        self.claimed, self.taken.effect = True, effect
+        self.claimed, self.taken.effect, self.arguments = True, effect, arguments
         with self._journal.observing():
             self.taken.args = self._journal.log.conceal(arguments)
 
@@ -30,7 +37,7 @@ class StepRecord:
         self, result: Any = None, error: BaseException | str | None = None, status: str | None = None
     ) -> None:
         with self._journal.observing():
-            log, taken = self._journal.log, self.taken
+            log, taken, self.result = self._journal.log, self.taken, result
             text = describe(error) if isinstance(error, BaseException) else error
             taken.result, taken.error = log.conceal(result), text and log.scrub(text)
             taken.status = status or (
@@ -47,6 +54,28 @@ class StepRecord:
 
     def rests_on(self, step: str, resource: str | None, grade: str = "observed") -> None:
         self._deps[step, grade, resource] = None
+
+    def notes(self, notes: "Notes", *, is_users: bool) -> list[str]:
+        """What the finished step adds to its conversation. The gate's own events tell that a write began."""
+        taken, name = self.taken, self.taken.name or ""
+        if taken.kind == "message":
+            return notes.of_message(self.result) if is_users else []
+        if taken.kind != "tool_call" or (
+            taken.error and taken.status in ("blocked", "held", "undone", "duplicate")
+        ):
+            return []
+        effect: bool | None
+        if taken.effect == "write":
+            began, effect = [], taken.status in ("ok", "duplicate") or None
+        else:
+            effect = notes.had_effect(
+                name, self.result, None if taken.status in ("ok", "duplicate") else taken.error or "it failed"
+            )
+            began = [] if effect is False else notes.of_start(name, self.arguments)
+        trusted = self.trusted and not {"handoff", "delegate"} & set(taken.attrs or ())
+        return began + (
+            notes.of_success(name, self.arguments, self.result, trusted=trusted) if effect else []
+        )
 
     def dependencies(self) -> list[list[str | None]]:
         scrub = self._journal.log.scrub

@@ -25,6 +25,7 @@ class Turn(NamedTuple):
     step: str
     began: Entry
     """A mark of how far the log had come. The model cannot have seen a read recorded later."""
+    model: str | None
 
 
 def _names(log: Log, conversation: str, request: ToolRequest) -> tuple[str, str]:
@@ -43,8 +44,8 @@ class TurnQuery:
     def answer(self, survey: Survey) -> Turn | None:
         for event in (event for wanted in self.wanted for event in survey.events[wanted]):
             if event.kind == Kind.STEP and event.step:
-                began = Entry(position=StepTaken.of(self._log.vouch(event)).seen_upto)
-                return Turn(event.run, event.step, began)
+                taken = StepTaken.of(self._log.vouch(event))
+                return Turn(event.run, event.step, Entry(position=taken.seen_upto), taken.model)
         return None
 
 

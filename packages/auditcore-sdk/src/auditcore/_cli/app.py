@@ -23,6 +23,7 @@ _MODULES = (
     "lint",
     "regress",
     "gate",
+    "pause",
     "log",
     "operations",
 )

@@ -79,6 +79,9 @@ def approve(
     expires_in: Annotated[
         float | None, typer.Option(metavar="SECONDS", min=0, help="Unused by then, it lapses.")
     ] = None,
+    role: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Your role, if a rule asks for one.")
+    ] = None,
     execute: Annotated[bool, typer.Option("--execute", help="Run the action now. Needs --app.")] = False,
     app: App = None,
     output: OutputFormat = Format.TEXT,
@@ -91,8 +94,9 @@ def approve(
         raise InputError("--execute needs --app MODULE, to find the tool")
     with _users_code(app):
         if not (execute and reviews.review(review_id).state == "approved"):
-            reviews.approve(review_id, by=by, reason=reason, expires_in=expires_in)
-        more = {"result": execution.execute(review_id)} if execute else {}
+            reviews.approve(review_id, by=by, reason=reason, expires_in=expires_in, role=role)
+        runs = execute and not reviews.review(review_id).awaits
+        more = {"result": execution.execute(review_id)} if runs else {}
     _show_review(output, reviews.review(review_id), **more)
 
 

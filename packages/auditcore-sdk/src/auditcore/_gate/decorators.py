@@ -1,21 +1,22 @@
 """`reads` and `writes`. The gate lives inside the decorated function, where no framework can skip it."""
 
 import inspect
-from collections.abc import Callable, Coroutine, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, wraps
 from types import MethodType
 from typing import Any, TypeVar, cast
 
-from auditcore._capture.call_site import call_site
+from auditcore._capture.call_site import call_site, names_of_call
 from auditcore._capture.playback import playing
 from auditcore._capture.scopes import current
 from auditcore._gate.call.facts import Fact, Resource, gate_is_reading
 from auditcore._gate.call.pipeline import GuardedWrite
 from auditcore._gate.call.playback import played
 from auditcore._gate.call.snapshots import record_read
+from auditcore._gate.declare.ruled import in_force
 from auditcore._gate.declare.signatures import Bound, Signature, signature_of, takes
-from auditcore._gate.declare.tools import ATTRIBUTE, Read, Write, tool_of
+from auditcore._gate.declare.tools import ATTRIBUTE, Read, Tool, Unmarked, Write, tool_of
 from auditcore._gate.running.deferred import hides_a_coroutine
 from auditcore._gate.running.runners import SYNC, Async, Runner, as_raised, finish
 from auditcore._model.errors import InputError, suggestion
@@ -59,7 +60,7 @@ def reads(
             same_thread=same_thread,
             ignore=_several(ignore),
         )
-        return _wrapped(function, read, partial(_read, read))
+        return _wrapped(function, read)
 
     return decorate
 
@@ -129,7 +130,29 @@ def writes(
             shadow=shadow,
             if_withheld=if_withheld,
         )
-        return _wrapped(function, write, partial(_write, write))
+        return _wrapped(function, write)
+
+    return decorate
+
+
+def by_rules(name: str, rules: str | None = None) -> Callable[[F], F]:
+    """For `guard`, in place of `reads` or `writes`: each call is gated as the rule file then says.
+
+    `rules` is what `rule_file` gave. It serves where no run is open, as when a review is executed.
+    """
+
+    def decorate(function: F) -> F:
+        signature = _signature(function, (), [])
+        return _wrapped(
+            function,
+            Unmarked(
+                name=name,
+                function=function,
+                signature=signature,
+                resource=Template("{any}"),
+                rules_file=rules,
+            ),
+        )
 
     return decorate
 
@@ -213,11 +236,20 @@ def _signature(
     return signature
 
 
-def _wrapped(
-    function: F, tool: Read | Write, through: Callable[[Runner, Bound, Body], Coroutine[Any, Any, Any]]
-) -> F:
-    def call(runner: Runner, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Coroutine[Any, Any, Any]:
-        return through(runner, tool.signature.bind(args, kwargs), partial(function, *args, **kwargs))
+def _wrapped(function: F, marked: Tool) -> F:
+    async def call(runner: Runner, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        body = partial(function, *args, **kwargs)
+        scope = None if gate_is_reading.get() and not isinstance(marked, Write) else current()
+        unjudged = scope is None and isinstance(marked, Read)
+        tool = marked if unjudged else in_force(marked, scope, names_of_call(scope, marked.name, function))
+        if not isinstance(tool, Read | Write):
+            return await runner.call(body)
+        bound = tool.signature.bind(args, kwargs)
+        if recording := playing.get():
+            return await played(runner, recording, tool, bound)
+        if isinstance(tool, Write):
+            return await _write(tool, runner, bound, body)
+        return await (_read(tool, runner, bound, body) if scope else runner.call(body))
 
     hidden = hides_a_coroutine(function)
 
@@ -230,25 +262,22 @@ def _wrapped(
         return await call(Async(), args, kwargs)
 
     wrapper = wraps(function)(asynchronous if inspect.iscoroutinefunction(function) else synchronous)
-    setattr(wrapper, ATTRIBUTE, tool)
+    setattr(wrapper, ATTRIBUTE, marked)
     return cast(F, wrapper)
 
 
 async def _read(read: Read, runner: Runner, bound: Bound, body: Body) -> Any:
-    scope = None if gate_is_reading.get() else current()
-    if recording := playing.get():
-        return await played(runner, recording, read, bound)
-    if scope is None:
-        return await runner.call(body)
     with call_site(read.name, read.function, "read", bound.arguments) as site:
+        site.step.trusted = not read.untrusted
         given = Bound(detached(bound.arguments), bound.injected)
         try:
-            value = await runner.call(body)
+            guard = read.guard and GuardedWrite(runner, read.guard, bound, site)
+            value = await (guard.run(body) if guard else runner.call(body))
         except Exception as error:
             site.step.report(error=as_raised(error))
             raise
         site.step.report(value)
-        with scope.observing():
+        with site.journal.observing():
             log = site.journal.log
             resource = Resource.of(
                 log, read.resource.one(ToolCall(given.arguments, site.labels, given.injected))
@@ -262,8 +291,6 @@ async def _read(read: Read, runner: Runner, bound: Bound, body: Body) -> Any:
 
 
 async def _write(write: Write, runner: Runner, bound: Bound, body: Body) -> Any:
-    if recording := playing.get():
-        return await played(runner, recording, write, bound)
     site = None
     try:
         with call_site(write.name, write.function, "write", bound.arguments) as site:
@@ -278,10 +305,15 @@ async def pending_review(function: object, /, *args: Any, **kwargs: Any) -> Revi
 
     If the write would be held, its review is queued and returned, and the open tool call is marked held.
     """
-    if not isinstance(write := tool_of(function), Write) or playing.get():
+    if (marked := tool_of(function)) is None or playing.get():
+        return None
+    tool = in_force(marked, scope := current(), names_of_call(scope, marked.name, marked.function))
+    if (write := tool.guard if isinstance(tool, Read) else tool) is None:
         return None
     bound = write.signature.bind(args, kwargs)
-    with call_site(write.name, write.function, "write", bound.arguments) as site:
+    with call_site(
+        write.name, write.function, "read" if write.only_reads else "write", bound.arguments
+    ) as site:
         review = await GuardedWrite(Async(), write, bound, site).pending_review()
         if review is None:
             site.step.claimed = False  # The body is yet to run.

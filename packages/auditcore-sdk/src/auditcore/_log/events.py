@@ -54,6 +54,9 @@ class Kind(StrEnum):
     WITHDRAWN = "withdrawn"
     SUPERSEDED = "superseded"
 
+    PAUSED = "paused"
+    UNPAUSED = "unpaused"
+
     TOMBSTONE = "tombstone"
     REPAIR = "repair"
 
@@ -62,7 +65,12 @@ def role_for(kind: str) -> str:
     return _ROLES.get(kind, "record")
 
 
-_ROLES: dict[str, str] = {Kind.APPROVED: "approve", Kind.REJECTED: "approve", Kind.TOMBSTONE: "erase"}
+_ROLES: dict[str, str] = {
+    Kind.APPROVED: "approve",
+    Kind.REJECTED: "approve",
+    Kind.UNPAUSED: "approve",
+    Kind.TOMBSTONE: "erase",
+}
 
 
 def new_id() -> str:

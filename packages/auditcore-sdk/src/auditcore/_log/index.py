@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from auditcore._log.events import Event, Kind
-from auditcore._log.payloads import Context, Labelled, ReadMade, RunEnded, StepTaken, WriteCall
+from auditcore._log.payloads import Context, Labelled, Noted, ReadMade, RunEnded, StepTaken, WriteCall
 
 
 def term(*parts: str) -> bytes:
@@ -34,7 +34,7 @@ def terms_of(event: Event) -> set[bytes]:
 
 
 def lasting_terms(event: Event) -> Iterator[bytes]:
-    if event.row.run_seq == 1:
+    if event.row.run_seq == 1 and event.kind != Kind.PAUSED:
         yield FIRST_OF_RUN
     if event.kind in _BULK:
         for key in event.envelope.get("keys", ()):
@@ -80,6 +80,7 @@ def _of_start(event: Event) -> _Parts:
     start = Labelled.of(event)
     if start.conversation:
         yield "conversation", start.conversation
+    yield from (("noted", tag) for tag in Noted.of(event).notes)
     for name, value in start.labels.items():
         yield "label", name, value
 
@@ -91,6 +92,7 @@ def _of_end(event: Event) -> _Parts:
 
 def _of_step(event: Event) -> _Parts:
     step = StepTaken.of(event)
+    yield from (("noted", tag) for tag in step.notes)
     if step.kind == "tool_call":
         yield "tool", step.name or ""
     if step.status != "ok":

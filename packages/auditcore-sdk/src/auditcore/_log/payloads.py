@@ -39,7 +39,12 @@ class Labelled(Payload):
     labels: Mapping[str, str] = _NONE
 
 
-class RunStarted(Labelled):
+class Noted(Payload):
+    notes: Sequence[str] = ()
+    """Tags of what it adds to its conversation, by which rules look that up."""
+
+
+class RunStarted(Labelled, Noted):
     name: str | None = None
     task: str | None = None
     framework: str | None = None
@@ -58,7 +63,7 @@ class RunEnded(Payload):
     error: str | None = None
 
 
-class StepTaken(Payload):
+class StepTaken(Noted):
     kind: str
     name: str | None = None
     agent: str = "agent"
@@ -150,12 +155,17 @@ class WriteCall(Labelled, WithEvidence):
     shadow: bool = False
     policy: str | None = None
     policy_digest: str | None = None
+    rules_file: str | None = None
+    rules_digest: str | None = None
+    rules_tool: str | None = None
+    rules: Sequence[dict[str, Any]] = ()
     deps: Sequence[Sequence[Any]] = ()
 
 
 class Intent(WriteCall):
     locks: Sequence[str] = ()
     holder: Sequence[Any] | None = None
+    charges: Mapping[str, str] = _NONE
 
 
 class ReviewAsked(Intent):
@@ -164,6 +174,8 @@ class ReviewAsked(Intent):
     purpose: Literal["act", "undo"] = "act"
     basis: Mapping[str, Any] = _NONE
     turn: str | None = None
+    needs: Sequence[Sequence[Any]] = ()
+    """Pairs of a role, or None, and how many people."""
     expires_at: float | None = None
 
 
@@ -173,6 +185,7 @@ class Said(Payload):
 
 
 class ReviewAnswered(Said):
+    role: str | None = None
     expires_at: float | None = None
 
 
@@ -190,6 +203,12 @@ class Sequel(Said, WithEvidence):
     @property
     def has_result(self) -> bool:
         return "result" in self.content
+
+
+class PauseOrder(Said):
+    scope: Literal["everything", "tool", "resource", "model"] = "everything"
+    name: str | None = None
+    tag: str = ""
 
 
 class Tombstone(Payload):
@@ -217,6 +236,7 @@ PAYLOADS: dict[Kind, type[Payload]] = {
     **dict.fromkeys((Kind.COMMITTED, Kind.NO_EFFECT, Kind.ABSENT, Kind.IN_DOUBT, Kind.LATE_OUTCOME), Sequel),
     **dict.fromkeys((Kind.UNDO_STARTED, Kind.UNDONE, Kind.UNDO_FAILED), Sequel),
     **dict.fromkeys((Kind.RUN_PASSED, Kind.RUN_FAILED), Said),
+    **dict.fromkeys((Kind.PAUSED, Kind.UNPAUSED), PauseOrder),
     Kind.TOMBSTONE: Tombstone,
     Kind.REPAIR: Repair,
 }

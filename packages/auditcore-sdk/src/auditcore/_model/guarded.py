@@ -8,6 +8,14 @@ ReviewState = Literal["pending", "approved", "executed", "rejected", "expired", 
 ActionState = Literal["committed", "no_effect", "in_doubt", "undone", "undo_failed", "undo_in_doubt"]
 
 
+@dataclass(frozen=True)
+class Outcome:
+    """What a `lookup` found out. It returns None when the outside system cannot say."""
+
+    happened: bool
+    result: Any = None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Evidence:
     """One fact that a write rests on: what the agent saw, and what the gate found."""
@@ -25,6 +33,24 @@ class Evidence:
     changed: bool | None = None
     read_event: int | None = None
     """The place in the log of the read that gave `seen`. It may belong to an earlier run."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuleVerdict:
+    """What one rule of the rule file said of a call."""
+
+    rule: str
+    status: Literal["passed", "failed", "unknown"]
+    outcome: Literal["block", "review", "warn"] | None = None
+    """What it does when it is enforced. None if it passed."""
+    reason: str = ""
+    shadow: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Approver:
+    by: str
+    role: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +75,10 @@ class Review:
     decided_at: float | None = None
     decided_with_key: str | None = None
     note: str | None = None
+    approvers: tuple[Approver, ...] = ()
+    """Where a rule asks for a role or for several people: those who have approved so far."""
+    awaits: str | None = None
+    """Who has yet to, in words."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,3 +124,5 @@ class GuardedCall:
     result: Any = None
     developments: tuple[Development, ...] = field(default=())
     erased: bool = False
+    rules: tuple[RuleVerdict, ...] = ()
+    rules_digest: str | None = None

@@ -19,6 +19,7 @@ class Options(TypedDict, total=False):
     key: StrPath | None
     trust: StrPath | None
     secret: StrPath | None
+    rules: StrPath | None
     shadow: bool | None
     reads: Sequence[str] | None
     writes: Sequence[str] | None
@@ -50,6 +51,7 @@ class Settings:
     key: str | Inline | None = field(default=None, repr=False)
     trust: str | Inline | None = None
     secret: str | Inline | None = field(default=None, repr=False)
+    rules: str | None = None
     shadow: bool = False
     reads: tuple[str, ...] = ()
     writes: tuple[str, ...] = ()
@@ -167,6 +169,7 @@ _PARSERS: dict[str, Callable[[Any, Path], Any]] = {
     "key": _key("key"),
     "trust": _key("trust"),
     "secret": _secret,
+    "rules": lambda value, folder: str(folder / Path(value).expanduser()),
     **dict.fromkeys(("reads", "writes", "redact", "redact_exempt"), _names),
     **dict.fromkeys(("lock_timeout", "read_timeout"), _positive(float)),
     **dict.fromkeys(("max_file_bytes", "max_steps", "max_depth", "max_value_bytes"), _positive(int)),
@@ -174,7 +177,9 @@ _PARSERS: dict[str, Callable[[Any, Path], Any]] = {
     "on_review": _function,
     "lint": lambda value, _: dict(value),
 }
-_VARIABLES = {name: f"AUDITCORE_{name.upper()}" for name in ("store", "key", "trust", "secret", "shadow")}
+_VARIABLES = {
+    name: f"AUDITCORE_{name.upper()}" for name in ("store", "key", "trust", "secret", "shadow", "rules")
+}
 
 _home: Path | None = None
 _configured: dict[str, Any] = {}

@@ -139,6 +139,8 @@ class Template:
 def computed(function: Namer, call: ToolCall) -> Any:
     try:
         return function(call)
+    except InputError:
+        raise
     except Exception as error:
         raise InputError(f"the function that names a resource or a key raised {describe(error)}") from error
 

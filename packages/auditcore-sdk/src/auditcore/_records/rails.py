@@ -19,7 +19,8 @@ from auditcore._log.log import Fence, Log, new_id
 from auditcore._log.opening import current_log
 from auditcore._log.payloads import Sequel, WriteCall
 from auditcore._log.reading.actions import Attempt, latest_attempt
-from auditcore._model.errors import InputError, describe
+from auditcore._log.reading.pauses import pauses
+from auditcore._model.errors import ActionBlocked, InputError, describe
 from auditcore._model.guarded import Decision
 from auditcore._model.records import Action, FixAction, Verdict
 from auditcore._model.sameness import fingerprint, is_lossy
@@ -75,6 +76,10 @@ class ActionGate:
     def commit(self, action: Action) -> Any:
         with _site(action) as site:
             log = site.journal.log
+            if pause := next(
+                (found for found in pauses(log) if found.covers({action.type}, set(), None)), None
+            ):
+                raise ActionBlocked(f"{action.type} did not run: {pause}.")
             effect = self._announce(site, action, action_id := new_id(), "committed through ActionGate")
             try:
                 receipt = finish(SYNC.call(partial(self.rail.commit, action)))

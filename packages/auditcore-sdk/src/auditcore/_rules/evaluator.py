@@ -247,7 +247,9 @@ def _unsourced(values: Mapping[str, str], history: History) -> str | None:
 
 
 def _unapproved(wanted: Reviewers, approvals: Sequence[Approval]) -> str | None:
-    sure = {given.by for given in approvals if not wanted.role or wanted.role in (given.roles or ())}
+    sure = {
+        given.by for given in approvals if not wanted.role or wanted.role.casefold() in (given.roles or ())
+    }
     if len(sure) >= wanted.people:
         return None
     if len(sure | {given.by for given in approvals if given.roles is None}) >= wanted.people:

@@ -7,10 +7,11 @@ from typing import Any
 
 from auditcore._gate.call.facts import Fact, read_afresh
 from auditcore._gate.call.lookup import look_up
-from auditcore._gate.call.policies import judge, why_review
+from auditcore._gate.call.policies import judge, state_of, why_review
 from auditcore._gate.call.request import Request
 from auditcore._gate.call.snapshots import Snapshot, SnapshotQuery, fact_from, ran_since
 from auditcore._gate.declare.tools import Read, defined
+from auditcore._gate.rules.said import RulesSaid
 from auditcore._gate.running.locking import Hold
 from auditcore._gate.running.runners import Runner
 from auditcore._log.events import Event, Kind
@@ -18,8 +19,10 @@ from auditcore._log.index import term
 from auditcore._log.log import Wanted
 from auditcore._log.payloads import ReviewAsked
 from auditcore._log.reading.actions import Attempt, latest_attempt, verified_review
+from auditcore._log.reading.pauses import LATEST_ORDER, Pause, pauses
 from auditcore._model.guarded import Decision, Review
 from auditcore._model.records import FixAction
+from auditcore._model.values import Withheld
 
 _OPAQUE = "one of its arguments cannot be compared: pass plain data or a model, or name it in injected="
 
@@ -41,6 +44,10 @@ class Ruling:
     """What a reviewer is shown. An approval does not stretch to another."""
     keys: Sequence[str] = ()
     """The keys of an earlier call that this one takes over."""
+    rules: RulesSaid = field(default_factory=RulesSaid)
+    told: str | None = None
+    """The reason as the model gets it, where that differs."""
+    limits: Sequence[str] = ()
 
 
 @dataclass
@@ -60,9 +67,12 @@ class Decider:
         self._runner, self._request, self._hold, self._log = runner, request, hold, request.log
         self.newest: dict[bytes, int] = {}
         """The newest position of each index term that the ruling was made on."""
+        self.fenced = [term("limit", tag) for tag in rules.fenced] if (rules := request.consult()) else []
         self.snapshots: dict[str, Snapshot | None] = {}
         """By resource tag."""
         self._may_have_review = False
+        self._rules = rules
+        self._pauses: list[Pause] = []
 
     async def rule(self) -> Ruling:
         request = self._request
@@ -97,13 +107,22 @@ class Decider:
         ]
         queries = {resource.tag: SnapshotQuery(request.site, resource) for _, resource in request.relied}
         reviews = Wanted(term("request", request.request_tag), 1)
-        wanted = [*keyed.values(), reviews, *(Wanted(name, 0) for name in watched)]
+        wanted = [
+            *keyed.values(),
+            reviews,
+            LATEST_ORDER,
+            *(self._rules.history.wanted if self._rules else ()),
+            *(Wanted(name, 0) for name in watched),
+        ]
         survey = log.survey(
             [*wanted, *(w for query in queries.values() for w in query.wanted)], [request.resource.tag]
         )
         self.snapshots = {tag: query.answer(survey) for tag, query in queries.items()}
         self._may_have_review = any(survey.events[asked] for asked in (reviews, *keyed.values()))
         self.newest.update(survey.newest)
+        self._pauses = pauses(log, survey)
+        if self._rules:
+            self._rules.history.read(survey)
         under = {key: [e.action for e in survey.events[keyed[key]][::-1] if e.action] for key in request.keys}
         ids = [
             *(action for actions in under.values() for action in actions),
@@ -166,38 +185,76 @@ class Decider:
             action_id = asked[1].action_id
         outdated = asked and asked[1]
         if isinstance(seen, str):
-            return Ruling("blocked", _never_read(seen, request.site.alone), action_id)
+            return Ruling("blocked", self._never_read(seen), action_id)
         facts = await read_afresh(runner, self._log, [*seen, *request.checks], request.call)
-        verdict, reason = await judge(
-            runner, request.write.policy, request.action_with(action_id), facts, request.lists
-        )
-        ruling = Ruling("allowed", reason, action_id, verdict, facts, outdated=outdated)
-        if verdict in (FixAction.ROLLBACK, FixAction.BLOCK):
-            return replace(ruling, decision="blocked")
+        ruling = replace(await self._judged(action_id, facts), outdated=outdated)
+        if ruling.decision == "blocked":
+            return ruling
         if asked:
             ruling = replace(ruling, keys=asked[0].envelope.get("keys", ()))
         return await self._reviewed(ruling, asked)
 
-    async def _reviewed(self, ruling: Ruling, asked: tuple[Event, Review] | None) -> Ruling:
-        doubt = ruling.verdict is FixAction.HUMAN_REVIEW
-        action = self._request.action_with(ruling.action_id)
-        wanted = (
-            ruling.reason if doubt else await why_review(self._runner, self._request.write.review, action)
+    async def _judged(self, action_id: str, facts: Sequence[Fact]) -> Ruling:
+        """By the rules and by the policy. The stricter stands."""
+        request, rules = self._request, RulesSaid()
+        if self._rules:
+            state = state_of(
+                facts,
+                request.lists,
+                lambda f: Withheld("unknown", "could not be read") if f.failure else f.live,
+            )
+            rules = self._rules.judge(state, in_shadow=self._hold is None)
+        policy = request.write.policy
+        fixed = facts if policy else [fact for fact in facts if fact.name not in rules.state_read]
+        verdict, reason = await judge(
+            self._runner, policy, request.action_with(action_id), fixed, request.lists
         )
-        basis = self._basis(ruling.facts, doubt)
+        limits = [*rules.charges, *self._rules.begins] if self._rules else []
+        ruling = Ruling("allowed", reason, action_id, verdict, facts, rules=rules, limits=limits)
+        if rules.blocks:
+            return replace(
+                ruling, decision="blocked", verdict=FixAction.BLOCK, reason=rules.reason, told=rules.told
+            )
+        if verdict in (FixAction.ROLLBACK, FixAction.BLOCK):
+            return replace(ruling, decision="blocked")
+        return (
+            replace(ruling, reason="the rules allow it")
+            if rules.verdicts and not (policy or fixed)
+            else ruling
+        )
+
+    def _paused(self) -> str | None:
+        request, turn = self._request, self._request.site.place.deciding_turn
+        tools = {request.write.name, request.site.step.taken.name or ""}
+        model = (turn.model or "") if turn else None
+        found = (pause for pause in self._pauses if pause.covers(tools, request.resource_tags, model))
+        return None if request.write.only_reads else next(map(str, found), None)
+
+    async def _reviewed(self, ruling: Ruling, asked: tuple[Event, Review] | None) -> Ruling:
+        doubt, paused, rules = ruling.verdict is FixAction.HUMAN_REVIEW, self._paused(), ruling.rules
+        action = self._request.action_with(ruling.action_id)
+        own = ruling.reason if doubt else await why_review(self._runner, self._request.write.review, action)
+        wanted, told = ("; ".join(filter(None, (paused, said, own))) for said in (rules.reason, rules.told))
+        basis = self._basis(ruling.facts, doubt, rules)
         current = asked if asked and basis.items() <= ReviewAsked.of(asked[0]).basis.items() else None
         if current and current[1].state == "approved":
+            if paused:
+                return replace(
+                    ruling, decision="blocked", reason=f"{paused}. Its approval stays", outdated=None
+                )
             return replace(ruling, review=current[1], outdated=None)
         if not wanted:
             return ruling
         if not self._request.comparable:
             return replace(ruling, decision="blocked", reason=f"it needs approval, but {_OPAQUE}")
         if current:
-            return replace(ruling, decision="held", reason=wanted, review=current[1], outdated=None)
+            return replace(
+                ruling, decision="held", reason=wanted, told=told, review=current[1], outdated=None
+            )
         again = "; what it rests on has changed since it was first put up for review" if asked else ""
-        return replace(ruling, decision="held", reason=wanted + again, basis=basis)
+        return replace(ruling, decision="held", reason=wanted + again, told=told + again, basis=basis)
 
-    def _basis(self, facts: Sequence[Fact], doubt: bool) -> dict[str, Any]:
+    def _basis(self, facts: Sequence[Fact], doubt: bool, rules: RulesSaid) -> dict[str, Any]:
         """A policy that passes vouches for new values. Without one, the person vouched for those shown."""
         write, basis = self._request.write, dict[str, Any]()
         if not self._request.approved:  # A queued call runs with the very values that were shown.
@@ -206,6 +263,10 @@ class Decider:
             basis["seen"] = [fact.seen_digest for fact in facts]
         if doubt:
             basis["doubt"] = [*write.policy_identity, *(fact.live_digest for fact in facts)]
+        for name, of_values in rules.holding.items():
+            basis[f"rule {name}"] = [fact.live_digest for fact in facts if of_values]
+        if rules.needs:
+            basis["needs"] = rules.needs
         return basis
 
     def _snapshots(self) -> list[Fact] | str:
@@ -229,6 +290,20 @@ class Decider:
                 if read and read.run == request.site.run:
                     request.site.step.rests_on(read.step or "", resource.name)
         return unread or found
+
+    def _never_read(self, resource: str) -> str:
+        if self._request.site.alone:
+            return (
+                f"it relies on {resource}, and no run is open in this thread: use `capture` or `instrument`"
+            )
+        ruled = self._request.write.ruled
+        in_file = [(name, said.reads) for name, said in ruled.rules.declared.items()] if ruled else []
+        reads = [*((read.name, read.resource) for read in defined(Read)), *in_file]
+        fitting = [(len(t.fixed_text), name) for name, t in reads if t and t.could_give(resource)]
+        readers = sorted({name for closeness, name in fitting if closeness == max(fitting)[0]})
+        advice = f"Call {' or '.join(readers)}" if readers else "No function reads it. Read it"
+        unread = f"it relies on {resource}, which had not been read when this was decided"
+        return f"{unread}. {advice} first, then decide again"
 
     def _review_of(self, action_id: str) -> tuple[Event, Review] | None:
         """The review that speaks for this call: its action's own, else that of an equal call.
@@ -268,13 +343,3 @@ def _in_doubt(attempt: Attempt, why: str) -> Ruling:
         "Do not try again: a person must settle it first"
     )
     return Ruling("blocked", reason, earlier=attempt)
-
-
-def _never_read(resource: str, alone: bool) -> str:
-    if alone:
-        return f"it relies on {resource}, and no run is open in this thread: use `capture` or `instrument`"
-    fitting = [(len(r.resource.fixed_text), r.name) for r in defined(Read) if r.resource.could_give(resource)]
-    readers = sorted({name for closeness, name in fitting if closeness == max(fitting)[0]})
-    advice = f"Call {' or '.join(readers)}" if readers else "No function reads it. Read it"
-    unread = f"it relies on {resource}, which had not been read when this was decided"
-    return f"{unread}. {advice} first, then decide again"

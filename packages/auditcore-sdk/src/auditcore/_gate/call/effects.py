@@ -21,7 +21,16 @@ _PATIENCE_SECONDS = 2.5
 def sequel(intent: Event, kind: Kind, told: Sequel, review: str | None = None) -> Draft:
     """A later event of an action. It joins the action's own run, so that the run tells the whole story."""
     resource = intent.envelope.get("resource") if kind in (Kind.IN_DOUBT, Kind.UNDO_STARTED) else None
-    return Draft(kind, intent.run, told.content, intent.step, intent.action, review, resource=resource)
+    return Draft(
+        kind,
+        intent.run,
+        told.content,
+        intent.step,
+        intent.action,
+        review,
+        resource=resource,
+        limits=intent.envelope.get("limits", ()),
+    )
 
 
 def unchanged_since(attempt: Attempt) -> Fence:

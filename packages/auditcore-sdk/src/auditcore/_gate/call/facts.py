@@ -7,8 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from auditcore._gate.declare.comparing import digest
+from auditcore._gate.declare.registry import NOT_FOUND, find_tool
 from auditcore._gate.declare.signatures import RECEIVERS, Bound
-from auditcore._gate.declare.tools import NOT_FOUND, Read, Tool, find_tool
+from auditcore._gate.declare.tools import Read, Tool
 from auditcore._gate.running.runners import Runner, as_raised
 from auditcore._log.log import Log
 from auditcore._log.payloads import ReadCall, StoredEvidence, WithEvidence
@@ -61,7 +62,16 @@ class Fact(Evidence):
 
     @classmethod
     def stored(cls, call: ReadCall, beside: Tool | None) -> "Fact":
-        read, arguments = find_tool(Read, call.tool, call.origin, beside=beside), decode(call.arguments)
+        read, arguments = (
+            find_tool(
+                Read,
+                call.tool,
+                call.origin,
+                beside=beside,
+                rules=beside.ruled.rules if beside and beside.ruled else None,
+            ),
+            decode(call.arguments),
+        )
         if read and not find_withheld(arguments):
             arguments = read.signature.rebuilt(arguments)
         given = Bound(arguments)

@@ -1,8 +1,7 @@
 """Asking the outside system about an action in doubt."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from auditcore._gate.call import recall
 from auditcore._gate.call.effects import sequel, unchanged_since
@@ -13,15 +12,8 @@ from auditcore._log.payloads import Sequel
 from auditcore._log.reading.actions import Attempt
 from auditcore._model.display import display
 from auditcore._model.errors import describe
+from auditcore._model.guarded import Outcome
 from auditcore._model.values import detached
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What a `lookup` found out. It returns None when the outside system cannot say."""
-
-    happened: bool
-    result: Any = None
 
 
 async def look_up(runner: Runner, log: Log, attempt: Attempt) -> str | None:

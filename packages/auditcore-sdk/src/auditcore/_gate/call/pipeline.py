@@ -150,7 +150,7 @@ class GuardedWrite:
                 ruling = await decider.rule()
                 if act or ruling.decision == "held":
                     ruling = await self._runner.io(
-                        partial(self._recorder.ruling, request, ruling, hold, decider.newest)
+                        partial(self._recorder.ruling, request, ruling, hold, decider)
                     )
                 return decider, ruling
         raise Overtaken("other writers kept changing what it rests on")

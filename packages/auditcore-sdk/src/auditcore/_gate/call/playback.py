@@ -11,6 +11,7 @@ from auditcore._gate.call.request import action_of
 from auditcore._gate.declare.signatures import Bound
 from auditcore._gate.declare.tools import Read, Write, defined
 from auditcore._gate.running.runners import Runner
+from auditcore._log.reading.pauses import PAUSED_BY
 from auditcore._model.errors import warn
 from auditcore._model.guarded import Evidence
 from auditcore._model.records import FixAction
@@ -39,6 +40,8 @@ async def _departure(
 ) -> str | None:
     if (then := step.guard) is None or then.verdict is None:  # A repeat, say, never reached a policy.
         return None
+    if (then.shadow and write.ruled) or PAUSED_BY in then.reason:  # No recorded value decided these.
+        return None
     if withheld := find_withheld([(entry.seen, entry.live) for entry in then.evidence]):
         warn(f"today's guard on {write.name} is not tested: a value is {withheld.reason} in the log")
         return None
@@ -50,15 +53,32 @@ async def _departure(
     if missing := set(wanted) - {fact.name for fact in facts}:
         return f"rests on {min(missing)!r}, of which the recording has no value"
     action = replace(action_of(write, bound, labels), id=then.action_id)
-    verdict, reason = await judge(runner, write.policy, action, facts, lists)
-    refused = verdict in (FixAction.ROLLBACK, FixAction.BLOCK)
-    if refused != (then.decision == "blocked"):
-        return f"refuses it: {reason}" if refused else f"lets through what was refused: {then.reason}"
-    doubt = verdict is FixAction.HUMAN_REVIEW
-    held = None if refused else reason if doubt else await why_review(runner, write.review, action)
-    if not refused and bool(held) != (then.decision == "held" or then.review is not None):
-        return f"holds it: {held}" if held else "asks for no review, where the recording has one"
-    return None
+    by_rules = _found_by_rules(recording, write, step)
+    judged = facts if write.policy or not write.ruled else []  # The rules know which drift is harmless.
+    verdict, reason = await judge(runner, write.policy, action, judged, lists)
+    refusal = by_rules.get("block") or (reason if verdict in (FixAction.ROLLBACK, FixAction.BLOCK) else None)
+    if bool(refusal) != (then.decision == "blocked"):
+        return f"refuses it: {refusal}" if refusal else f"lets through what was refused: {then.reason}"
+    if refusal:
+        return None
+    own = reason if verdict is FixAction.HUMAN_REVIEW else await why_review(runner, write.review, action)
+    held, was_held = by_rules.get("review") or own, then.decision == "held" or then.review is not None
+    if held and not was_held:
+        return f"holds it: {held}"
+    return (
+        "asks for no review, where the recording has one" if was_held and not (held or write.ruled) else None
+    )
+
+
+def _found_by_rules(recording: Recording, write: Write, step: Step) -> dict[str, str]:
+    """By outcome, why today's rule file would have stopped this call."""
+    if write.ruled is None:
+        return {}
+    from auditcore._rules.recorded.check import check_trace
+
+    check = check_trace(write.ruled.rules, recording.trace)
+    found = (finding for finding in (*check.unknown, *check.violations) if finding.step == step.idx)
+    return {finding.outcome: f"the rule {finding.rule!r}: {finding.reason}" for finding in found}
 
 
 def _fact(entry: Evidence) -> Fact:

@@ -25,7 +25,7 @@ async def judge(
     if live.ok is not False:
         return conclude(live, None)
     # Where nothing changed the live value serves, since the log's copy of the snapshot may be a stand-in.
-    seen = _state(
+    seen = state_of(
         facts, lists, lambda fact: fact.live if fact.is_check or fact.changed is False else fact.seen
     )
     then = await ask(runner, policy, seen, action) if policy else Answer(True, "")
@@ -43,7 +43,7 @@ async def on_live_state(
     if failures := [fact.failure for fact in facts if fact.failure]:
         return Answer(None, "; ".join(failures))
     if policy:
-        return await ask(runner, policy, _state(facts, lists, lambda fact: fact.live), action)
+        return await ask(runner, policy, state_of(facts, lists, lambda fact: fact.live), action)
     if unknown := [fact.resource for fact in facts if fact.changed is None]:
         return Answer(
             None, f"the value of {', '.join(unknown)} cannot be compared: return plain data, or set a policy"
@@ -51,7 +51,7 @@ async def on_live_state(
     return Answer(True, "what it relied on has not changed" if facts else "it relies on nothing")
 
 
-def _state(facts: Sequence[Fact], lists: Collection[str], value: Callable[[Fact], Any]) -> dict[str, Any]:
+def state_of(facts: Sequence[Fact], lists: Collection[str], value: Callable[[Fact], Any]) -> dict[str, Any]:
     """A name in `lists` has a fact for each of its items, of which there may be none."""
     items = {name: [value(fact) for fact in facts if fact.name == name] for name in lists}
     return {**{fact.name: value(fact) for fact in facts}, **items}

@@ -7,13 +7,15 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from auditcore._capture.scopes import rules_in
 from auditcore._gate.call.facts import Fact, recalled
-from auditcore._gate.declare.tools import NOT_FOUND, Write, find_tool
+from auditcore._gate.declare.registry import NOT_FOUND, find_tool
+from auditcore._gate.declare.tools import Ruled, Write
 from auditcore._gate.running.originals import Originals
 from auditcore._log.events import Event
 from auditcore._log.payloads import WriteCall
@@ -21,6 +23,7 @@ from auditcore._log.reading.actions import Attempt
 from auditcore._log.redaction import REDACTED_MARK
 from auditcore._model.errors import AuditError, InputError
 from auditcore._model.records import Action
+from auditcore._model.settings import settings
 from auditcore._model.templates import ToolCall
 from auditcore._model.values import decode, detached, find_withheld
 
@@ -64,6 +67,18 @@ results: Originals[tuple[Any]] = Originals()
 """Both by the hash of the event that holds the log's copy."""
 
 
+def rules_file_of(call: WriteCall) -> str | None:
+    """The file that judged it. Where that lies elsewhere, the one of its name in use here, or the setting."""
+    if call.rules_file and not Path(call.rules_file).exists():
+        from auditcore._capture.notes import watchers
+
+        alike = [
+            file for file in watchers if Path(file).name == Path(call.rules_file).name and Path(file).exists()
+        ]
+        return alike[0] if len(alike) == 1 else settings().rules or call.rules_file
+    return call.rules_file or settings().rules
+
+
 def recall(event: Event) -> Recalled:
     """The call that an intent or a review records. Raises InputError if it cannot be had whole."""
     if known := calls.get(event.hash):
@@ -75,7 +90,10 @@ def recall(event: Event) -> Recalled:
         raise InputError(
             f"action {event.action} went through an ActionGate, whose enforce_post_commit reverses it"
         )
-    if (write := find_tool(Write, call.tool, call.origin)) is None:
+    rules = None
+    with suppress(InputError):
+        rules = rules_in(rules_file_of(call))
+    if (write := find_tool(Write, call.tool, call.origin, rules=rules)) is None:
         raise InputError(
             f"action {event.action} is a call of {call.tool}, {NOT_FOUND}. "
             "Import its module, or name that with --app."
@@ -90,7 +108,8 @@ def recall(event: Event) -> Recalled:
     else:
         arguments = rebuilt
     action = Action(write.name, arguments, decode(call.cost), id=event.action, labels=dict(call.labels))
-    facts = [recalled(entry, write) for entry in call.stored_evidence]
+    beside = replace(write, is_copy=True, ruled=Ruled(rules, call.tool, write)) if rules else write
+    facts = [recalled(entry, beside) for entry in call.stored_evidence]
     return Recalled(write, action, facts, lists=call.lists, lacks=lacks)
 
 

@@ -2,12 +2,11 @@
 
 import os
 import time
-from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 from auditcore._capture.call_site import CallSite
 from auditcore._gate.call import recall, refusals
-from auditcore._gate.call.decide import Ruling
+from auditcore._gate.call.decide import Decider, Ruling
 from auditcore._gate.call.effects import Effect
 from auditcore._gate.call.facts import to_store
 from auditcore._gate.call.request import Request, described
@@ -36,7 +35,7 @@ class Recorder:
     def is_announced(self) -> bool:
         return bool(self._effect and self._effect.announced)
 
-    def ruling(self, request: Request, ruling: Ruling, hold: Hold, newest: Mapping[bytes, int]) -> Ruling:
+    def ruling(self, request: Request, ruling: Ruling, hold: Hold, decider: Decider) -> Ruling:
         journal, draft = self._site.journal, self._draft(request, ruling)
         drafts = [draft]
         if old := ruling.outdated:
@@ -48,11 +47,12 @@ class Recorder:
             journal.append(drafts, durable=bool(draft.keys))
             return ruling
         watched = [
+            *decider.fenced,
             *(term("key", key) for key in draft.keys),
             *(term("writes", tag) for tag in request.resource_tags),
             *(term("review", review.id) for review in (ruling.review, ruling.outdated) if review),
         ]
-        fence = Fence({name: newest[name] for name in watched})
+        fence = Fence({name: decider.newest[name] for name in watched})
         if draft.kind == Kind.INTENT:
             if request.log.store.locks.outlives_loss:
                 Intent.of(draft.content).holder = recall.this_process()
@@ -121,16 +121,22 @@ class Recorder:
         call.evidence, call.deps = to_store(log, ruling.facts), site.step.dependencies()
         if ruling.verdict:
             call.policy, call.policy_digest = write.policy_identity
+        if write.ruled:
+            call.rules = list(map(asdict, ruling.rules.verdicts))
         review = ruling.review.id if ruling.review else None
         draft = Draft(Kind.VERDICT, site.run, call.content, site.step.id, ruling.action_id, review)
         if ruling.decision == "allowed":
             Intent.of(call.content).locks = request.locks
-            draft.kind, draft.resource = Kind.INTENT, request.resource.tag
+            if ruling.rules.charges:
+                Intent.of(call.content).charges = ruling.rules.charges
+            draft.kind, draft.resource, draft.limits = Kind.INTENT, request.resource.tag, ruling.limits
             draft.keys = list(dict.fromkeys([request.key, *ruling.keys, *request.own_keys]))
         elif ruling.decision == "held" and not review:
             asked, turn = ReviewAsked.of(call.content), site.place.deciding_turn
             asked.basis, asked.turn = ruling.basis, turn.step if turn else None
             asked.expires_at = None if write.review_ttl is None else time.time() + write.review_ttl
+            if ruling.rules.needs:
+                asked.needs = ruling.rules.needs
             draft.kind, draft.review, draft.keys = Kind.REVIEW, os.urandom(8).hex(), request.keys
         elif ruling.decision in ("duplicate", "held") and request.call_key not in ruling.keys:
             # Dispatched again after that action is undone or rejected, this call must not look new.

@@ -26,7 +26,7 @@ def refusal(tool: str, ruling: Ruling) -> tuple[Refusal, list[Fact]]:
             f"because {_for_the_model(ruling)}. Do not ask for it again."
         )
         return ReviewRequired(message, ruling.review.id, ruling.action_id), []
-    message = f"{tool} did not run: {ruling.reason.rstrip('.')}."
+    message = f"{tool} did not run: {(ruling.told or ruling.reason).rstrip('.')}."
     if ruling.decision == "undone":
         return ActionBlocked(message, "undone", ruling.action_id), []
     if ruling.earlier:
@@ -51,7 +51,7 @@ def refusal(tool: str, ruling: Ruling) -> tuple[Refusal, list[Fact]]:
 def _for_the_model(ruling: Ruling) -> str:
     """A failed check's error may quote what the model must not see."""
     hidden = any(fact.failure and fact.is_check for fact in ruling.facts)
-    return "one of its checks could not be made" if hidden else ruling.reason.rstrip(".")
+    return "one of its checks could not be made" if hidden else (ruling.told or ruling.reason).rstrip(".")
 
 
 def result_withheld(tool: str, ruling: Ruling, withheld: Withheld) -> Refusal:

@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from auditcore._capture.call_site import CallSite
 from auditcore._gate.call.facts import Fact, Resource
@@ -16,6 +17,9 @@ from auditcore._model.records import Action
 from auditcore._model.sameness import fingerprint, is_lossy
 from auditcore._model.templates import ToolCall, follow
 from auditcore._model.values import detached, encode
+
+if TYPE_CHECKING:
+    from auditcore._gate.rules.consultation import Consultation
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,9 @@ class Request:
         ]
         self.checks = [self._check(name, read) for name, read in write.checks.items()]
         relied = [resource for _, resource in self.relied]
-        site.step.touches(reads=[resource.name for resource in relied], writes=[self.resource.name])
+        site.step.touches(
+            reads=[r.name for r in relied], writes=[] if write.only_reads else [self.resource.name]
+        )
         self.relies_on_itself = self.resource in relied
         self.resource_tags = {
             self.resource.tag,
@@ -91,6 +97,14 @@ class Request:
             if asked.resource != self.resource.name or self.difference_from(asked):
                 raise InputError("its injected values are not those of the call that was approved")
 
+    def consult(self) -> "Consultation | None":
+        if self.write.ruled is None:
+            return None
+        from auditcore._gate.rules.consultation import Consultation
+
+        relied = {resource.name: resource.tag for _, resource in self.relied}
+        return Consultation(self.site, self.write.ruled, self.action.arguments, relied)
+
     def difference_from(self, earlier: WriteCall) -> str | None:
         """What shows that a call with this one's key and arguments was someone else's."""
         if self.write.is_rival_of(origin := earlier.origin):
@@ -103,9 +117,10 @@ class Request:
     def keys(self) -> list[str]:
         return list(dict.fromkeys([self.key, *self.own_keys]))
 
-    @property
+    @cached_property
     def locks(self) -> list[str]:
-        return sorted({self.key, *self.resource_tags})
+        rules = self.consult()
+        return sorted({self.key, *self.resource_tags, *(rules.locks if rules else ())})
 
     def action_id(self, generation: int) -> str:
         return self.log.tag("action", self.key, self.arguments_tag, str(generation))
@@ -125,6 +140,12 @@ class Request:
             self.arguments_tag,
             self.request_tag,
         )
+        if ruled := self.write.ruled:
+            call.rules_file, call.rules_digest, call.rules_tool = (
+                ruled.rules.source,
+                ruled.rules.digest,
+                ruled.name,
+            )
         if self.lists:
             call.lists = self.lists
         if self.injected_tags:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from auditcore._gate.declare.tools import declaration
+from auditcore._gate.declare.ruled import declaration
 from auditcore._model.display import json_or_text
 from auditcore._model.errors import ActionBlocked, InputError
 

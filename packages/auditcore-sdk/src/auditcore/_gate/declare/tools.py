@@ -1,15 +1,14 @@
-"""What the decorators declare, and how a function is found again by the name in the log."""
+"""What the decorators declare."""
 
-import gc
 import hashlib
 import inspect
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
 from types import CellType
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from auditcore._gate.declare.signatures import Signature
@@ -20,12 +19,20 @@ from auditcore._model.sameness import fingerprint
 from auditcore._model.templates import Name, Namer, Template, ToolCall, computed, names_from
 from auditcore._model.values import encode
 
+if TYPE_CHECKING:
+    from auditcore._rules.ruleset import Rules
+
 ATTRIBUTE = "__auditcore_tool__"
-NOT_FOUND = "which this process does not define as the recording one did, or defines more than once"
 DEFAULT_POLICY = "unchanged"
 
 _defined: WeakValueDictionary[int, "Tool"] = WeakValueDictionary()
 _serials = count()
+
+
+class Ruled(NamedTuple):
+    rules: "Rules"
+    name: str
+    original: "Tool"
 
 
 @dataclass(eq=False, kw_only=True)
@@ -34,11 +41,17 @@ class Tool:
     function: Callable[..., Any]
     signature: Signature
     resource: Template
+    is_copy: bool = False
+    """It stands for a tool under one version of a rule file."""
+    ruled: "Ruled | None" = None
 
     def __post_init__(self) -> None:
-        _defined[next(_serials)] = self
+        if not self.is_copy:
+            _defined[next(_serials)] = self
+        self.copies: dict[tuple[str, str], Read | Write | None] = {}
+        """By the digest of the rules, and the name by which they know it."""
         place = f"{self.function.__module__}:{getattr(self.function, '__qualname__', self.name)}"
-        given = [value for value in _enclosed(self) if isinstance(value, str | int)]
+        given = [value for value in enclosed(self) if isinstance(value, str | int)]
         self.origin = f"{place}#{fingerprint(encode(given)).hex()[:8]}" if given else place
         """Where it is defined, and a mark of the names and numbers that a factory built into it."""
 
@@ -48,11 +61,20 @@ class Tool:
 
 
 @dataclass(eq=False, kw_only=True)
+class Unmarked(Tool):
+    """It reads, writes or neither, as the rule file says at the time."""
+
+    rules_file: str | None
+
+
+@dataclass(eq=False, kw_only=True)
 class Read(Tool):
-    volatile: bool
-    untrusted: bool
-    same_thread: bool
-    ignore: tuple[str, ...]
+    volatile: bool = True
+    untrusted: bool = False
+    same_thread: bool = False
+    ignore: tuple[str, ...] = ()
+    guard: "Write | None" = None
+    """For a read that a rule names: it goes through the gate as this."""
 
     def declaration(self) -> Declaration:
         return Declaration(
@@ -67,20 +89,21 @@ class Read(Tool):
 
 @dataclass(eq=False, kw_only=True)
 class Write(Tool):
-    relies_on: Mapping[str, Template] | Namer
-    checks: Mapping[str, Read]
-    policy: Policy | None
-    key: Template | None
-    cost: str | None
-    scope: tuple[str, ...] | None
-    review: bool | Callable[..., Any]
-    review_ttl: float | None
-    no_effect: tuple[type[BaseException], ...] | Callable[[Any], Any]
-    lookup: Callable[..., Any] | None
-    undo: Callable[..., Any] | None
-    still_holds: Policy | None
-    shadow: bool | None
-    if_withheld: Callable[..., Any] | None
+    relies_on: Mapping[str, Template] | Namer = field(default_factory=dict)
+    checks: Mapping[str, Read] = field(default_factory=dict)
+    policy: Policy | None = None
+    key: Template | None = None
+    cost: str | None = None
+    scope: tuple[str, ...] | None = None
+    review: bool | Callable[..., Any] = False
+    review_ttl: float | None = None
+    no_effect: tuple[type[BaseException], ...] | Callable[[Any], Any] = ()
+    lookup: Callable[..., Any] | None = None
+    undo: Callable[..., Any] | None = None
+    still_holds: Policy | None = None
+    shadow: bool | None = None
+    if_withheld: Callable[..., Any] | None = None
+    only_reads: bool = False
 
     @cached_property
     def policy_identity(self) -> tuple[str, str | None]:
@@ -110,7 +133,7 @@ class Write(Tool):
 
         return origin != self.origin and any(
             other.name == self.name and other.origin == origin and not is_twin(other)
-            for other in defined(Write)
+            for other in (*defined(Write), *defined(Unmarked))
         )
 
     def declaration(self) -> Declaration:
@@ -141,18 +164,12 @@ def identify(policy: Policy) -> tuple[str, str | None]:
     return target.__name__, digest
 
 
-def tool_of(function: object) -> Read | Write | None:
+def tool_of(function: object) -> Tool | None:
     tool = getattr(function, ATTRIBUTE, None)
-    return tool if isinstance(tool, Read | Write) else None
+    return tool if isinstance(tool, Tool) else None
 
 
-def declaration(function: object) -> Declaration | None:
-    """What `reads` or `writes` says about this function, or None if it has neither."""
-    tool = tool_of(function)
-    return tool.declaration() if tool else None
-
-
-_Kind = TypeVar("_Kind", Read, Write)
+_Kind = TypeVar("_Kind", bound=Tool)
 
 
 def defined(kind: type[_Kind]) -> list[_Kind]:
@@ -161,45 +178,13 @@ def defined(kind: type[_Kind]) -> list[_Kind]:
     return [found for found in alive if isinstance(found, kind)]
 
 
-def find_tool(kind: type[_Kind], name: str, origin: str, *, beside: Tool | None = None) -> _Kind | None:
-    """The function that another process recorded under `name`, or None if it is missing or ambiguous.
-
-    A module may have moved or run as `__main__`, so a name that only one place defines is enough. Of the
-    copies that a factory has made, it is the one that shares variables with `beside`, else the one that was
-    built with the same values. It never guesses between copies: they may be two customers'.
-    """
-
-    def candidates() -> list[_Kind]:
-        named = [tool for tool in defined(kind) if tool.name == name]
-        if beside and (siblings := [other for other in named if _cells(other) & _cells(beside)]):
-            return siblings
-        alike = [tool for tool in named if tool.origin.partition("#")[2] == origin.partition("#")[2]]
-        return [tool for tool in alike if tool.origin == origin] or alike
-
-    def one(tools: list[_Kind]) -> bool:
-        return len(set(map(_make, tools))) == 1
-
-    if candidates() and not one(candidates()):
-        gc.collect()
-    return found[0] if one(found := candidates()) else None
-
-
-def _closure(tool: Tool) -> tuple[CellType, ...]:
+def closure(tool: Tool) -> tuple[CellType, ...]:
     return getattr(tool.function, "__closure__", None) or ()
 
 
-def _cells(tool: Tool) -> set[int]:
-    return set(map(id, _closure(tool)))
-
-
-def _enclosed(tool: Tool) -> Iterator[Any]:
+def enclosed(tool: Tool) -> Iterator[Any]:
     """The data that a function closes over. Helper functions are new in every copy, and tell nothing."""
-    for cell in _closure(tool):
+    for cell in closure(tool):
         with suppress(ValueError):  # A variable that has no value yet.
             if not inspect.isroutine(value := cell.cell_contents):
                 yield value
-
-
-def _make(tool: Tool) -> Hashable:
-    """Equal for two copies that would behave alike."""
-    return tool.origin, *(value if isinstance(value, str | int) else id(value) for value in _enclosed(tool))

@@ -5,13 +5,17 @@ from typing import Any
 
 from auditcore._capture.call_site import call_site
 from auditcore._capture.run import added_to
+from auditcore._capture.scopes import rules_in
 from auditcore._gate.call import recall
 from auditcore._gate.call.pipeline import GuardedWrite
 from auditcore._gate.call.request import Approved
+from auditcore._gate.declare.ruled import under
 from auditcore._gate.declare.signatures import Bound
+from auditcore._gate.declare.tools import Read, Write
 from auditcore._gate.recovery.reviews import find_review
 from auditcore._gate.running.runners import SYNC, Async, Runner, finish
 from auditcore._log.opening import existing_log
+from auditcore._log.payloads import WriteCall
 from auditcore._model.errors import ActionBlocked, InputError, ReviewRequired
 from auditcore._model.values import detached
 
@@ -30,6 +34,14 @@ async def aexecute(review_id: str, *, injected: Mapping[str, Any] | None = None)
     return await _execute(Async(), review_id, injected or {})
 
 
+def _as_ruled_today(write: Write, name: str, file: str | None) -> Write:
+    try:
+        tool = under(write.ruled.original if write.ruled else write, rules_in(file), [name])
+    except InputError as error:
+        raise ActionBlocked(f"{name} did not run: it could not be checked: {error}") from error
+    return (tool.guard if isinstance(tool, Read) else tool) or write
+
+
 async def _execute(runner: Runner, review_id: str, injected: Mapping[str, Any]) -> Any:
     log = await runner.io(existing_log)
     asked, review = await runner.io(lambda: find_review(log, review_id))
@@ -41,11 +53,19 @@ async def _execute(runner: Runner, review_id: str, injected: Mapping[str, Any]) 
         raise ReviewRequired(f"review {review.id} has not been approved", review.id, review.action_id)
     if review.state not in ("approved", "executed"):
         raise ActionBlocked(f"{review.tool} did not run: review {review.id} is {review.state}.")
-    call = recall.recall(asked)
+    call = await runner.io(lambda: recall.recall(asked))
     if call.lacks:
         message = f"{review.tool} is still held, since {call.lacks}: only the process that asked can run it."
         raise ReviewRequired(message, review.id, review.action_id)
-    write, bound = call.write, Bound(detached(call.action.arguments), {**call.receiver, **injected})
+    recorded = WriteCall.of(asked)
+    name, rules = (
+        recorded.rules_tool or call.write.name,
+        await runner.io(lambda: recall.rules_file_of(recorded)),
+    )
+    write, bound = (
+        _as_ruled_today(call.write, name, rules),
+        Bound(detached(call.action.arguments), {**call.receiver, **injected}),
+    )
     try:
         body = write.signature.applied(write.function, bound)
     except InputError as error:
@@ -54,8 +74,10 @@ async def _execute(runner: Runner, review_id: str, injected: Mapping[str, Any]) 
     site = None
     try:
         with (
-            added_to(review.run, review.conversation, call.action.labels, write.name),
-            call_site(write.name, write.function, "write", bound.arguments) as site,
+            added_to(review.run, review.conversation, call.action.labels, name, rules),
+            call_site(
+                write.name, write.function, "read" if write.only_reads else "write", bound.arguments
+            ) as site,
         ):
             approved = Approved(asked, [fact for fact in call.facts if not fact.is_check])
             return await GuardedWrite(runner, write, bound, site, approved).run(body)

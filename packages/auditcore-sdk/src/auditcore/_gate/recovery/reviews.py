@@ -12,7 +12,7 @@ from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.index import OPEN_REVIEW, term
 from auditcore._log.log import Fence, Log, Overtaken, Wanted
 from auditcore._log.opening import current_log, existing_log
-from auditcore._log.payloads import ReviewAnswered
+from auditcore._log.payloads import ReviewAnswered, ReviewAsked
 from auditcore._log.reading.actions import verified_review
 from auditcore._model.errors import InputError, warn
 from auditcore._model.guarded import Review
@@ -69,10 +69,18 @@ def review(review_id: str) -> Review:
 
 
 def approve(
-    review_id: str, *, by: str | None = None, reason: str | None = None, expires_in: float | None = None
+    review_id: str,
+    *,
+    by: str | None = None,
+    reason: str | None = None,
+    expires_in: float | None = None,
+    role: str | None = None,
 ) -> Review:
-    """Let one action run, once, if its policy still allows it then. `expires_in` is in seconds."""
-    return _decide(review_id, Kind.APPROVED, by, reason, expires_in)
+    """Let one action run, once, if its policy still allows it then. `expires_in` is in seconds.
+
+    Where a rule asks for a role, `role` says that `by` has it. The review is pending until all have approved.
+    """
+    return _decide(review_id, Kind.APPROVED, by, reason, expires_in, role)
 
 
 def reject(review_id: str, *, by: str | None = None, reason: str | None = None) -> Review:
@@ -85,11 +93,35 @@ def withdraw(review_id: str, *, by: str | None = None, reason: str | None = None
     return _decide(review_id, Kind.WITHDRAWN, by, reason)
 
 
+def _require_fit(log: Log, asked: ReviewAsked, review: Review, answer: ReviewAnswered) -> None:
+    """The gate would not count these approvals, so the person is told now."""
+    name, identity = (answer.by or "").strip().casefold(), log.identity
+    if not identity.trust.vouches(identity.signer.id, answer.role):
+        raise InputError(
+            f"the trust file does not let key {identity.signer.id} vouch for the role {answer.role}"
+        )
+    if not asked.needs:
+        return
+    if name == asked.labels.get("actor", "").casefold():
+        raise InputError(f"{answer.by} is the actor of this run, and cannot approve it")
+    if not any(role in (None, answer.role) for role, _ in asked.needs):
+        raise InputError(f"review {review.id} waits for {review.awaits}: say yours with role=, or --role")
+    if any((given.by.strip().casefold(), given.role) == (name, answer.role) for given in review.approvers):
+        raise InputError(f"{answer.by} has approved already; review {review.id} waits for {review.awaits}")
+
+
 def _decide(
-    review_id: str, kind: Kind, by: str | None, reason: str | None, lasts: float | None = None
+    review_id: str,
+    kind: Kind,
+    by: str | None,
+    reason: str | None,
+    lasts: float | None = None,
+    role: str | None = None,
 ) -> Review:
     log = existing_log()
     answer = ReviewAnswered(by=log.scrub(person(by)), detail=reason and log.scrub(reason))
+    if role:
+        answer.role = role.strip().casefold()
     if lasts is not None:
         answer.expires_at = time.time() + lasts
     while True:
@@ -97,6 +129,8 @@ def _decide(
         asked, found = find_review(log, review_id)
         if not _is_open(found) or (found.state, kind) == ("approved", Kind.APPROVED):
             raise InputError(f"review {found.id} is already {found.state}")
+        if kind == Kind.APPROVED:
+            _require_fit(log, ReviewAsked.of(asked), found, answer)
         draft = Draft(kind, asked.run, answer.content, action=found.action_id, review=found.id)
         with suppress(Overtaken):
             log.append([draft], durable=True, fence=fence)

@@ -11,11 +11,13 @@ from auditcore._log.log import Log
 from auditcore._log.payloads import Intent, ReviewAnswered, ReviewAsked, Sequel, WriteCall
 from auditcore._model.guarded import (
     ActionState,
+    Approver,
     Decision,
     Development,
     GuardedCall,
     Review,
     ReviewState,
+    RuleVerdict,
 )
 from auditcore._model.values import ERASED, decode
 
@@ -107,18 +109,39 @@ def verified_review(log: Log, review_id: str) -> tuple[Event, Review] | None:
     """A review and the event that asked for it. An approval that no trusted approver signed is ignored."""
     log.identity.recheck_trust()
     found = log.find(term("review", review_id))
-    events = [e for e in found if e.review == review_id and (e.kind != Kind.APPROVED or log.authentic(e))]
+    events = [e for e in found if e.review == review_id and (e.kind != Kind.APPROVED or _counts(log, e))]
     if not events or events[0].kind != Kind.REVIEW:
         return None
     return log.vouch(events[0]), review_from(events)
 
 
+def _counts(log: Log, approval: Event) -> bool:
+    key, role = str(approval.envelope.get("key")), ReviewAnswered.of(approval).role
+    return log.authentic(approval) and log.identity.trust.vouches(key, role)
+
+
+def _awaited(call: ReviewAsked, approvers: Sequence[Approver]) -> str | None:
+    """Who has yet to approve. Whoever the run acts for does not count, and nobody counts twice."""
+    actor, missing = call.labels.get("actor", "").casefold(), []
+    for role, people in call.needs:
+        names = {given.by.strip().casefold() for given in approvers if role in (None, given.role)} - {actor}
+        if (left := people - len(names)) > 0:
+            missing.append(
+                f"{left} {'person' if left == 1 else 'people'}" + (f" with the role {role}" if role else "")
+            )
+    return " and ".join(missing) or None
+
+
 def review_from(events: Sequence[Event]) -> Review:
     asked, *later = events
     call = ReviewAsked.of(asked)
-    decision = next((e for e in later if e.kind in (Kind.APPROVED, Kind.REJECTED)), None)
+    approvals = [e for e in later if e.kind == Kind.APPROVED]
+    answers = list(map(ReviewAnswered.of, approvals))
+    approvers = tuple(Approver(by=answer.by or "", role=answer.role) for answer in answers if call.needs)
+    awaits = _awaited(call, approvers)
+    decision = approvals[-1] if approvals and not awaits else None
     closing = next((e for e in later if e.kind in _CLOSED_AS), None)
-    deadlines = list(filter(None, [call.expires_at, ReviewAnswered.of(decision or {}).expires_at]))
+    deadlines = list(filter(None, [call.expires_at, *(answer.expires_at for answer in answers)]))
     state: ReviewState = "approved" if decision else "pending"
     if closing:
         state = _CLOSED_AS[closing.kind]
@@ -144,6 +167,8 @@ def review_from(events: Sequence[Event]) -> Review:
         decided_at=decided.at if decided else None,
         decided_with_key=decided.envelope.get("key") if decided else None,
         note=answer.detail,
+        approvers=approvers,
+        awaits=awaits if state == "pending" else None,
     )
 
 
@@ -180,6 +205,8 @@ def guarded_call(log: Log, event: Event) -> GuardedCall:
         result=attempt.result if attempt else None,
         developments=tuple(map(_development, developments)),
         erased=event.erased,
+        rules=tuple(RuleVerdict(**said) for said in call.rules),
+        rules_digest=call.rules_digest,
     )
 
 

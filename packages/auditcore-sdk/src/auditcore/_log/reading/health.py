@@ -1,6 +1,6 @@
 """What in a log needs a person: old reviews, actions in doubt, failed undos and incomplete runs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
@@ -12,6 +12,7 @@ from auditcore._log.index import term
 from auditcore._log.log import Log
 from auditcore._log.payloads import Context, Sequel, WriteCall
 from auditcore._log.reading.actions import Attempt, latest_attempt, verified_review
+from auditcore._log.reading.pauses import Pause, pauses
 from auditcore._log.seals import Seal, Suspects, last_seal
 from auditcore._model.errors import InputError, VerificationError
 
@@ -49,6 +50,7 @@ class Health:
     alerts: list[Alert]
     dropped: int = 0
     """How many events writers have had to drop."""
+    paused: Sequence[Pause] = ()
 
 
 def health(log: Log, *, reviews_before: float, silent_before: float, since: float) -> Health:
@@ -87,7 +89,13 @@ def health(log: Log, *, reviews_before: float, silent_before: float, since: floa
     events = seal["count"] + store.count(seal["size"]) if seal else store.size()
     alerts.sort(key=lambda alert: alert.at)
     return Health(
-        store.name, events, open_reviews, running, alerts, sum(count for _, count in dropped.values())
+        store.name,
+        events,
+        open_reviews,
+        running,
+        alerts,
+        sum(count for _, count in dropped.values()),
+        pauses(log),
     )
 
 

@@ -21,7 +21,7 @@ from auditcore._log.stores import tables
 from auditcore._model.errors import StoreError, VerificationError
 
 CHAT = (Kind.RUN_STARTED, Kind.RUN_ENDED, Kind.CONTEXT, Kind.STEP, Kind.READ)
-NEVER_ERASED = (Kind.TOMBSTONE, Kind.REPAIR)
+NEVER_ERASED = (Kind.TOMBSTONE, Kind.REPAIR, Kind.PAUSED, Kind.UNPAUSED)
 LABELLED = (Kind.RUN_STARTED, Kind.CONTEXT, Kind.INTENT, Kind.VERDICT, Kind.REVIEW)
 _SILENT_SECONDS = 3600
 """A run that has not ended is taken for dead after this long without an event."""

@@ -19,7 +19,14 @@ ROLES = frozenset({"record", "approve", "erase"})
 RETIRING = 2**53
 """A `retired_size` that stops a key's holders from signing, while it is found out where they stopped."""
 _PEM = re.compile(r"-----BEGIN PUBLIC KEY-----[^-]*-----END PUBLIC KEY-----")
-_FIELDS = {"name": str, "public_key": str, "roles": list, "retired_size": int, "retired_head": str}
+_FIELDS = {
+    "name": str,
+    "public_key": str,
+    "roles": list,
+    "vouches": list,
+    "retired_size": int,
+    "retired_head": str,
+}
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,8 @@ class TrustedKey:
     """The position at which the key was retired. Later events by it do not verify."""
     retired_head: str | None = None
     """That checkpoint's head, so that a thief of the key cannot rewrite the events before it either."""
+    vouches: frozenset[str] | None = None
+    """The roles that its approvals may claim for a person. None is any, as for a key with no table."""
 
 
 class Trust:
@@ -48,6 +57,10 @@ class Trust:
             when = "just now" if trusted.retired_size == RETIRING else f"after event {trusted.retired_size}"
             return f"key {key} was retired {when}"
         return None
+
+    def vouches(self, key: str, role: str | None) -> bool:
+        allowed = self.keys[key].vouches if key in self.keys else frozenset[str]()
+        return role is None or allowed is None or role in allowed
 
     def signed(self, key: str, signature: bytes, message: bytes) -> bool:
         try:
@@ -104,7 +117,10 @@ def _entry(entry: dict[str, Any], where: str) -> TrustedKey:
     if unknown := roles - ROLES:
         raise InputError(f"{where}: unknown role {min(unknown)!r}; {suggestion(min(unknown), ROLES)}")
     key = _public_key(entry["public_key"], where)
-    return TrustedKey(key, roles, entry.get("name"), entry.get("retired_size"), entry.get("retired_head"))
+    vouches = frozenset(str(role).casefold() for role in entry.get("vouches", ()))
+    return TrustedKey(
+        key, roles, entry.get("name"), entry.get("retired_size"), entry.get("retired_head"), vouches
+    )
 
 
 def _public_key(pem: str, where: str) -> Ed25519PublicKey:

@@ -1,11 +1,13 @@
 """Health, erasures and a fleet's keys, for a terminal and for scripts."""
 
 import shlex
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
 from auditcore._log.fleet import Fleet, FleetKey, Retirement
 from auditcore._log.reading.health import Health
+from auditcore._log.reading.pauses import Pause
 from auditcore._log.retention.tombstones import Erasure
 from auditcore._report.text import inline, moment, plural
 
@@ -34,13 +36,17 @@ def health_text(health: Health) -> str:
         f"{plural(health.running_actions, 'action')} running"
     )
     counts += f", {health.dropped:,} dropped" if health.dropped else ""
-    lines = [f"{verdict}: {inline(health.source)}: {counts}."]
+    lines = [f"{verdict}: {inline(health.source)}: {counts}.", *pause_lines(health.paused)]
     for alert in health.alerts:
         tool = f"{inline(alert.tool)}: " if alert.tool else ""
         what = f"{alert.kind:<15}  {inline(alert.id):<32}  {moment(alert.at)}"
         lines.append(f"  {what}  {tool}{inline(alert.detail, _DETAIL_CHARS)}")
     lines += dict.fromkeys(_NEXT_STEP[alert.kind] for alert in health.alerts)
     return "\n".join(lines)
+
+
+def pause_lines(pauses: Iterable[Pause]) -> list[str]:
+    return [f"Since {moment(pause.at)}, {inline(str(pause))}." for pause in pauses]
 
 
 def erasure_document(erasure: Erasure) -> dict[str, Any]:

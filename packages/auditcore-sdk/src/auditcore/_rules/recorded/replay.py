@@ -209,7 +209,8 @@ class RunReplay:
                 conversation.write(resource, value)
         if effect is None:
             return
-        for resource, value in _shares(options.reads, self._touched(options.reads, step.reads, args), result):
+        read = () if step.effect == "write" else step.reads  # A write's are those that it relied on.
+        for resource, value in _shares(options.reads, self._touched(options.reads, read, args), result):
             conversation.read(resource, value, position, options.ignore)
         for precedent in contributions.precedents(rules, name, args):
             conversation.succeeded.setdefault(precedent, position)
@@ -232,7 +233,8 @@ def _approvals(step: Step) -> list[Approval]:
     review = step.guard.review if step.guard else None
     if review is None or step.status == "held" or review.state not in ("approved", "executed"):
         return []
-    return [Approval(review.decided_by or "someone")]
+    named = [Approval(given.by, frozenset(filter(None, [given.role]))) for given in review.approvers]
+    return named or [Approval(review.decided_by or "someone")]
 
 
 def _shares(template: Template | None, resources: Sequence[str], result: Any) -> Iterator[tuple[str, Any]]:

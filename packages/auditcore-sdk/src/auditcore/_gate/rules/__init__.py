@@ -1,0 +1,1 @@
+"""The rule file, asked about a live call, with the log as its history."""
