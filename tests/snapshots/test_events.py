@@ -47,6 +47,8 @@ def test_every_kind_of_event(cli, snapshot):
     every_kind.write_store(lambda subject: cli("erase", "--subject", subject, "--by", "dpo", "--apply"))
     for passed in (True, False):
         auditcore.grade(auditcore.runs()[0].id, passed=passed, by="ana")
+    auditcore.pause(tool="pay", reason="an incident", by="ops")
+    auditcore.unpause(tool="pay", by="ops")
     events = stored_events()
     assert {line.split()[0] for line in events.splitlines()} == set(Kind)
     snapshot("events/every_kind.txt", events)

@@ -112,6 +112,7 @@ class GuardedWrite:
             decider = None
         finished = await self._act(action, body)
         if decider:
+            refusals.warn_of_rules(self._write, ruling)
             await self._carry_snapshot(decider, ruling, finished.value, None)
         return finished.as_expected()
 
@@ -135,6 +136,7 @@ class GuardedWrite:
             decider, ruling = await self._rule_and_record(request, hold, act=body is not None)
             if body is None or ruling.decision != "allowed":
                 return ruling, None
+            refusals.warn_of_rules(self._write, ruling)
             finished = await self._act(request.action_with(ruling.action_id), body)
         except BaseException:
             if not self._began:  # The intent may be stored, or on its way.

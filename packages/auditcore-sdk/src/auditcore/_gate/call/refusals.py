@@ -59,6 +59,15 @@ def result_withheld(tool: str, ruling: Ruling, withheld: Withheld) -> Refusal:
     return ActionBlocked(message, "duplicate", ruling.action_id)
 
 
+def warn_of_rules(write: Write, ruling: Ruling) -> None:
+    """With no value of the call's, so that Python shows each warning once."""
+    for said in ruling.rules.verdicts:
+        if said.outcome == "warn" and not said.shadow:
+            warn(
+                f"{write.name} ran, but the rule {said.rule!r} {'failed' if said.status == 'failed' else 'could not be judged'}"
+            )
+
+
 def warn_if_withheld(write: Write, outcome: Event) -> None:
     """At the first call, while it can still be mended. A repeat would be the first to find out."""
     stored = outcome.row.content or b""

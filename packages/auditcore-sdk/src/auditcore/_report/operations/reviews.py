@@ -25,6 +25,11 @@ def _review(review: Review) -> Iterator[str]:
         yield f"  labels:   {inline(review.labels)}"
     if review.expires_at:
         yield f"  expires:  {moment(review.expires_at)}"
+    if review.approvers:
+        names = (f"{given.by} ({given.role})" if given.role else given.by for given in review.approvers)
+        yield f"  approved: {inline(', '.join(names))}"
+    if review.awaits:
+        yield f"  awaits:   {inline(review.awaits)}"
     if review.decided_at:
         who = f" by {inline(review.decided_by)}" if review.decided_by else ""
         yield f"  decided:  {moment(review.decided_at)}{who}" + (

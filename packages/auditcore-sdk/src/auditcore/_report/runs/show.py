@@ -180,6 +180,9 @@ def _guard_lines(call: GuardedCall, limit: int | None) -> Iterator[str]:
     yield inline(
         f"gate: {decision}{policy}" + (f": {call.reason}" if call.reason else ""), limit and 4 * limit
     )
+    for said in call.rules:
+        if said.outcome and (said.shadow or said.outcome == "warn"):  # The others are in the gate's reason.
+            yield inline(f"warning: the rule {said.rule!r}: {said.reason}", limit and 4 * limit)
     for fact in call.evidence:
         seen = "" if fact.is_check else f" was {inline(fact.seen, limit)},"
         live = f"is {inline(fact.live, limit)}" if fact.changed or fact.is_check else "is unchanged"
