@@ -63,9 +63,8 @@ def warn_of_rules(write: Write, ruling: Ruling) -> None:
     """With no value of the call's, so that Python shows each warning once."""
     for said in ruling.rules.verdicts:
         if said.outcome == "warn" and not said.shadow:
-            warn(
-                f"{write.name} ran, but the rule {said.rule!r} {'failed' if said.status == 'failed' else 'could not be judged'}"
-            )
+            how = "failed" if said.status == "failed" else "could not be judged"
+            warn(f"{write.name} runs, although the rule {said.rule!r} {how}")
 
 
 def warn_if_withheld(write: Write, outcome: Event) -> None:
