@@ -1,6 +1,7 @@
 """Spans go to a loopback receiver, or through a provider into memory, and nowhere else."""
 
 import json
+import re
 import socket
 import threading
 from contextlib import suppress
@@ -20,7 +21,10 @@ from support.shop import Shop, chat
 pytest.importorskip("opentelemetry.exporter.otlp.proto.http")
 
 from google.protobuf.json_format import MessageToDict
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
@@ -35,6 +39,8 @@ class Receiver(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.requests, self.bodies, self.status = [], [], 200
+        self.replies = []
+        """The status, headers and body of the next answers."""
         self.asked, self.answering = threading.Event(), threading.Event()
         self.answering.set()
 
@@ -56,10 +62,15 @@ class Handler(BaseHTTPRequestHandler):
         self.server.bodies.append(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.asked.set()
         self.server.answering.wait()
+        status, headers, body = (
+            self.server.replies.pop(0) if self.server.replies else (self.server.status, {}, b"")
+        )
         with suppress(OSError):
-            self.send_response(self.server.status)
-            self.send_header("Content-Length", "0")
+            self.send_response(status)
+            for name, value in {**headers, "Content-Length": len(body)}.items():
+                self.send_header(name, value)
             self.end_headers()
+            self.wfile.write(body)
 
     def log_message(self, *_):
         pass
@@ -197,6 +208,97 @@ def test_a_refusing_collector_is_an_error(receiver, cli):
     receiver.status = 401
     refused = cli("export", "--otlp", receiver.url)
     assert refused.code == 2 and "did not accept 9 spans" in refused.err
+
+
+def partly(rejected):
+    part = {"rejected_spans": rejected, "error_message": "too old"}
+    body = ExportTraceServiceResponse(partial_success=part).SerializeToString()
+    return 200, {"Content-Type": "application/x-protobuf"}, body
+
+
+JSON = {"Content-Type": "application/json"}
+
+
+@pytest.mark.parametrize(
+    ("reply", "said"),
+    [
+        (partly(2), "2 of 9 spans: it said 'too old'"),
+        ((200, JSON, b'{"partialSuccess": {"rejectedSpans": "3"}}'), "3 of 9 spans"),
+        ((302, {"Location": "/login?token=PRIVATE"}, b""), "302, a redirect to '/login'"),
+        ((307, {"Location": "/elsewhere"}, b""), "307, a redirect"),
+        ((404, {}, b""), "404; give the whole URL"),
+        ((200, {"Content-Type": "text/html"}, b"<p>Sign in"), "a web page"),
+    ],
+)
+def test_what_was_not_taken_is_not_reported_as_sent(receiver, cli, reply, said):
+    stale_payment()
+    receiver.replies = [reply]
+    refused = cli("export", "--otlp", receiver.url)
+    assert (refused.code, refused.out, len(receiver.requests)) == (2, "", 1)
+    assert said in refused.err
+
+
+@pytest.mark.parametrize("reply", [partly(0), (202, JSON, b'{"id": "job-1"}'), (200, {}, b"OK")])
+def test_a_warning_or_a_services_own_reply_is_a_success(receiver, reply):
+    stale_payment()
+    receiver.replies = [reply]
+    assert auditcore.export_otel(endpoint=receiver.url).spans == 9
+
+
+def test_a_rate_limit_is_retried_and_named_if_it_lasts(receiver):
+    stale_payment()
+    receiver.replies = [(429, {"Retry-After": "0"}, b"")]
+    assert auditcore.export_otel(endpoint=receiver.url).spans == 9
+    first, second = receiver.bodies
+    assert first == second
+    receiver.replies = [(429, {"Retry-After": "0"}, b"")] * 20
+    with pytest.raises(auditcore.AuditError, match="429, a rate limit"):
+        auditcore.export_otel(endpoint=receiver.url)
+
+
+def test_live_counts_a_partly_rejected_run_as_dropped(receiver):
+    receiver.replies = [partly(1)]
+    with (
+        auditcore.export_otel(live=True, endpoint=receiver.url) as export,
+        pytest.warns(auditcore.AuditWarning, match="1 of 3 spans"),
+    ):
+        Shop().read_and_pay()
+        assert export.flush(120)
+    assert (export.runs, export.spans, export.dropped) == (0, 0, 1)
+
+
+@pytest.mark.parametrize(
+    ("service", "path", "expected"),
+    [
+        ("LangSmith", "/otel/v1/traces", {"x-api-key": "KEY", "Langsmith-Project": "payments"}),
+        (
+            "Langfuse",
+            "/api/public/otel/v1/traces",
+            {"Authorization": "Basic KEY", "x-langfuse-ingestion-version": "4"},
+        ),
+        ("Phoenix", "/v1/traces", {"Authorization": "Bearer KEY"}),
+    ],
+)
+def test_a_documented_recipe_sends_what_its_service_reads(
+    receiver, cli, monkeypatch, service, path, expected
+):
+    page = (Path(__file__).parents[3] / "docs/opentelemetry.md").read_text()
+    recipe = rf'# {service}\nexport (\w+)="(.+)"\nauditcore export --otlp https?://[^/ ]+(\S*) --content'
+    variable, value, written = re.search(recipe, page).groups()
+    monkeypatch.setenv(variable, re.sub(r"\$\w+", "KEY", value))
+    stale_payment()
+
+    assert cli("export", "--otlp", receiver.url + written, "--content").code == 0
+
+    ((asked, headers),) = receiver.requests
+    assert (asked, {name: headers[name] for name in expected}) == (path, expected)
+    spans = {span.name: attributes(span) for span in receiver.spans}
+    turn, call = spans["chat gpt-4o"], spans["execute_tool get_budget"]
+    assert (turn["gen_ai.operation.name"], turn["gen_ai.request.model"]) == ("chat", "gpt-4o")
+    assert (call["gen_ai.operation.name"], call["gen_ai.tool.name"]) == ("execute_tool", "get_budget")
+    assert json.loads(turn["output.value"])[0]["parts"] == [{"type": "text", "content": "PRIVATE"}]
+    assert json.loads(call["input.value"]) == {"team": "PRIVATE"}
+    assert call["output.value"] == call["gen_ai.tool.call.result"]
 
 
 @pytest.mark.parametrize("endpoint", [None, "", " ", "collector", "http://", "http://127.0.0.1:port"])

@@ -59,7 +59,7 @@ def test_sarif(cli, stale, shared):
     log = cli("lint", stale, "--format", "sarif").json
     jsonschema.validate(log, json.loads((shared / "cases" / "sarif-schema-2.1.0.json").read_text()))
     (run,) = log["runs"]
-    found, ignored = run["results"]
+    (found,), (ignored,) = run["results"], run["properties"]["ignored"]
     rule = run["tool"]["driver"]["rules"][found["ruleIndex"]]
     assert (rule["id"], rule["properties"]["tags"]) == (found["ruleId"], ["external/cwe/cwe-367"])
     assert found["locations"][0]["physicalLocation"] == {

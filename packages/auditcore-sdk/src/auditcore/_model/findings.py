@@ -23,6 +23,9 @@ class Rule(NamedTuple):
     """An entry of the OWASP Top 10 for Agentic Applications, 2026."""
     about_place: bool = False
     """The fault is in where a plan's node stands, and not in what it declares."""
+    why: str = ""
+    advice: str = ""
+    """Of a lint, whatever the finding: what can go wrong, and what to do."""
 
     @property
     def level(self) -> Level:
@@ -30,39 +33,86 @@ class Rule(NamedTuple):
 
 
 LINTS = {
-    "write_with_no_prior_read": Rule("medium", "A step writes a resource that nothing it rests on has read"),
+    "write_with_no_prior_read": Rule(
+        "medium",
+        "A step writes a resource that nothing it rests on has read",
+        why="The write may overwrite or repeat something that the agent never saw.",
+        advice="Read the resource first, or give the write a `key` or `relies_on`.",
+    ),
     "flippable_dependency_annotation": Rule(
-        "medium", "A decision rests on a volatile value that another step handed over", cwe="CWE-367"
+        "medium",
+        "A decision rests on a volatile value that another step handed over",
+        cwe="CWE-367",
+        why="The value may have changed since it was read, and the decision with it.",
+        advice="Pin or revalidate the value, or add `relies_on` to the writes that follow.",
     ),
     "scope_vs_snapshot": Rule(
-        "medium", "A step's credentials reach a resource that it has not read", cwe="CWE-250", owasp="ASI03"
+        "medium",
+        "A step's credentials reach a resource that it has not read",
+        cwe="CWE-250",
+        owasp="ASI03",
+        why="A mistaken or misled step can then touch more than its task needs.",
+        advice="Narrow the credentials to what the step reads.",
     ),
     "missing_revalidation_barrier": Rule(
-        "medium", "A volatile value reaches a write or a decision without being checked again", cwe="CWE-367"
+        "medium",
+        "A volatile value reaches a write or a decision without being checked again",
+        cwe="CWE-367",
+        why="On some path, the agent can act on a value that no longer holds.",
+        advice="Add `relies_on` to the write, or declare the read `volatile=False` if it cannot change.",
     ),
     "unguarded_write": Rule(
-        "medium", "A model can call a write that has no policy, no relies_on and no review", owasp="ASI02"
+        "medium",
+        "A model can call a write that has no policy, no relies_on and no review",
+        owasp="ASI02",
+        why="Whatever arguments the model chooses take effect.",
+        advice="Give the write a `policy`, `relies_on` or `review`.",
     ),
-    "repeatable_effect": Rule("medium", "An effect with no key can run again", cwe="CWE-837"),
+    "repeatable_effect": Rule(
+        "medium",
+        "An effect with no key can run again",
+        cwe="CWE-837",
+        why="A retry, a loop or a resumed interrupt repeats it.",
+        advice="Give the write a `key`.",
+    ),
     "parallel_write_conflict": Rule(
         "medium",
         "Branches that can run together write one resource or state key",
         cwe="CWE-362",
         about_place=True,
+        why="The result depends on which branch ends last.",
+        advice="Put the branches in order, or give the state key a reducer.",
     ),
     "unsatisfiable_dependency": Rule(
-        "medium", "A step relies on something that has not been read or produced", about_place=True
+        "medium",
+        "A step relies on something that has not been read or produced",
+        about_place=True,
+        why="The step is refused, or runs without the value.",
+        advice="Add the read, or the step that produces the value, before it.",
     ),
     "untrusted_input_reaches_write": Rule(
         "medium",
         "An untrusted read can steer a write with no review or policy between",
         cwe="CWE-1427",
         owasp="ASI01",
+        why="Text that an outsider wrote can choose what the agent does.",
+        advice="Give the write a `policy` or `review`.",
     ),
     "approval_without_recheck": Rule(
-        "medium", "A volatile value is not read again after a person's approval", cwe="CWE-367"
+        "medium",
+        "A volatile value is not read again after a person's approval",
+        cwe="CWE-367",
+        why="The value can change while the approval is awaited.",
+        advice="Add `relies_on` to the write.",
     ),
-    "unreachable_node": Rule("medium", "No path leads to a node", cwe="CWE-561", about_place=True),
+    "unreachable_node": Rule(
+        "medium",
+        "No path leads to a node",
+        cwe="CWE-561",
+        about_place=True,
+        why="It never runs, and neither does any check in it.",
+        advice="Connect the node, or remove it.",
+    ),
 }
 RUN_CHECKS = {
     "unsourced_argument": Rule(

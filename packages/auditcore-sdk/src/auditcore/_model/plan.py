@@ -167,6 +167,8 @@ class Plan:
     state: dict[str, bool] = field(default_factory=dict)
     """Resources that are keys of the state, each with whether a reducer merges parallel writes to it."""
     unknowns: list[Unknown] = field(default_factory=list)
+    source: Source | None = field(default=None, compare=False)
+    """Where the app is put together. It stands in for a node that is not in the user's code."""
 
     def state_key(self, resource: str, path: str) -> str:
         """What "state.KEY" means to the node at `path`: a subgraph's own key is "state.SUBGRAPH/KEY"."""

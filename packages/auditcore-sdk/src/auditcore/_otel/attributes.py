@@ -109,7 +109,13 @@ def _messages(role: str, parts: list[Attributes], finish_reason: str | None = No
 
 
 def _gen_ai(trace: Trace, fields: Attributes) -> Attributes:
-    return {f"gen_ai.{name}": v for name, v in {**fields, "conversation.id": trace.conversation}.items()}
+    attributes = {
+        f"gen_ai.{name}": v for name, v in {**fields, "conversation.id": trace.conversation}.items()
+    }
+    # LangSmith fills a run's input and output from these two, which are OpenInference's.
+    attributes["input.value"] = fields.get("tool.call.arguments", fields.get("input.messages"))
+    attributes["output.value"] = fields.get("tool.call.result", fields.get("output.messages"))
+    return attributes
 
 
 def _described(words: list[str | None], attributes: Attributes, failed: bool, error: str | None) -> Described:

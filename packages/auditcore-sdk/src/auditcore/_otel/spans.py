@@ -20,6 +20,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_ON
 from auditcore._model.errors import AuditError, InputError
 from auditcore._model.trace import Step, Trace
 from auditcore._otel.attributes import Described, describe_edge, describe_run, describe_step
+from auditcore._otel.replies import Replies
 
 _BATCH_SPANS = 512
 """A quarter of what the SDK's batch processor holds before it drops spans."""
@@ -178,7 +179,10 @@ class Endpoint(Destination):
         super().__init__(sdk.TracerProvider(ALWAYS_ON, shutdown_on_exit=False, span_limits=limits))
         if not isinstance(self._provider.get_tracer("auditcore"), sdk.Tracer):
             raise InputError("OTEL_SDK_DISABLED is set, so no span can be sent")
-        self._exporter = OTLPSpanExporter(endpoint=url, headers=dict(headers) if headers else None)
+        self._replies = Replies()
+        self._exporter = OTLPSpanExporter(
+            endpoint=url, headers=dict(headers) if headers else None, session=self._replies.session
+        )
         self._batch: list[sdk.ReadableSpan] = []
         self._chars = 0
 
@@ -191,12 +195,17 @@ class Endpoint(Destination):
 
     def flush(self) -> None:
         batch, self._batch, self._chars = self._batch, [], 0
+        self._replies.clear()
         try:
             accepted = not batch or self._exporter.export(batch) is SpanExportResult.SUCCESS
         except OSError:
             accepted = False
-        if not accepted:
-            raise AuditError(f"the OTLP endpoint at {self._host} did not accept {len(batch):,} spans")
+        if self._replies.fault or not accepted:
+            part = f"{self._replies.rejected:,} of " if self._replies.rejected else ""
+            cause = self._replies.fault or "no answer came"
+            raise AuditError(
+                f"the OTLP endpoint at {self._host} did not accept {part}{len(batch):,} spans: {cause}"
+            )
 
     def close(self) -> None:
         self._exporter.shutdown()  # type: ignore[no-untyped-call]

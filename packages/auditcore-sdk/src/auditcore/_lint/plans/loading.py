@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from auditcore._inputs.frameworks import adapter_for
-from auditcore._inputs.importing import import_object
+from auditcore._inputs.importing import import_object, source_of
 from auditcore._lint.plans.declared import read_plan
 from auditcore._model.errors import AuditError, InputError, describe
 from auditcore._model.plan import Plan
@@ -28,7 +28,7 @@ def load_target(target: str) -> Plan:
         raise InputError(f"{target}: {error}") from error
     except Exception as error:
         raise InputError(f"{target}: cannot read its structure: {describe(error)}") from error
-    plan.name = target
+    plan.name, plan.source = target, source_of(target)
     return plan
 
 
