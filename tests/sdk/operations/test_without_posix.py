@@ -43,7 +43,7 @@ def test_a_store_with_an_unfinished_action_is_read_verified_and_exported():
     said = json.loads(python(HIDDEN, *working, "status --format json", "report --out report.html"))
 
     assert {command: said[command][0] for command in working} == dict.fromkeys(working, 0)
-    assert json.loads(said["status --format json"][1])["running"] == 1
+    assert json.loads(said["status --format json"][1])["running_actions"] == 1
     assert "may or may not have taken effect" in said["report --out report.html"][1]
     assert {run.name for run in auditcore.runs()} == {"killed", "reader"}
 
