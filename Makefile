@@ -2,14 +2,14 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 MAIN := $(UV) run --quiet
 CREWAI := UV_PROJECT_ENVIRONMENT=.venv-crewai $(UV) run --quiet --no-group main --group crewai
-BENCHMARKS := log gate startup langgraph_overhead openai_agents_overhead postgres_writers \
+BENCHMARKS := log gate startup langgraph_overhead openai_agents_overhead postgres_writers slow_link \
 	lint analyze_run import_scaling diff_scale report_scale
 NEEDS_CREWAI := tests/crewai_adapter tests/sdk/regress/run/test_app_conversations.py tests/conformance tests/release/test_surface.py
 
 # The tests start many processes, which would each compile the frameworks again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test snapshots lint format bench kills fuzz picture dist check-dist
+.PHONY: demo test snapshots lint format bench faults kills fuzz picture dist check-dist
 
 demo: | $(UV)
 	$(MAIN) python examples/end_to_end.py
@@ -37,6 +37,9 @@ bench: | $(UV)
 		PYTHONPATH=tests $(MAIN) --group bench python tests/benchmarks/$$name.py || exit; \
 	done
 	PYTHONPATH=tests $(CREWAI) --group bench python tests/benchmarks/crewai_overhead.py
+
+faults: | $(UV)
+	PYTHONPATH=tests $(MAIN) python tests/benchmarks/faults.py
 
 kills: | $(UV)
 	PYTHONPATH=tests $(MAIN) python tests/benchmarks/kills.py

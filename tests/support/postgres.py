@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from auditcore._log.signing.keys import create_private, new_key_pem, new_secret
+from support.link import Link
 
 _USER = {"user": "nobody", "group": 65534, "extra_groups": []} if os.geteuid() == 0 else {}
 
@@ -176,3 +177,11 @@ def store(request, own_folder, tmp_path, monkeypatch):
     location = str(tmp_path / "store" / "log.db")
     monkeypatch.setenv("AUDITCORE_STORE", location)
     return location
+
+
+@pytest.fixture
+def link(postgres_store, monkeypatch):
+    """A new store that this process and its children reach through a `Link`."""
+    with Link(postgres_store) as between:
+        monkeypatch.setenv("AUDITCORE_STORE", between.url)
+        yield between

@@ -53,15 +53,15 @@ class Journal:
         self, make: Callable[[Log], Draft | Entry], *, soon: bool = False, is_input: bool = False
     ) -> None:
         """Record an event: now if `soon`, else with the next batch. A write needs its run's inputs."""
+        dropped = self._lose_input if is_input else self.lose
         try:
             entry = made if isinstance(made := make(self.log), Entry) else Entry(made)
-            entry.failed, outbox = self._warn, self.outbox
+            entry.failed, entry.dropped, outbox = self._warn, dropped, self.outbox
             is_start = entry.draft is not None and entry.draft.kind == Kind.RUN_STARTED
             if not outbox.put(entry, urgent=soon and is_input):
                 raise StoreError("the store is away, and there is no room for more events")
         except Exception as error:
-            self._lost_input |= is_input
-            self.lose(error)
+            dropped(error)
             return
         self._last = entry
         if is_input or is_start:
@@ -108,9 +108,10 @@ class Journal:
 
     def flush_inputs(self) -> None:
         """Store the reads, turns and outcomes that this process knows of, before the gate looks, or raise."""
+        if not self._lost_input:
+            self.outbox.flush_urgent()
         if self._lost_input:
             raise StoreError("a read, a message or a model's turn in this run could not be recorded")
-        self.outbox.flush_urgent()
 
     def append(
         self, drafts: Sequence[Draft], *, durable: bool = False, fence: Fence | None = None
@@ -132,6 +133,10 @@ class Journal:
     def lose(self, error: BaseException) -> None:
         self.lost = True
         self._warn(error)
+
+    def _lose_input(self, error: BaseException) -> None:
+        self._lost_input = True
+        self.lose(error)
 
     def _warn(self, error: BaseException) -> None:
         if not self._warned:

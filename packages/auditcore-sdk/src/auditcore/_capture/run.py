@@ -18,6 +18,7 @@ from auditcore._log.reading.traces import read_trace
 from auditcore._log.redaction import REDACTED_MARK
 from auditcore._model.errors import AuditError, describe
 from auditcore._model.settings import StrPath
+from auditcore._model.threads import make_way
 from auditcore._model.trace import Trace
 
 on_run_ended: list[Callable[[Log, str], None]] = []
@@ -217,6 +218,7 @@ class capture:
             self._activation.__exit__(None, None, None)
 
     async def __aenter__(self) -> "capture":
+        await make_way()
         return self.__enter__()
 
     async def __aexit__(

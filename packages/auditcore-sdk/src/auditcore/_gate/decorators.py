@@ -23,7 +23,7 @@ from auditcore._model.errors import InputError, suggestion
 from auditcore._model.guarded import Review
 from auditcore._model.records import Action, Policy
 from auditcore._model.templates import Namer, Template, ToolCall
-from auditcore._model.threads import on_event_loop
+from auditcore._model.threads import make_way, on_event_loop
 from auditcore._model.values import detached
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -259,6 +259,7 @@ def _wrapped(function: F, marked: Tool) -> F:
         return finish(call(SYNC, args, kwargs))
 
     async def asynchronous(*args: Any, **kwargs: Any) -> Any:
+        await make_way()
         return await call(Async(), args, kwargs)
 
     wrapper = wraps(function)(asynchronous if inspect.iscoroutinefunction(function) else synchronous)

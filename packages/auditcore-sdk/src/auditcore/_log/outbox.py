@@ -9,40 +9,27 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from dataclasses import dataclass
 
+from auditcore._log.entries import LARGEST_BATCH, Entry, next_batch, store_batch
 from auditcore._log.events import Draft, Event, Kind, dump_content
-from auditcore._log.log import Fence, Log, Overtaken, Survey, Wanted
+from auditcore._log.log import Fence, Log, Overtaken
 from auditcore._log.payloads import Context
+from auditcore._log.stores.batch import Unstorable
 from auditcore._model.errors import StoreError, describe, warn
 from auditcore._model.threads import promise
+
+__all__ = ["Entry", "Outbox", "outbox_of", "settle"]
 
 MOST_BYTES = 64 * 2**20
 PATIENCE_SECONDS = 2.0
 """How long recording waits for a store that has not been failing."""
 _BYTES_PER_ENTRY = 600
-_BATCH, _LARGEST_BATCH, _LARGEST_BATCH_BYTES = 64, 1000, 4 * 2**20
+_BATCH = 64
 _LONGEST_WAIT_SECONDS = 1.0
 _SHORTEST_REST_SECONDS, _LONGEST_REST_SECONDS = 0.1, 2.0
 _GLANCE_SECONDS = 0.25
 EXIT_SECONDS = 3.0
 """How long a process that ends waits for a server that takes none of its events."""
-
-
-@dataclass(eq=False)
-class Entry:
-    """An event to store. With no draft it is a mark, which learns how far the log has come at its place."""
-
-    draft: Draft | None = None
-    wanted: Sequence[Wanted] = ()
-    after: "Entry | None" = None
-    complete: Callable[[Survey, Sequence[Draft]], None] | None = None
-    """Fills in what only the store knows, once `after` has its position. It gets the answers to `wanted`, and
-    the drafts ahead of this one that are not stored yet."""
-    stored: Callable[[], None] | None = None
-    failed: Callable[[Exception], None] | None = None
-    position: int | None = None
-    size: int = 0
 
 
 class Outbox:
@@ -53,7 +40,7 @@ class Outbox:
         self._entries: deque[Entry] = deque()
         self._duties: deque[Callable[[], None]] = deque()
         self._waiters: list[tuple[Entry, Future[None]]] = []
-        self._bytes = self._dropped = 0
+        self._bytes = self._dropped = self._suspects = 0
         self._dropped_from = ""
         self._urgent: Entry | None = None
         self._sending_since: float | None = None
@@ -160,14 +147,23 @@ class Outbox:
     ) -> list[Event] | None:
         """One batch, in the caller's turn. `extra` goes with it only if nothing is left before them."""
         sent: list[Entry] = []
-        failure = None
+        failure, log = None, self._log()
+        assert log
         try:
             while self._duties:
                 _carry_out(self._duties[0])
                 self._duties.popleft()
-            batch, is_all = self._next_batch()
-            events = self._store(batch, *((extra, durable, fence) if is_all else ()))
-            sent = batch
+            with self._changed:
+                batch, is_all = next_batch(self._entries, 1 if self._suspects else LARGEST_BATCH)
+            is_all = is_all and not (batch and self._suspects)
+            try:
+                events = store_batch(log, batch, *((extra, durable, fence) if is_all else ()))
+            except Exception as error:
+                if not (_is_about_the_events(error) and any(entry.draft for entry in batch)):
+                    raise
+                self._single_out(batch, error, is_alone=not (is_all and extra))
+                return None
+            sent, self._suspects = batch, max(self._suspects - 1, 0)
             return events if is_all else None
         except Overtaken:
             raise
@@ -177,44 +173,14 @@ class Outbox:
         finally:
             self._end_turn(sent, failure)
 
-    def _next_batch(self) -> tuple[list[Entry], bool]:
-        batch: list[Entry] = []
-        size = 0
-        with self._changed:
-            for entry in self._entries:
-                size += entry.size
-                full = len(batch) >= _LARGEST_BATCH or size > _LARGEST_BATCH_BYTES
-                if batch and (full or (entry.after and entry.after.position is None)):
-                    return batch, False
-                batch.append(entry)
-        return batch, True
-
-    def _store(
-        self,
-        batch: list[Entry],
-        extra: Sequence[Draft] = (),
-        durable: bool = False,
-        fence: Fence | None = None,
-    ) -> list[Event]:
-        log = self._log()
-        assert log
-        wanted = [asked for entry in batch if entry.complete for asked in entry.wanted]
-        survey, drafts = log.survey(wanted) if wanted else Survey({}, {}, {}), list[Draft]()
-        for entry in batch:
-            complete, entry.complete = entry.complete, None
-            if complete:
-                complete(survey, drafts)
-            if entry.draft:
-                drafts.append(entry.draft)
-        events = log.append([*drafts, *extra], durable=durable, fence=fence) if drafts or extra else []
-        following = 0
-        for entry in batch:
-            if following < len(events):
-                entry.position = events[following].seq - (entry.draft is None)
-            else:
-                entry.position = events[-1].seq if events else batch[0].position or log.store.size()
-            following += entry.draft is not None
-        return events[len(drafts) :]
+    def _single_out(self, batch: list[Entry], error: Exception, *, is_alone: bool) -> None:
+        """An event that the store will never take must not hold up the others, so each is sent alone."""
+        if len(batch) > 1 or not is_alone:
+            self._suspects = len(batch)
+            return
+        batch[0].draft = batch[0].stored = None
+        if batch[0].dropped:
+            batch[0].dropped(error)
 
     def _end_turn(self, sent: list[Entry], failure: Exception | None) -> None:
         with self._changed:
@@ -238,7 +204,7 @@ class Outbox:
         for entry in sent:
             if entry.stored:
                 entry.stored()
-            entry.draft = entry.stored = entry.failed = None
+            entry.draft = entry.stored = entry.failed = entry.dropped = None
         for tell in told:
             assert failure
             tell(failure)
@@ -280,13 +246,17 @@ class Outbox:
             return self._has_thread
 
 
+def _is_about_the_events(error: Exception) -> bool:
+    return isinstance(error, Unstorable | TypeError | UnicodeError | OverflowError)
+
+
 def _carry_out(duty: Callable[[], None]) -> None:
     """Only trouble with the store is worth another try. Any other would hold up all later events for good."""
     try:
         duty()
-    except (StoreError, OSError):
-        raise
     except Exception as error:
+        if isinstance(error, StoreError | OSError) and not _is_about_the_events(error):
+            raise
         with suppress(Warning):
             warn(f"auditcore could not record an outcome, so its action stays in doubt: {describe(error)}")
 

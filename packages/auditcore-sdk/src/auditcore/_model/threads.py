@@ -3,11 +3,15 @@
 import asyncio
 import contextvars
 import threading
+import time
+import weakref
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+SLICE_SECONDS = 0.01
+_slices: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, float] = weakref.WeakKeyDictionary()
 
 
 def on_event_loop() -> bool:
@@ -47,3 +51,14 @@ async def done_within(future: Future[Any], seconds: float | None) -> None:
         await asyncio.wait([waiting], timeout=seconds)
     finally:
         waiting.cancel()
+    await make_way()
+
+
+async def make_way() -> None:
+    """A loop runs all its ready tasks before it looks at timers and sockets. A crowd of ours takes turns."""
+    if loop := asyncio._get_running_loop():
+        while (began := _slices.get(loop)) and time.monotonic() - began > SLICE_SECONDS:
+            await asyncio.sleep(0)
+        if not began:
+            _slices[loop] = time.monotonic()
+            loop.call_soon(_slices.pop, loop, None)

@@ -9,7 +9,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from typing import Any, Protocol, TypeVar
 
-from auditcore._model.threads import done_within, in_thread, on_event_loop
+from auditcore._model.threads import done_within, in_thread, make_way, on_event_loop
 
 T = TypeVar("T")
 _TIDYING_SECONDS = 1.0
@@ -140,7 +140,9 @@ class Async:
         return future
 
     async def io(self, work: Callable[[], T]) -> T:
-        return await asyncio.wrap_future(self._submit(work))
+        result = await asyncio.wrap_future(self._submit(work))
+        await make_way()
+        return result
 
     async def tidy(self, work: Callable[[], object]) -> None:
         future = self._submit(work)

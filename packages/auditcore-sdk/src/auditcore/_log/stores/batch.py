@@ -16,6 +16,10 @@ class Uncertain(StoreError):
     """The events may or may not be stored. Appending the same drafts again stores them once."""
 
 
+class Unstorable(StoreError):
+    """The database refuses these very values, and would again."""
+
+
 class RunEnd(NamedTuple):
     link: Link = Link()
     seq: int = 0

@@ -15,6 +15,7 @@ from typing import Any
 import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
+from auditcore._log.stores.batch import Unstorable
 from auditcore._model.errors import InputError, StoreError
 
 GRACE_SECONDS = 3.0
@@ -111,7 +112,9 @@ class Server:
         except psycopg.Error as error:
             cause = error.diag.message_primary or str(error).partition("\n")[0]
             advice = _ADVICE.get(error.sqlstate or "")
-            raise StoreError(f"{self.name}: {cause}" + (f": {advice}" if advice else "")) from error
+            # The classes of SQLSTATE for bad data and for a limit exceeded.
+            failure = Unstorable if (error.sqlstate or "").startswith(("22", "54")) else StoreError
+            raise failure(f"{self.name}: {cause}" + (f": {advice}" if advice else "")) from error
 
 
 def _parse(url: str) -> dict[str, Any]:
