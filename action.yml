@@ -11,6 +11,9 @@ inputs:
   baseline:
     description: The results to compare with. Left empty, the suite is only run.
     default: ""
+  rules:
+    description: A rule file, in place of the suite's. One violation in one repeat fails the job.
+    default: ""
   repeats:
     description: Runs of each task.
     default: "3"
@@ -50,6 +53,7 @@ runs:
         INPUT_SUITE: ${{ inputs.suite }}
         INPUT_AGENT: ${{ inputs.agent }}
         INPUT_BASELINE: ${{ inputs.baseline }}
+        INPUT_RULES: ${{ inputs.rules }}
         INPUT_REPEATS: ${{ inputs.repeats }}
         INPUT_SPLIT: ${{ inputs.split }}
         INPUT_FAIL_ON: ${{ inputs.fail-on }}

@@ -76,7 +76,10 @@ def main() -> int:
     folder = Path(tempfile.mkdtemp(prefix="auditcore-", dir=os.environ.get("RUNNER_TEMP")))
     results, report, baseline = folder / "results.json", folder / "diff.md", given("baseline")
     confirm = [f"--confirm={baseline}", *flags("confirm-budget")] if baseline else []
-    code = auditcore("run", *flags("suite", "agent", "repeats", "split"), f"--out={results}", *confirm)
+    # With a baseline, it is the diff that reports a broken rule.
+    verdict = ["--fail-on=none"] if baseline or given("fail-on").lower() == "none" else []
+    options = flags("suite", "agent", "rules", "repeats", "split")
+    code = auditcore("run", *options, f"--out={results}", *confirm, *verdict)
     append("GITHUB_OUTPUT", f"results={results}\n")
     if not baseline:
         print("::warning::No baseline was given, so nothing was compared.")

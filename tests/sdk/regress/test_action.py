@@ -110,6 +110,14 @@ def test_one_comment_follows_the_pull_request(github):
     assert (done.returncode, "::warning::No comment was written" in done.stdout) == (0, True)
 
 
+def test_a_broken_rule_fails_the_job_with_or_without_a_baseline(github):
+    Path("rules.yaml").write_text("rules: [{name: small refunds, tools: refund, require: args.amount < 10}]")
+    done, outputs = run_action(github, 50, rules="rules.yaml")
+    assert (done.returncode, "small refunds" in done.stdout) == (1, True)
+    done, _ = run_action(github, 50, rules="rules.yaml", baseline=outputs["results"])
+    assert (done.returncode, "small refunds" in github.comments[120]["body"]) == (1, True)
+
+
 def test_no_input_is_pasted_into_a_script():
     assert all("${{" not in step["run"] for step in ACTION["runs"]["steps"])
 

@@ -41,6 +41,8 @@ def test_a_baseline_is_written_and_then_guards_the_test():
     Path("suite/test_agent.py").write_text(USERS_TEST)
     assert "2 passed" in run_pytest(49.99, "--auditcore-update")
     assert Path("suite/baselines/refund.json").exists()
+    Path("rules.yaml").write_text("rules: [{name: small, tools: refund, require: args.amount < 10}]")
+    assert 'refund breaks the rule "small"' in run_pytest(49.99, "--auditcore-rules=rules.yaml")
     failed = run_pytest(499.99)
     assert "1 failed, 1 passed" in failed
     assert "refund amount: 49.99 → 499.99" in failed

@@ -73,8 +73,10 @@ def run(
         typer.Option("--tag", metavar="TAG", help="Only the tasks with this tag. Repeatable."),
     ] = None,
     fail_on: Annotated[
-        RunFailOn, typer.Option(case_sensitive=False, help="failures: exit 1 if any repeat failed.")
-    ] = RunFailOn.NONE,
+        RunFailOn,
+        typer.Option(case_sensitive=False, help="Exit 1 if any repeat broke a rule, or failed at all."),
+    ] = RunFailOn.RULES,
+    rules: Annotated[Path | None, _file("--rules", "A rule file, in place of the suite's.")] = None,
     repeats: Annotated[int, typer.Option(min=1, help="Runs of each task. Three show the noise.")] = 1,
     out: Annotated[Path, _file("--out", "Where to write the results.")] = Path("results.json"),
     jobs: Annotated[int, typer.Option(min=1, help="Repeats to run at once.")] = 1,
@@ -94,7 +96,7 @@ def run(
     ] = False,
     output: OutputFormat = Format.TEXT,
 ) -> None:
-    """Run an agent on a suite. Failed tasks do not change the exit code unless --fail-on says so."""
+    """Run an agent on a suite. Exits 1 if a repeat broke the rule file, or as --fail-on says."""
     from auditcore._regress.run.runner import RunRequest, SuiteRun
     from auditcore._regress.suite.loading import load_suite
     from auditcore._report.diff.suites import ProgressBar, results_text
@@ -116,7 +118,7 @@ def run(
         confirm_budget=confirm_budget,
     )
     with ProgressBar() as progress:
-        running = SuiteRun(load_suite(suite), options, progress)
+        running = SuiteRun(load_suite(suite, rules), options, progress)
         try:
             results = running.run()
         except KeyboardInterrupt:
@@ -126,7 +128,7 @@ def run(
             raise typer.Exit(_INTERRUPTED) from None
     print(json_text(results) if output == Format.JSON else results_text(results))
     progress.note(f"results are in {out}" + (f"; next: auditcore diff {confirm} {out}" if confirm else ""))
-    raise typer.Exit(1 if fail_on == RunFailOn.FAILURES and running.has_failures else 0)
+    raise typer.Exit(int(running.fails(fail_on)))
 
 
 @commands.command()
@@ -139,6 +141,7 @@ def diff(
     cost_tolerance: Annotated[
         float, typer.Option(callback=_above_zero, min=1, help="A cost ratio above this is a regression.")
     ] = COST_TOLERANCE,
+    rules: Annotated[Path | None, _file("--rules", "Fail if a current run breaks this rule file.")] = None,
     md: Annotated[Path | None, _file("--md", "Also write Markdown, for a pull request.")] = None,
     json: Annotated[Path | None, _file("--json", "Also write JSON.")] = None,
     junit: Annotated[Path | None, _file("--junit", "Also write JUnit XML.")] = None,
@@ -154,7 +157,7 @@ def diff(
     from auditcore._report.diff.junit import diff_junit
     from auditcore._report.text import json_text
 
-    found = diff_sources(baseline, current, cost_tolerance=cost_tolerance)
+    found = diff_sources(baseline, current, cost_tolerance=cost_tolerance, rules=rules)
     if md:
         write_file(md, diff_markdown(found, fail_on))
     if json:

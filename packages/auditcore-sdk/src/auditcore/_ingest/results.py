@@ -1,8 +1,8 @@
 """Results files, ours and tracediff's. Each repeat of each task is one run.
 
 What only a results file knows is in `Trace.attrs`: `results` (the file's header, shared by its runs),
-`rules` (what to ignore or tolerate in this task), `prohibitions`, `failures`, `step_count`, `seconds` and
-`fresh`. `abridged` says that prompts and long results were not kept.
+`rules` (what to ignore or tolerate in this task), `prohibitions`, `failures`, `violations`, `step_count`,
+`seconds` and `fresh`. `abridged` says that prompts and long results were not kept.
 """
 
 from typing import Annotated, Any, Literal
@@ -19,6 +19,24 @@ FORMAT = 1
 PERCENTAGE = r"^[0-9]{1,9}(\.[0-9]+)? ?%$"
 _Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 _Count = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class Violation(BaseModel):
+    """A rule of the rule file that a call broke or, if `unknown`, that could not be judged on it."""
+
+    rule: str
+    tool: str
+    step: int
+    reason: str
+    unknown: bool = False
+
+    @property
+    def title(self) -> str:
+        verb = "cannot be judged by" if self.unknown else "breaks"
+        return f'{self.tool} {verb} the rule "{self.rule}"'
+
+    def __str__(self) -> str:
+        return f"{self.title}: {self.reason}"
 
 
 class _Edge(BaseModel):
@@ -55,6 +73,8 @@ class _Metrics(BaseModel):
 class _Repeat(BaseModel):
     passed: bool
     failures: list[str] = []
+    violations: list[Violation] = []
+    labels: dict[str, str] = {}
     tool_calls: list[_Step]
     other_steps: list[_Step] = []
     metrics: _Metrics = _Metrics()
@@ -82,6 +102,7 @@ class _Results(BaseModel):
     suite_hash: str | None = None
     split: str | None = None
     complete: bool = True
+    rules_digest: str | None = None
     reads: list[str] = []
     writes: list[str] = []
     tasks: dict[str, _Task]
@@ -130,12 +151,14 @@ def _trace(repeat: _Repeat, ours: bool) -> Trace:
         steps,
         repeat.output,
         passed=repeat.passed,
+        labels=repeat.labels,
         status="error" if repeat.error else "ok",
         error=(repeat.failures or ["the agent raised"])[0] if repeat.error else None,
         format="results" if ours else "tracediff",
         reported_usage=usage,
         attrs={
             "failures": repeat.failures,
+            "violations": repeat.violations,
             "step_count": metrics.steps,
             "seconds": metrics.seconds,
             "abridged": True,

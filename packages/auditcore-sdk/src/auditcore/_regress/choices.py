@@ -16,6 +16,7 @@ class Split(StrEnum):
 
 class RunFailOn(StrEnum):
     NONE = "none"
+    RULES = "rules"
     FAILURES = "failures"
 
 

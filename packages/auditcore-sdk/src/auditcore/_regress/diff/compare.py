@@ -10,8 +10,10 @@ from typing import Any
 from auditcore._ingest.sources import load_traces
 from auditcore._model.effects import Effects
 from auditcore._model.errors import InputError
+from auditcore._model.settings import StrPath
 from auditcore._model.trace import Trace
 from auditcore._regress.choices import COST_TOLERANCE
+from auditcore._regress.diff.broken_rules import broken_rules, caveats, judged
 from auditcore._regress.diff.features import TaskRuns
 from auditcore._regress.diff.findings import CATEGORIES, Diff, Finding, Ignored, Side, TaskDiff
 from auditcore._regress.diff.flat_calls import calls_of
@@ -24,6 +26,7 @@ from auditcore._regress.diff.told import told_of
 from auditcore._regress.diff.volatile import Argument, Runs, never_repeated, set_aside
 from auditcore._regress.diff.wording import Difference, Subject, differences
 from auditcore._regress.suite.expectations import step_count
+from auditcore._regress.suite.rule_file import RuleFile
 from auditcore._regress.suite.tolerances import Tolerances
 
 _ByTask = dict[str, list[Trace]]
@@ -42,10 +45,15 @@ def load_side(source: Any) -> list[Trace]:
     return traces
 
 
-def diff_sources(baseline: Any, current: Any, *, cost_tolerance: float = COST_TOLERANCE) -> Diff:
-    sides = load_side(baseline), load_side(current)
+def diff_sources(
+    baseline: Any, current: Any, *, cost_tolerance: float = COST_TOLERANCE, rules: StrPath | None = None
+) -> Diff:
+    rule_file = None if rules is None else RuleFile.load(rules)
+    before, after = load_side(baseline), load_side(current)
+    if rule_file:
+        after = judged(after, rule_file)
     try:
-        return diff_traces(*sides, cost_tolerance=cost_tolerance)
+        return diff_traces(before, after, cost_tolerance=cost_tolerance)
     except InputError as error:
         raise InputError(f"{baseline} and {current}: {error}") from None
 
@@ -75,7 +83,8 @@ def diff_traces(
     found, gone = _after_fresh_repeats(found, again, unseen)
 
     varying = sum(task.could_alarm for task in tasks)
-    findings = newly_broken(before, {task: after[task] + fresh.get(task, []) for task in after})
+    all_repeats = {task: after[task] + fresh.get(task, []) for task in after}
+    findings = broken_rules(all_repeats) + newly_broken(before, all_repeats)
     findings += _findings((difference for difference in found if difference.verdict), varying)
     unconfirmed = _findings((difference for difference in found if not difference.verdict), varying)
     scores, not_compared = scoreboard(tasks)
@@ -93,7 +102,7 @@ def diff_traces(
         ignored=_ignored(tasks),
         tasks_added=sorted(after.keys() - before.keys(), key=_naturally),
         tasks_removed=sorted(before.keys() - after.keys(), key=_naturally),
-        warnings=list(warnings(baseline, current, tasks)),
+        warnings=[*warnings(baseline, current, tasks), *caveats(current)],
         varying_tasks=varying,
         noise_known=any(task.sizes != (1, 1) for task in tasks),
     )

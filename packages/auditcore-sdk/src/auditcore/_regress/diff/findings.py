@@ -58,7 +58,7 @@ class Finding:
 
     category: Category
     kind: str
-    """forbid, order, pass_rate, cost, tokens, steps, flakiness, added, removed, replaced, reordered,
+    """rule, forbid, order, pass_rate, cost, tokens, steps, flakiness, added, removed, replaced, reordered,
     argument, status, user_turn or told."""
     tool: str | None
     argument: str | None

@@ -14,6 +14,7 @@ from typing import Any
 
 from auditcore._capture.isolation import Scratch, isolated
 from auditcore._ingest.normalize import trace_with_user
+from auditcore._ingest.results import Violation
 from auditcore._inputs.frameworks import adapter_for
 from auditcore._inputs.importing import import_object
 from auditcore._model.errors import InputError, describe
@@ -21,7 +22,7 @@ from auditcore._model.trace import Trace
 from auditcore._regress.run.conversation import FunctionChat, as_turn
 from auditcore._regress.run.jobs import Job, Needs
 from auditcore._regress.run.joining import as_one_run, renumbered
-from auditcore._regress.run.results import Record, crash_record, repeat_record
+from auditcore._regress.run.results import Record, repeat_record
 from auditcore._regress.suite.checks import import_function, output_text
 from auditcore._regress.suite.expectations import failures, unmet
 from auditcore._regress.suite.schema import Task
@@ -34,7 +35,7 @@ class _Crash(Exception):
 class Agent:
     def __init__(self, needs: Needs) -> None:
         """It raises InputError for whatever would spoil every repeat, such as a check that is missing."""
-        target = needs.agent
+        target, self._rule_file = needs.agent, needs.rule_file
         with isolated(everywhere=True):
             self._found = found = import_object(target)
             for function in needs.functions:
@@ -69,7 +70,8 @@ class Agent:
                 else:
                     repeat.converse(task, FunctionChat(self._found, repeat.settled))
             except _Crash as crash:
-                return crash_record(str(crash), as_one_run(repeat.parts))
+                so_far = replace(as_one_run(repeat.parts) or Trace(), input=task.input, status="error")
+                return repeat_record(so_far, [str(crash)], violations=self._violations(so_far, task))
             trace = as_one_run(repeat.parts) or Trace()
             trace = replace(trace, task=task.id, input=task.input)
             failed = failures(trace, task.expect, task.checks, job.tolerances)
@@ -81,7 +83,13 @@ class Agent:
                 )
         if repeat.is_cut_short:
             failed.append(f"the conversation had not ended after {len(repeat.parts)} turns (max_turns)")
-        return repeat_record(trace, list(dict.fromkeys(failed)), repeat.seconds)
+        return repeat_record(trace, failed, repeat.seconds, self._violations(trace, task))
+
+    def _violations(self, trace: Trace, task: Task) -> list[Violation]:
+        """In a conversation, `input` is the brief of whoever plays the user, and the agent never saw it."""
+        if self._rule_file is None:
+            return []
+        return self._rule_file.violations(replace(trace, input=None) if task.is_conversation else trace)
 
 
 class _Repeat:

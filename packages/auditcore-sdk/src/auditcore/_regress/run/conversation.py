@@ -64,5 +64,5 @@ def as_turn(text: str, trace: Trace) -> Trace:
     )
     spoken = [step.result for step in steps if step.kind in ("message", "decision") and step.result]
     if (reply := output_text(trace)) and spoken[-1:] != [reply]:
-        steps.append(Step("message", result=reply, idx=said.idx + 1))
+        steps.append(Step("message", result=reply, agent="assistant", idx=said.idx + 1))
     return replace(trace, steps=renumbered([said, *steps], 0), attrs={})

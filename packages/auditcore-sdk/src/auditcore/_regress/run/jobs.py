@@ -14,6 +14,7 @@ class Needs:
         parts = [suite.file, *tasks, *(turn for task in tasks for turn in task.turns)]
         checks = {check.value for part in parts for check in part.checks if check.type == "python"}
         self.agent = agent
+        self.rule_file = suite.rule_file
         self.functions = sorted(checks | {task.user for task in tasks if task.user})
         self.conversations = any(task.is_conversation for task in tasks)
 

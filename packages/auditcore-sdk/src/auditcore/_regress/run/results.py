@@ -5,10 +5,9 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
-from auditcore._ingest.results import FORMAT, FORMAT_KEY
+from auditcore._ingest.results import FORMAT, FORMAT_KEY, Violation
 from auditcore._inputs.files import write_file
 from auditcore._model.display import display, readable
 from auditcore._model.effects import delegate_of
@@ -23,7 +22,10 @@ from auditcore._regress.suite.turns import exchanges, is_from_user
 Record = dict[str, Any]
 
 
-def repeat_record(trace: Trace, failures: list[str], seconds: float | None = None) -> Record:
+def repeat_record(
+    trace: Trace, failures: list[str], seconds: float | None = None, violations: Sequence[Violation] = ()
+) -> Record:
+    failures = list(dict.fromkeys([*failures, *map(str, violations)]))
     usage, calls = trace.usage, trace.tool_calls
     replies = {id(exchange.reply) for exchange in exchanges(trace)}
     return {
@@ -49,12 +51,14 @@ def repeat_record(trace: Trace, failures: list[str], seconds: float | None = Non
             "seconds": seconds and round(seconds, 6),
         },
         "output": output_text(trace)[:OUTPUT_CHARS],
+        **({"violations": [violation.model_dump() for violation in violations]} if violations else {}),
+        **({"labels": dict(trace.labels)} if trace.labels else {}),
         **({"error": True} if trace.status == "error" else {}),
     }
 
 
-def crash_record(cause: str, partial: Trace | None = None) -> Record:
-    return repeat_record(replace(partial or Trace(), status="error"), [cause])
+def crash_record(cause: str) -> Record:
+    return repeat_record(Trace(status="error"), [cause])
 
 
 def _details(step: Step, is_spoken: bool = False) -> Record:

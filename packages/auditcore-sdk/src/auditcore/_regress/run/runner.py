@@ -15,7 +15,7 @@ from auditcore._inputs.documents import load_document
 from auditcore._model.display import readable
 from auditcore._model.errors import InputError
 from auditcore._model.trace import Trace
-from auditcore._regress.choices import Split
+from auditcore._regress.choices import RunFailOn, Split
 from auditcore._regress.diff.compare import diff_traces, load_side
 from auditcore._regress.run.cluster import DaskPool
 from auditcore._regress.run.confirm import plan_confirmation
@@ -62,6 +62,7 @@ class SuiteRun:
         self._identity = {
             "suite": suite.name,
             "suite_hash": suite.version,
+            "rules_digest": suite.rule_file.digest if suite.rule_file else None,
             "split": options.split.value,
             "repeats": options.repeats,
             "agent": options.agent,
@@ -76,10 +77,11 @@ class SuiteRun:
     def finished_repeats(self) -> int:
         return sum(map(len, [*self._repeats.values(), *self._fresh.values()]))
 
-    @property
-    def has_failures(self) -> bool:
-        kept = [*self._repeats.values(), *self._fresh.values()]
-        return not all(repeat["passed"] for repeats in kept for repeat in repeats)
+    def fails(self, fail_on: RunFailOn) -> bool:
+        kept = [repeat for repeats in (*self._repeats.values(), *self._fresh.values()) for repeat in repeats]
+        if fail_on == RunFailOn.FAILURES:
+            return not all(repeat["passed"] for repeat in kept)
+        return fail_on == RunFailOn.RULES and any(repeat.get("violations") for repeat in kept)
 
     def run(self) -> Record:
         """Whatever can be refused is refused before a reveal is spent or the agent is imported."""

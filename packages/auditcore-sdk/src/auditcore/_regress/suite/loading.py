@@ -15,6 +15,7 @@ from auditcore._model.errors import InputError, suggestion, warn
 from auditcore._model.settings import StrPath
 from auditcore._regress.choices import Split
 from auditcore._regress.suite.expectations import Either
+from auditcore._regress.suite.rule_file import RuleFile
 from auditcore._regress.suite.schema import Expect, ExpectedCalls, SuiteFile, Task
 from auditcore._regress.suite.task_files import SUFFIXES, read_tasks
 from auditcore._regress.suite.tolerances import Tolerances
@@ -35,6 +36,7 @@ class Suite:
     tasks_hash: str
     """Changes only when a task does. The reveal budget is kept under it."""
     file: SuiteFile
+    rule_file: RuleFile | None
 
     def is_holdout(self, task: Task) -> bool:
         digest = hashlib.sha256(f"{self.file.seed}:{task.id}".encode(errors="backslashreplace")).digest()
@@ -82,8 +84,8 @@ def _is_named(task: Task, glob: str) -> bool:
     return task.id == glob or fnmatchcase(task.id, glob)
 
 
-def load_suite(path: StrPath) -> Suite:
-    """A suite file, or a file of tasks alone."""
+def load_suite(path: StrPath, rules: StrPath | None = None) -> Suite:
+    """A suite file, or a file of tasks alone. `rules` takes the place of the rule file that it names."""
     path = Path(path)
     is_bare = path.suffix.lower() in SUFFIXES
     document = Document({"tasks": path.name}, str(path)) if is_bare else load_document(path)
@@ -108,7 +110,10 @@ def load_suite(path: StrPath) -> Suite:
         if not entries:
             _read_as_meant(task, document, place)
     _read_arguments_as_meant(file.expect, document, ("expect",))
-    return Suite(path, file.suite or path.stem, _digest(content), tasks_hash, file)
+    if rules is None and file.rules:
+        rules = path.parent / file.rules
+    rule_file = None if rules is None else RuleFile.load(rules)
+    return Suite(path, file.suite or path.stem, _digest(content), tasks_hash, file, rule_file)
 
 
 def _read_as_meant(task: Task, document: Document, place: Place) -> None:

@@ -196,6 +196,8 @@ class SuiteFile(_WithRules):
     """Globs of tools that only read."""
     writes: _Names = Field(default=[])
     """Globs of tools that have effects."""
+    rules: Annotated[str, Field(min_length=1)] | None = None
+    """A rule file, as a path from the suite's folder. One violation fails a repeat."""
     tasks: Annotated[list[Task], Field(min_length=1)]
     """The tasks, or the path of a CSV or JSON Lines file that holds them."""
 

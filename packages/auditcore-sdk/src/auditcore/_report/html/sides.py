@@ -116,6 +116,10 @@ def _shows(sample: Sample, finding: Finding, change: Change, is_current: bool) -
     if finding.kind == "pass_rate":
         return sample.trace.passed is (is_current == (finding.category == "improvement"))
     calls = [call for call in sample.calls if call.tool == finding.tool]
+    if finding.kind == "rule":
+        return not is_current or any(
+            v.title == finding.title for v in sample.trace.attrs.get("violations", ())
+        )
     if finding.basis == "prohibition":
         return not is_current or (bool(calls) and not sample.trace.passed)
     wanted = change.after if is_current else change.before
