@@ -1,13 +1,12 @@
 """An old value beside a new one, narrowed to where they differ."""
 
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from auditcore._model import differences as values
 from auditcore._model.display import display, json_or_text, readable
 
 _CELL = 240
 _PAIRS = 8
-_ABSENT = object()
 
 
 class Pair(NamedTuple):
@@ -18,7 +17,7 @@ class Pair(NamedTuple):
 
 def differences(name: str, old: Any, new: Any, limit: int = _CELL) -> list[Pair]:
     """The parts in which two values differ, or else both values whole. Each is cut at `limit` characters."""
-    found = list(_differences(name, _parsed(old), _parsed(new))) or [(name, old, new)]
+    found = values.differences(name, old, new) or [values.Difference(name, old, new)]
     more = [Pair(f"and {len(found) - _PAIRS:,} more", "", "")] if len(found) > _PAIRS else []
     return [_pair(*parts, limit) for parts in found[:_PAIRS]] + more
 
@@ -39,21 +38,9 @@ def _parsed(value: Any) -> Any:
     return json_or_text(readable(value))
 
 
-def _differences(path: str, old: Any, new: Any) -> Iterator[tuple[str, Any, Any]]:
-    if isinstance(old, dict) and isinstance(new, dict) and old.keys() & new.keys():
-        for key in {**old, **new}:
-            inner = f"{path}.{key}" if path else str(key)
-            yield from _differences(inner, old.get(key, _ABSENT), new.get(key, _ABSENT))
-    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        for position, (one, other) in enumerate(zip(old, new, strict=True)):
-            yield from _differences(f"{path}[{position}]", one, other)
-    elif old != new:
-        yield path, old, new
-
-
 def _pair(path: str, old: Any, new: Any, limit: int) -> Pair:
     """Long values start shortly before their first difference, which the cut would otherwise hide."""
-    texts = ["(absent)" if value is _ABSENT else display(value) for value in (old, new)]
+    texts = [display(old), display(new)]
     shared = next((n for n, (a, b) in enumerate(zip(*texts, strict=False)) if a != b), min(map(len, texts)))
     if shared > limit // 2 and max(map(len, texts)) > limit:
         texts = [f"…{text[shared - limit // 4 :]}" for text in texts]
