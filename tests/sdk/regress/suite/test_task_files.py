@@ -75,6 +75,14 @@ def test_a_number_as_a_spreadsheet_shows_it(cell):
     assert [len(failures(run, task.expect, [], suite.rules(task))) for run in paid] == [0, 1]
 
 
+def test_capitals_are_fine_in_our_own_keys_and_a_task_may_say_that_it_has_no_input():
+    suite = load("t.csv", "ID,INPUT,EXPECT.MAX STEPS,expect.calls.PAY\na,x,2,1\nb,{},2,1\n")
+    assert [(task.input, task.expect.calls) for task in suite.file.tasks] == [
+        ("x", {"PAY": 1}),
+        ({}, {"PAY": 1}),
+    ]
+
+
 def test_a_suite_names_its_tasks_from_its_own_folder_and_changes_with_them():
     first = load("suites/tasks.csv", CSV), load("suites/s.yaml", "seed: 3\ntasks: tasks.csv\n")
     assert [task.id for task in first[1].file.tasks] == ["007", "chat"]
@@ -100,6 +108,10 @@ def test_a_suite_names_its_tasks_from_its_own_folder_and_changes_with_them():
             "line 2: expect.args.pay.n: 1,234 may be 1234 or 1.234",
         ),
         ("t.csv", "id,expect.max_steps\na,many\n", "line 2: expect.max_steps: expected a whole number"),
+        ("t.csv", "id,input,expect.max_steps\na,x,2\nTotal,,2\n", "line 3: the row 'Total' has no input"),
+        ("t.csv", "ID,EXPECT.CALLS.PAY\na,0\n", "line 1: .* Write expect.calls.pay, or expect.calls.PAY if"),
+        ("t.csv", "Id,Expect.Args.Pay Out.Sum\na,0\n", "Write expect.args.pay_out.sum, or"),
+        ("t.csv", "id,input\na,#REF!\n", "line 2: input: #REF! is a spreadsheet's error"),
         ("t.jsonl", '{"id": 1}\n\n{"id": 2,\n', "line 3: not valid JSON"),
         ("t.jsonl", '{"id": "a", "input": 1, "turns": ["b"]}', "line 1: it has both input and turns"),
         ("s.yaml", "tasks: absent.csv", "absent.csv: No such file"),

@@ -17,6 +17,7 @@ from auditcore._regress.suite.schema import Check
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson")
 _CHECKS = get_args(Check.model_fields["type"].annotation)
 _LISTS = ("tags", "ignore", "tools", "forbid", "order")
+_FAILED_FORMULA = re.compile(r"#(?:N/A|NAME\?|(?:DIV/0|NULL|NUM|REF|SPILL|VALUE)!)")
 _AMBIGUOUS = re.compile(r"-?[1-9][0-9]{0,2},[0-9]{3}")
 _WITH_POINT = re.compile(r"-?(?:[0-9]{1,18}|[0-9]{1,3}(?:,[0-9]{3}){1,5})(?:\.[0-9]+(?:E[-+][0-9]{1,2})?)?")
 _WITH_COMMA = re.compile(r"-?(?:[0-9]{1,18}|[0-9]{1,3}(?:\.[0-9]{3}){1,5}),[0-9]+")
@@ -64,16 +65,37 @@ def _rows(text: str, path: Path) -> Iterator[Document]:
         strict=True,
     )
     line = skipped + 1
+    tasks = []
     try:
         names = [name.strip() for name in next(reader)]
+        _check_case(names, f"{path}: line {line}")
         line = skipped + reader.line_num + 1
         for row in reader:
             if any(cell.strip() for cell in row):
                 place = f"{path}: line {line}"
-                yield Document(_task(names, [cell.strip() for cell in row], place), place)
+                tasks.append((_task(names, [cell.strip() for cell in row], place), place))
             line = skipped + reader.line_num + 1
     except csv.Error as error:
         raise InputError(f"{path}: line {line}: not valid CSV: {error}") from None
+    bare = [(task, place) for task, place in tasks if not task.keys() & {"input", "turns", "user"}]
+    if 0 < len(bare) < len(tasks):
+        task, place = bare[0]
+        raise InputError(
+            f"{place}: the row {task.get('id', '')!r} has no input, though others have. "
+            "Delete it if it is a total or a note; a task that needs no input takes {}"
+        )
+    return (Document(*task) for task in tasks)
+
+
+def _check_case(names: list[str], place: str) -> None:
+    """A heading that is in capitals or title case throughout may no longer spell its tool or argument."""
+    for name in names:
+        read = ".".join(_keys(name))
+        if name in (name.upper(), name.title()) and not read.startswith("x-") and read != read.lower():
+            raise InputError(
+                f"{place}: the column {name} may have lost its letter case, which counts in the names of "
+                f"tools and arguments. Write {read.lower().replace(' ', '_')}, or {read} if that is right"
+            )
 
 
 def _task(names: list[str], cells: list[str], place: str) -> dict[str, Any]:
@@ -84,6 +106,8 @@ def _task(names: list[str], cells: list[str], place: str) -> dict[str, Any]:
             raise InputError(
                 f"{place}: cell {number + 1} is under no column's name; quote text that has a separator"
             )
+        if _FAILED_FORMULA.fullmatch(cell):
+            raise InputError(f"{place}: {name}: {cell} is a spreadsheet's error, not a value")
         if cell:
             *outer, last = keys = _keys(name)
             holder = task
