@@ -323,6 +323,7 @@ def test_a_tool_called_more_here_and_less_there_is_one_finding():
 def test_a_noisy_count_is_given_as_calls():
     before = [run_of("t", *[REFUND] * (n < 7)) for n in range(10)]
     assert text(diff_traces(before, [run_of("t")] * 10)).endswith("; calls 7 in 10 repeats → 0 in 10")
+    assert text(diff_traces(before, [run_of("t")] * 20)).endswith("; calls per repeat 0.7 → 0")
 
 
 def test_suites_that_share_only_their_task_numbers_are_pointed_out():

@@ -126,7 +126,9 @@ def _calls(column: Column, old: list[FlatCall], new: list[FlatCall]) -> tuple[Su
     call = _surplus(new, old) if added else _surplus(old, new)
     verb = "adds" if added else "drops"
     text = f"{verb} {tool} at position {call.position}: {display(call.step.args, _SHOWN)}"
-    if column.noisy:
+    if column.noisy and len(column.before) != len(column.after):
+        text += f"; calls per repeat {fmean(column.before):.3g} → {fmean(column.after):.3g}"
+    elif column.noisy:
         before, after = (f"{sum(side)} in {len(side)}" for side in (column.before, column.after))
         text += f"; calls {before} repeats → {after}"
     elif (old and new) or abs(len(new) - len(old)) > 1:
