@@ -158,3 +158,13 @@ class Trace:
             elif step.kind == "decision" and step.status == "ok" and "record_id" not in step.node_attrs:
                 return None
         return sum(known) if known else None
+
+
+def is_users_call(step: Step) -> bool:
+    """Users have tools in tau2-bench. What a model asked for, or the gate saw, is always the agent's."""
+    return step.kind == "tool_call" and step.agent == "user" and step.turn is None and step.guard is None
+
+
+def agent_calls(trace: Trace) -> list[Step]:
+    """The calls that the agent answers for."""
+    return [step for step in trace.tool_calls if not is_users_call(step)]

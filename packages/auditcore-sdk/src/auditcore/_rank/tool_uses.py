@@ -7,7 +7,7 @@ from functools import cached_property
 from auditcore._graph.field_values import WITHHELD, Field, fields
 from auditcore._model.effects import READ_VERBS, WRITE_VERBS, Effects, name_words
 from auditcore._model.sameness import fingerprint
-from auditcore._model.trace import Effect, Step, Trace
+from auditcore._model.trace import Effect, Step, Trace, is_users_call
 from auditcore._model.values import encode, find_withheld
 
 _VERBS = READ_VERBS | WRITE_VERBS
@@ -107,7 +107,7 @@ def calls_of(trace: Trace) -> dict[int, ToolUse]:
     by_name: dict[tuple[str | None, Effect | None], Effect | None] = {}
     calls = {}
     for step in trace.steps:
-        if step.kind == "tool_call" or step.effect:
+        if (step.kind == "tool_call" or step.effect) and not is_users_call(step):
             if (tool := (step.name, step.effect)) not in by_name:
                 by_name[tool] = effects.of(step)
             calls[step.idx] = ToolUse(step, by_name[tool])

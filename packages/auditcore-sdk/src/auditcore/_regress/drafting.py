@@ -16,7 +16,7 @@ from auditcore._model.display import display, readable
 from auditcore._model.effects import Effects
 from auditcore._model.errors import InputError, warn
 from auditcore._model.sameness import fingerprint
-from auditcore._model.trace import Trace
+from auditcore._model.trace import Trace, agent_calls
 from auditcore._model.values import encode
 from auditcore._regress.diff.compare import task_of
 from auditcore._regress.diff.volatile import looks_generated
@@ -112,16 +112,17 @@ def _typical(runs: list[Trace]) -> Trace:
 
 def _task(key: str, runs: list[Trace]) -> dict[str, Any]:
     good = list(filter(_is_good, runs))
-    task = {
-        "id": task_of(runs[0]) or key,
-        "description": f"Drafted from {len(good)} of {len(runs)} recorded runs; failed ones are left out.",
-        **_given(_typical(runs)),
-    }
+    description = (
+        f"Drafted from {len(good)} of {len(runs)} recorded runs; failed ones are left out."
+        if good
+        else "Every recorded run failed, so nothing is expected yet. Add what should happen."
+    )
+    task = {"id": task_of(runs[0]) or key, "description": description, **_given(_typical(runs))}
     return task | ({"expect": expect} if good and (expect := _expectations(good)) else {})
 
 
 def _expectations(runs: Sequence[Trace]) -> dict[str, Any]:
-    sequences = [[call.name or "" for call in run.tool_calls] for run in runs]
+    sequences = [[call.name or "" for call in agent_calls(run)] for run in runs]
     if len(runs) == 1:
         # One run cannot show what is steady, so only its outline is expected.
         return {"tools": list(dict.fromkeys(sequences[0]))} if sequences[0] else {}
@@ -152,7 +153,7 @@ def _in_every_order(tools: list[str], sequences: list[list[str]]) -> list[str]:
 
 
 def _steady_arguments(tool: str, runs: Sequence[Trace]) -> Any:
-    made = [[readable(call.args) for call in run.tool_calls if call.name == tool] for run in runs]
+    made = [[readable(call.args) for call in agent_calls(run) if call.name == tool] for run in runs]
     if all(len(calls) == 1 for calls in made):
         steady = _common([calls[0] for calls in made], "")
         return steady if isinstance(steady, dict) else None

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from auditcore._log.redaction import REDACTED_MARK
 from auditcore._model.display import readable
 from auditcore._model.effects import Effects, delegate_of, name_words
-from auditcore._model.trace import Step, Trace
+from auditcore._model.trace import Step, Trace, agent_calls
 
 # A redacted value's digest is keyed by its log's secret, and each repeat has a log of its own.
 _DIGEST = re.compile(r"(\[redacted \w+) [0-9a-f]+\]")
@@ -49,7 +49,7 @@ def calls_of(trace: Trace, effects: Effects) -> list[FlatCall] | None:
             list(_leaves(readable(step.args), "")),
             step,
         )
-        for position, step in enumerate(trace.tool_calls)
+        for position, step in enumerate(agent_calls(trace))
     ]
 
 

@@ -12,7 +12,7 @@ from auditcore._inputs.files import write_file
 from auditcore._model.display import display, readable
 from auditcore._model.effects import delegate_of
 from auditcore._model.settings import StrPath
-from auditcore._model.trace import Grade, Step, Trace
+from auditcore._model.trace import Grade, Step, Trace, agent_calls, is_users_call
 from auditcore._model.version import __version__
 from auditcore._regress.choices import MESSAGE_CHARS, OUTPUT_CHARS, RESULT_CHARS
 from auditcore._regress.suite.checks import output_text
@@ -26,7 +26,7 @@ def repeat_record(
     trace: Trace, failures: list[str], seconds: float | None = None, violations: Sequence[Violation] = ()
 ) -> Record:
     failures = list(dict.fromkeys([*failures, *map(str, violations)]))
-    usage, calls = trace.usage, trace.tool_calls
+    usage, calls = trace.usage, agent_calls(trace)
     replies = {id(exchange.reply) for exchange in exchanges(trace)}
     return {
         "passed": not failures,
@@ -40,7 +40,7 @@ def repeat_record(
                 **_details(step, is_from_user(step) or id(step.result) in replies),
             }
             for step in trace.steps
-            if step.kind != "tool_call"
+            if step.kind != "tool_call" or is_users_call(step)
         ],
         "metrics": {
             "steps": step_count(trace),

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from auditcore._model.display import display
-from auditcore._model.trace import Step, Trace
+from auditcore._model.trace import Step, Trace, agent_calls, is_users_call
 from auditcore._model.values import decode, encode
 from auditcore._regress.suite.checks import failed_check
 from auditcore._regress.suite.schema import ORDER, Check, Expect, ExpectedCalls, Prohibitions
@@ -43,15 +43,15 @@ def step_count(trace: Trace) -> int:
     stored: int | None = trace.attrs.get("step_count")
     if stored is not None:
         return stored
-    return sum(not is_from_user(step) for step in trace.steps)
+    return sum(not (is_from_user(step) or is_users_call(step)) for step in trace.steps)
 
 
 def failures(trace: Trace, expect: Expect, checks: Sequence[Check], rules: Tolerances) -> list[str]:
-    return [*_unfinished(trace), *_malformed(trace.tool_calls), *unmet(trace, expect, checks, rules)]
+    return [*_unfinished(trace), *_malformed(agent_calls(trace)), *unmet(trace, expect, checks, rules)]
 
 
 def unmet(trace: Trace, expect: Expect, checks: Sequence[Check], rules: Tolerances) -> list[str]:
-    calls = trace.tool_calls
+    calls = agent_calls(trace)
     of_successes = _calls(_successes(calls), expect.succeeded, rules) if expect.succeeded else ()
     return [
         *_calls(calls, expect, rules),
@@ -64,7 +64,7 @@ def unmet(trace: Trace, expect: Expect, checks: Sequence[Check], rules: Toleranc
 def violations(trace: Trace, rules: Prohibitions) -> Iterator[Violation]:
     """For a stored run. One that was recorded without the user's turns breaks no rule of a turn."""
     for part in rules.parts:
-        calls, place = trace.tool_calls, ""
+        calls, place = agent_calls(trace), ""
         if part.turn:
             turn = [found for found in exchanges(trace) if found.said][part.turn - 1 : part.turn]
             calls = [step for found in turn for step in found.steps if step.kind == "tool_call"]
@@ -219,7 +219,7 @@ def _as_typed(expected: Any) -> Any:
 def _budgets(trace: Trace, expect: Expect) -> Iterator[str]:
     for what, spent, budget in (
         ("steps", step_count(trace), expect.max_steps),
-        ("tool calls", len(trace.tool_calls), expect.max_tool_calls),
+        ("tool calls", len(agent_calls(trace)), expect.max_tool_calls),
     ):
         if budget is not None and spent > budget:
             yield f"{spent} {what}, over the budget of {budget}"

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from auditcore._model.trace import Step, Trace
+from auditcore._model.trace import Step, Trace, is_users_call
 
 
 @dataclass(slots=True)
@@ -27,6 +27,8 @@ def exchanges(trace: Trace) -> list[Exchange]:
     """At least one. What comes before the user's first message belongs to the first."""
     found = [Exchange()]
     for step in trace.steps:
+        if is_users_call(step):
+            continue
         if not is_from_user(step):
             found[-1].steps.append(step)
         elif found[-1].said and found[-1].steps:

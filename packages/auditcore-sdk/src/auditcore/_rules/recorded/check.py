@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from auditcore._model.errors import suggestion
-from auditcore._model.trace import Step, Trace
+from auditcore._model.trace import Step, Trace, agent_calls
 from auditcore._rules.contributions import argument
 from auditcore._rules.recorded.conversation import Conversation, Totals
 from auditcore._rules.recorded.findings import Check, Finding, Tally
@@ -46,7 +46,7 @@ def check_traces(rules: Rules, traces: Sequence[Trace], context: Sequence[Trace]
     for findings in (check.violations, check.unknown):
         findings.sort(key=lambda finding: (order[finding.run], finding.step))
     check.rules = [t for t in tallies.values() if t.name != RELIES_ON or t.violations or t.unknown]
-    called = {step.name for trace in runs for step in trace.tool_calls if step.name}
+    called = {step.name for trace in runs for step in agent_calls(trace) if step.name}
     check.notes = [_uncalled(name, called) for name in rules.unmatched(called)]
     check.notes += [
         f"No call that {rule!r} applied to has the argument {name!r}."

@@ -8,7 +8,7 @@ from typing import Any
 from auditcore._model.effects import delegate_of
 from auditcore._model.errors import InputError
 from auditcore._model.templates import Name, Template, ToolCall
-from auditcore._model.trace import Step, Trace
+from auditcore._model.trace import Step, Trace, is_users_call
 from auditcore._model.values import Withheld, find_withheld
 from auditcore._rules import contributions
 from auditcore._rules.contributions import parsed
@@ -68,7 +68,7 @@ class RunReplay:
         judged = None
         if step.node_attrs.get("erased") or (step.guard and step.guard.erased):
             self._conversation.steps_lost = True
-        elif step.kind == "tool_call" and step.name:
+        elif step.kind == "tool_call" and step.name and not is_users_call(step):
             judged = self._call(step, step.name, position, now)
         elif self._is_users(step):
             self._conversation.spoke_at = position
