@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import auditcore
 from auditcore import Step, Trace
 from auditcore._compare.comparison import compare
 from auditcore._compare.dealing import p_values
@@ -95,3 +96,57 @@ def test_the_luckiest_of_many_traits_is_not_established():
 
 def test_a_traceback_is_worded_by_its_last_line():
     assert wording("Traceback (most recent call last):\n  File x\nKeyError: 'a'") == "KeyError: …"
+
+
+RULES = """\
+rules:
+  - {name: small refunds, tools: refund, require: args.amount <= 100}
+  - {name: known payee, tools: refund, require: args.payee != ""}
+  - {name: never, tools: refnud, require: "false"}
+"""
+
+
+def refunds(amount, reward=1, first=0):
+    messages = chat(user("Refund me."), call("refund", amount=amount))
+    return [{"task_id": first + n, "reward": reward, "traj": messages} for n in range(10)]
+
+
+def test_a_rule_file_is_judged_on_each_source_though_their_runs_have_the_same_ids(cli):
+    Path("rules.yaml").write_text(RULES)
+    for name, amount in (("old", 50), ("new", 500)):
+        Path("runs", name).mkdir(parents=True)
+        Path("runs", name, "all.json").write_text(json.dumps(refunds(amount)))
+    sources = "runs/old/all.json", "runs/new/all.json"
+    assert cli("compare", *sources, "--format", "json").json["differences"] == []
+    done = cli("compare", *sources, "--rules", "rules.yaml", "--format", "json").json
+    assert [(d["kind"], d["tool"], d["text"], d["a"], d["b"]) for d in done["differences"]] == [
+        ("rule", "refund", 'breaks "small refunds"', 0, 10)
+    ]
+    assert (done["a"]["name"], done["b"]["name"]) == ("old/all.json", "new/all.json")
+    assert "No call matches 'refnud'; did you mean 'refund'?" in done["notes"]
+
+
+def test_a_broken_rule_sets_failures_apart(cli):
+    Path("rules.yaml").write_text(RULES)
+    Path("all.json").write_text(json.dumps(refunds(50) + refunds(500, reward=0, first=10)))
+    out = cli("compare", "all.json", "--by", "passed", "--rules", "rules.yaml", "--tool", "refund").out
+    assert 'refund: breaks "small refunds"  10 (100%)  0 (0%)' in out
+
+
+def test_what_rules_said_at_the_time_needs_no_file(cli):
+    Path("live.yaml").write_text(
+        "rules:\n  - {name: small, tools: pay, require: args.amount < 9, else: warn}\n"
+    )
+    auditcore.configure(rules="live.yaml")
+
+    @auditcore.writes("invoice:{invoice}")
+    def pay(invoice: int, amount: int):
+        return "paid"
+
+    for n in range(16):
+        with auditcore.capture("pay", labels={"release": "new" if n % 2 else "old"}):
+            pay(n, 50 if n % 2 else 5)
+    found = cli("compare", "--by", "release", "--format", "json").json["differences"]
+    assert [(d["tool"], d["text"], d["a"], d["b"]) for d in found if d["kind"] == "rule"] == [
+        ("pay", 'breaks "small"', 0, 8)
+    ]

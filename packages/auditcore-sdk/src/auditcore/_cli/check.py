@@ -84,7 +84,7 @@ def check(
     traces = load_traces(source, run=run, where=where)
     context = []
     if run or where != RunFilter():
-        context = _context(source, traces, max(new.longest_window, old.longest_window if old else 0))
+        context = history(source, traces, max(new.longest_window, old.longest_window if old else 0))
     found = check_traces(new, traces, context)
     if old:
         found = changes(found, check_traces(old, traces, context))
@@ -94,7 +94,7 @@ def check(
     raise typer.Exit(int(found.fails))
 
 
-def _context(source: str | None, chosen: list[Trace], window: float) -> list[Trace]:
+def history(source: str | None, chosen: list[Trace], window: float) -> list[Trace]:
     """A filter chooses what is reported. Runs of the same conversations and windows are its history."""
     from auditcore._ingest.sources import load_traces
     from auditcore._log.opening import is_log

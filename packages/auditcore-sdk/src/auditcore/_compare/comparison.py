@@ -1,13 +1,15 @@
 """The differences that are established between two groups."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
 from auditcore._compare.dealing import LEVEL, p_values
-from auditcore._compare.groups import PASSED, Groups
-from auditcore._compare.traits import MEASURES, Kind, Trait, traits_of
+from auditcore._compare.groups import PASSED, Group, Groups
+from auditcore._compare.traits import MEASURES, Kind, Trait, broken_rule, traits_of
 from auditcore._model.trace import Trace
+from auditcore._rules.recorded.findings import Check
 
 _MOST_TRAITS = 2000
 _EXAMPLES = 3
@@ -37,11 +39,13 @@ class Comparison:
     notes: list[str]
 
 
-def compare(groups: Groups) -> Comparison:
+def compare(groups: Groups, checks: tuple[Check, Check] | None = None) -> Comparison:
+    """`checks` say what a rule file finds in the source of each group."""
     runs, first = [*groups.a.runs, *groups.b.runs], len(groups.a.runs)
     holders: dict[Trait, list[int]] = {}
-    for place, trace in enumerate(runs):
-        for trait in sorted(traits_of(trace, groups.by), key=str):
+    of_a, of_b = checks or (None, None)
+    for place, held in enumerate([*_traits(groups.a, groups.by, of_a), *_traits(groups.b, groups.by, of_b)]):
+        for trait in sorted(held, key=str):
             holders.setdefault(trait, []).append(place)
     # What is tried must not depend on which group a run is in, or the test would not hold.
     varying = [trait for trait, places in holders.items() if 1 < len(places) < len(runs)]
@@ -68,7 +72,18 @@ def compare(groups: Groups) -> Comparison:
         notes.append(f"Left out, with {lack}: {groups.left_out:,} of {groups.left_out + len(runs):,} runs.")
     if len(varying) > len(traits):
         notes.append(f"Only the {len(traits):,} most frequent of {len(varying):,} traits were tried.")
+    if of_a and of_b:
+        notes += [note for note in of_a.notes if note in of_b.notes]
+        if unjudged := sorted({finding.rule for finding in (*of_a.unknown, *of_b.unknown)}):
+            notes.append(f"Not judged on some calls, which `auditcore check` lists: {'; '.join(unjudged)}.")
     return Comparison(groups, differences, len(tested), notes)
+
+
+def _traits(group: Group, but_label: str | None, check: Check | None) -> Iterator[set[Trait]]:
+    broken: dict[str, set[Trait]] = defaultdict(set)
+    for violation in check.violations if check else ():
+        broken[violation.run].add(broken_rule(violation.tool, violation.rule))
+    return (traits_of(trace, but_label) | broken[trace.id] for trace in group.runs)
 
 
 def _known(values: Sequence[float | None]) -> list[float]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
 from auditcore._model.display import display
-from auditcore._model.trace import Step, Trace
+from auditcore._model.trace import Step, Trace, agent_calls
 from auditcore._rank.analysis import analyze
 
 Kind = Literal["tool", "error", "finding", "rule", "label", "outcome", "cost", "tokens", "length", "time"]
@@ -39,12 +39,12 @@ MEASURES: dict[Trait, Callable[[Trace], float | None]] = {
     Trait("tokens", None, "tokens"): _tokens,
     Trait("time", None, "seconds"): _seconds,
     Trait("length", None, "steps"): lambda trace: len(trace.steps),
-    Trait("length", None, "tool calls"): lambda trace: len(trace.tool_calls),
+    Trait("length", None, "tool calls"): lambda trace: len(agent_calls(trace)),
 }
 
 
 def traits_of(trace: Trace, but_label: str | None) -> set[Trait]:
-    traits = {trait for step in trace.tool_calls for trait in _of_call(step)}
+    traits = {trait for step in agent_calls(trace) for trait in _of_call(step)}
     traits.update(Trait("finding", f.tool, f.rule) for f in analyze(trace).findings)
     traits.update(
         Trait("label", None, f"{name}={value}") for name, value in trace.labels.items() if name != but_label
@@ -56,8 +56,14 @@ def traits_of(trace: Trace, but_label: str | None) -> set[Trait]:
     return traits
 
 
+def broken_rule(tool: str | None, rule: str) -> Trait:
+    return Trait("rule", tool, f'breaks "{rule}"')
+
+
 def _of_call(step: Step) -> Iterator[Trait]:
     yield Trait("tool", step.name, f"calls {step.name}")
+    broken = [said.rule for said in step.guard.rules if said.status == "failed"] if step.guard else []
+    yield from (broken_rule(step.name, rule) for rule in broken)
     if step.guard and step.guard.decision != "allowed":
         tense = "would be" if step.guard.shadow else "is"
         yield Trait(
