@@ -267,3 +267,9 @@ def test_a_services_version_becomes_a_label():
     document["resourceSpans"][0]["resource"] = {"attributes": [version]}
     assert one(document).labels == {"service.version": "1.4"}
     assert not one(openai_chat(SCRIPT)).labels
+
+
+def test_a_refusal_names_the_format_of_the_part_that_was_read():
+    stray = {"id": "x", "type": "function", "function": {"name": "pay", "arguments": "{}"}}
+    with pytest.raises(InputError, match="beside what reads as openhands, it holds a call to 'pay'"):
+        one([*FORMATS["openhands"](SCRIPT), {"plugin": {"tool_calls": [stray]}}])

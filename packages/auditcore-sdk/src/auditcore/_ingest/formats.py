@@ -95,10 +95,12 @@ def _search(document: Any, path: Path, skipped: list[str]) -> list[Found]:
     body = document if isinstance(document, list | tuple) else record(document)
     for traces, used, row in _readings(body):
         if traces:
+            for trace in traces:
+                trace.format = trace.format or (row.name if row else None)
             leftovers.Accounts(traces).check(leftovers.signs(body, (), _known, used))
             in_pieces = row is not None and row.unit != "run"
             keys = frozenset(record(body))
-            return [Found(path, _finished(trace, row and row.name), in_pieces, keys) for trace in traces]
+            return [Found(path, _finished(trace), in_pieces, keys) for trace in traces]
     if len(path) == _DEPTH or (isinstance(body, dict) and _is_owned(body)):
         return []
     return (
@@ -172,8 +174,7 @@ def _in_part(name: str, part: Any, path: Path, skipped: list[str]) -> list[Found
         raise InputError(f"{name}: {error}") from None
 
 
-def _finished(trace: Trace, name: str | None = None) -> Trace:
-    trace.format = trace.format or name
+def _finished(trace: Trace) -> Trace:
     check_steps(len(trace.steps))
     outer = [step for step in trace.steps if step.result and step.parent is None]
     if trace.input is None:
