@@ -29,6 +29,9 @@ inputs:
   github-token:
     description: The token that writes the comment. Left empty, no comment is written.
     default: ${{ github.token }}
+  comment-key:
+    description: Jobs with the same suite, agent and split share a comment unless this differs.
+    default: ${{ toJSON(matrix) }}
 
 outputs:
   results:
@@ -58,5 +61,6 @@ runs:
         INPUT_SPLIT: ${{ inputs.split }}
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
         INPUT_CONFIRM_BUDGET: ${{ inputs.confirm-budget }}
+        INPUT_COMMENT_KEY: ${{ inputs.comment-key }}
         INPUT_GITHUB_TOKEN: ${{ inputs.github-token }}
       run: python "$GITHUB_ACTION_PATH/action/run.py"

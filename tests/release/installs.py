@@ -29,12 +29,23 @@ HERE = f"3.{sys.version_info.minor}"
 CASES = [
     *product(EXAMPLES, ("wheel", "git"), ("uv", "pip"), ("3.11", "3.12", "3.13")),
     *product(EXAMPLES, ["wheel"], ["lowest"], ["3.11"]),
+    *product([package for package in EXAMPLES if package != "crewai"], ["wheel"], ["uv"], ["3.14"]),
 ]
 QUICK = [
     ("sdk", "wheel", "pip", HERE),
     ("langgraph", "git", "uv", HERE),
     ("openai-agents", "wheel", "uv", HERE),
+    ("sdk", "wheel", "uv", "3.14"),
 ]
+DEFERRED = """
+import auditcore
+@auditcore.writes("invoice:{invoice}")
+def pay(invoice: NotImported, host: ToolRuntime[NotImported]) -> NotImported: return "paid"
+with auditcore.capture("deferred"):
+    assert pay("A-17", object()) == "paid"
+(run,) = [run for run in auditcore.runs() if run.name == "deferred"]
+assert run.tool_calls[0].args == {"invoice": "A-17"}
+"""
 
 
 def run(*command, **options):
@@ -109,6 +120,8 @@ def check(package, source, installer, version):
         for example in examples:
             run(python, shutil.copy(ROOT / "examples" / example, folder), **inside)
         run(python, "-c", "import auditcore; auditcore.writes('x')(lambda: 1)()", **inside)
+        if version == "3.14":
+            run(python, "-c", DEFERRED, **inside)
         for command in ("verify", "rank", "report --out report.html"):
             run(python.with_name("auditcore"), *command.split(), **inside)
 
