@@ -14,7 +14,8 @@ from auditcore._gate.declare.schema_tools import (
     unwrap_content,
 )
 from auditcore._gate.declare.signatures import signature_of
-from auditcore._gate.decorators import by_rules, pending_review
+from auditcore._gate.decorators import by_rules
+from auditcore._gate.entry import pending_review
 from auditcore._ingest.usage import pricing_fields
 from auditcore._lint.plans.builder import Part, PlanBuilder, PlanTool
 from auditcore._lint.plans.callees import definition, find_calls

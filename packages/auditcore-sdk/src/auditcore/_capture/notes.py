@@ -53,9 +53,10 @@ class Notes:
     def ran(self, precedent: Precedent) -> str:
         return self._tag("ran", repr(tuple(precedent)))
 
-    def of_message(self, text: Any) -> list[str]:
+    def of_message(self, text: Any, *, standing: bool) -> list[str]:
+        """A `standing` instruction was written beforehand, so it answers nothing."""
         tokens = contributions.said_tokens(text) if self._rules.uses_sources else ()
-        return [self.spoke(), *map(self.vouched, sorted(tokens))]
+        return [*([] if standing else [self.spoke()]), *map(self.vouched, sorted(tokens))]
 
     def of_start(self, tool: str, arguments: Any) -> list[str]:
         return list(map(self.ran, contributions.precedents(self._rules, tool, arguments)))

@@ -2,24 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, islice
 from typing import Any
 
 from auditcore._gate.call.facts import Fact, read_afresh
 from auditcore._gate.call.lookup import look_up
+from auditcore._gate.call.past import Past
 from auditcore._gate.call.policies import judge, state_of, why_review
 from auditcore._gate.call.request import Request
-from auditcore._gate.call.snapshots import Snapshot, SnapshotQuery, fact_from, ran_since
 from auditcore._gate.declare.tools import Read, defined
 from auditcore._gate.rules.said import RulesSaid
 from auditcore._gate.running.locking import Hold
 from auditcore._gate.running.runners import Runner
-from auditcore._log.events import Event, Kind
-from auditcore._log.index import term
-from auditcore._log.log import Wanted
+from auditcore._log.events import Event
 from auditcore._log.payloads import ReviewAsked
-from auditcore._log.reading.actions import Attempt, latest_attempt, verified_review
-from auditcore._log.reading.pauses import LATEST_ORDER, Pause, pauses
+from auditcore._log.reading.actions import Attempt
 from auditcore._model.guarded import Decision, Review
 from auditcore._model.records import FixAction
 from auditcore._model.values import Withheld
@@ -50,97 +46,42 @@ class Ruling:
     limits: Sequence[str] = ()
 
 
-@dataclass
-class _Past:
-    attempts: dict[str, Attempt]
-    """By action id: those made under this request's keys."""
-    from_this_call: set[str]
-    doubts: list[Attempt]
-    seen: list[Fact] | str
-    """The snapshots, or the first resource that was never read."""
-
-
 class Decider:
     """Rules on one request. With no `hold` it only looks: for shadow mode, which takes no locks."""
 
     def __init__(self, runner: Runner, request: Request, hold: Hold | None) -> None:
         self._runner, self._request, self._hold, self._log = runner, request, hold, request.log
-        self.newest: dict[bytes, int] = {}
-        """The newest position of each index term that the ruling was made on."""
-        self.fenced = [term("limit", tag) for tag in rules.fenced] if (rules := request.consult()) else []
-        self.snapshots: dict[str, Snapshot | None] = {}
-        """By resource tag."""
-        self._may_have_review = False
-        self._rules = rules
-        self._pauses: list[Pause] = []
+        self._rules = request.consult()
+        self.past: Past
+        """What the ruling was made on."""
 
     async def rule(self) -> Ruling:
-        request = self._request
-        past = await self._runner.io(self._survey)
         retried = None
-        for doubt in past.doubts:
+        for doubt in (doubts := await self._look()):
             why = (
                 await look_up(self._runner, self._log, doubt) if self._hold else "shadow mode asks no lookup"
             )
             if why:
                 return _in_doubt(doubt, why)
-            if doubt.call.request == request.request_tag:
+            if doubt.call.request == self._request.request_tag:
                 retried = doubt
-        if past.doubts:
-            past = await self._runner.io(lambda: self._survey(retried))
-        if past.doubts:
-            return _in_doubt(past.doubts[0], "it began just now")
-        if repeat := self._repeat(past):
+        if doubts and (doubts := await self._look(retried)):
+            return _in_doubt(doubts[0], "it began just now")
+        if repeat := self._repeat(self.past):
             return repeat
-        ruling = await self._afresh(self._free_id(past), past.seen)
+        ruling = await self._afresh(self.past.free_id(), self.past.seen)
         return replace(ruling, keys=[*ruling.keys, *retried.intent.envelope["keys"]]) if retried else ruling
 
-    def _survey(self, retried: Attempt | None = None) -> _Past:
-        """`retried` was in doubt until just now and equals this call, which is therefore a retry of it."""
-        request, log = self._request, self._log
-        request.site.journal.flush_inputs()
-        taken_over = retried.intent.envelope["keys"] if retried else ()
-        keyed = {key: Wanted(term("key", key)) for key in request.keys}
-        watched = [
-            *(term("writes", tag) for tag in request.resource_tags),
-            *(term("key", k) for k in taken_over),
-        ]
-        queries = {resource.tag: SnapshotQuery(request.site, resource) for _, resource in request.relied}
-        reviews = Wanted(term("request", request.request_tag), 1)
-        wanted = [
-            *keyed.values(),
-            reviews,
-            LATEST_ORDER,
-            *(self._rules.history.wanted if self._rules else ()),
-            *(Wanted(name, 0) for name in watched),
-        ]
-        survey = log.survey(
-            [*wanted, *(w for query in queries.values() for w in query.wanted)], [request.resource.tag]
+    async def _look(self, retried: Attempt | None = None) -> list[Attempt]:
+        """Gives the doubts in its way. A repeat writes nothing, so another action's is not."""
+        past = self.past = await self._runner.io(
+            lambda: Past(self._request, self._hold, self._rules, retried)
         )
-        self.snapshots = {tag: query.answer(survey) for tag, query in queries.items()}
-        self._may_have_review = any(survey.events[asked] for asked in (reviews, *keyed.values()))
-        self.newest.update(survey.newest)
-        self._pauses = pauses(log, survey)
-        if self._rules:
-            self._rules.history.read(survey)
-        under = {key: [e.action for e in survey.events[keyed[key]][::-1] if e.action] for key in request.keys}
-        ids = [
-            *(action for actions in under.values() for action in actions),
-            *([retried.id] if retried else []),
-        ]
-        attempts = {action: found for action in dict.fromkeys(ids) if (found := latest_attempt(log, action))}
-        enclosing = {hold.acting_on for hold in self._hold.around} if self._hold else set()
-        blocking = set(survey.unsettled[request.resource.tag]) - enclosing - attempts.keys()
-        others = (latest_attempt(log, action) for action in sorted(blocking))
-        doubts = [attempt for attempt in (*attempts.values(), *others) if attempt and attempt.unsettled]
-        past = _Past(
-            attempts, {action for key in request.own_keys for action in under[key]}, doubts, self._snapshots()
-        )
-        if self._repeat(past) and not any(attempt.unsettled for attempt in attempts.values()):
-            past.doubts = []  # A repeat writes nothing, so another action's doubt is not in its way.
-        return past
+        if past.other_doubts and not past.own_doubts and self._repeat(past):
+            return []
+        return [*past.own_doubts, *past.other_doubts]
 
-    def _repeat(self, past: _Past) -> Ruling | None:
+    def _repeat(self, past: Past) -> Ruling | None:
         for attempt in past.attempts.values():
             if attempt.state == "undone" and attempt.id in past.from_this_call:
                 return Ruling(
@@ -161,20 +102,9 @@ class Decider:
             )
         return None
 
-    def _free_id(self, past: _Past) -> str:
-        """After a lookup found nothing the id stays, in case the first request arrives after all."""
-        for attempt in past.attempts.values():
-            same = attempt.call.arguments_tag == self._request.arguments_tag
-            if attempt.last.kind == Kind.ABSENT and same:
-                return attempt.id
-        generation = 0
-        while (action_id := self._request.action_id(generation)) in past.attempts:
-            generation += 1
-        return action_id
-
     async def _afresh(self, action_id: str, seen: list[Fact] | str) -> Ruling:
         request, runner = self._request, self._runner
-        asked = await runner.io(lambda: self._review_of(action_id)) if self._may_have_review else None
+        asked = await runner.io(lambda: self.past.review_of(action_id)) if self.past.may_have_review else None
         if asked and (difference := request.difference_from(ReviewAsked.of(asked[0]))):
             return Ruling("blocked", f"its key was already put up for review {difference}")
         if asked and asked[1].state in ("rejected", "withdrawn"):
@@ -227,7 +157,7 @@ class Decider:
         request, turn = self._request, self._request.site.place.deciding_turn
         tools = {request.write.name, request.site.step.taken.name or ""}
         model = (turn.model or "") if turn else None
-        found = (pause for pause in self._pauses if pause.covers(tools, request.resource_tags, model))
+        found = (pause for pause in self.past.pauses if pause.covers(tools, request.resource_tags, model))
         return None if request.write.only_reads else next(map(str, found), None)
 
     async def _reviewed(self, ruling: Ruling, asked: tuple[Event, Review] | None) -> Ruling:
@@ -269,28 +199,6 @@ class Decider:
             basis["needs"] = rules.needs
         return basis
 
-    def _snapshots(self) -> list[Fact] | str:
-        """Finding them gives the step its edges, which a blocked or repeated write keeps too."""
-        request = self._request
-        queued = {(f.name, f.tag): f for f in request.approved.facts} if request.approved else {}
-        found, unread = [], None
-        for name, resource in request.relied:
-            if fact := queued.get((name, resource.tag)):
-                reads = [self._log.event(fact.read_event or 0)]
-            elif snapshot := self.snapshots[resource.tag]:
-                # Its own write excuses no call that equals one which has run: only staleness stops that one.
-                again = snapshot.carried and ran_since(self._log, request.arguments_tag, snapshot.read)
-                reads = [snapshot.read, event := snapshot.read if again else snapshot.latest]
-                fact = fact_from(self._log, name, event, request.write)
-            else:
-                unread = unread or resource.name
-                continue
-            found.append(fact)
-            for read in reads:
-                if read and read.run == request.site.run:
-                    request.site.step.rests_on(read.step or "", resource.name)
-        return unread or found
-
     def _never_read(self, resource: str) -> str:
         if self._request.site.alone:
             return (
@@ -304,36 +212,6 @@ class Decider:
         advice = f"Call {' or '.join(readers)}" if readers else "No function reads it. Read it"
         unread = f"it relies on {resource}, which had not been read when this was decided"
         return f"{unread}. {advice} first, then decide again"
-
-    def _review_of(self, action_id: str) -> tuple[Event, Review] | None:
-        """The review that speaks for this call: its action's own, else that of an equal call.
-
-        A model that asks again in a later turn joins the review that still waits, so that clearing the queue
-        pays once. Two equal calls of one turn were both meant, and each has its own.
-        """
-        request, log, turn = self._request, self._log, self._request.site.place.deciding_turn
-        own = (event for event in log.newest(term("action", action_id), page=20) if event.kind == Kind.REVIEW)
-        for event in chain(islice(own, 1), log.newest(term("request", request.request_tag), page=20)):
-            keys = (term("key", key) for key in event.envelope.get("keys", ()))
-            watched = [Wanted(name, 0) for name in (term("review", event.review or ""), *keys)]
-            self.newest = {**log.survey(watched).newest, **self.newest}
-            found = verified_review(log, event.review or "")
-            if not found or found[1].purpose != "act":
-                continue
-            asked, review = ReviewAsked.of(found[0]), found[1]
-            mine = review.action_id == action_id
-            if not mine and (asked.request != request.request_tag or request.difference_from(asked)):
-                continue
-            asked_again = turn and asked.turn != turn.step
-            if review.state == "approved" or (review.state == "pending" and (mine or asked_again)):
-                return found
-            if review.state in ("rejected", "withdrawn") and self._waited_on(review):
-                return found
-        return None
-
-    def _waited_on(self, review: Review) -> bool:
-        events = self._log.find(term("review", review.id))
-        return any(self._request.call_key in event.envelope.get("keys", ()) for event in events)
 
 
 def _in_doubt(attempt: Attempt, why: str) -> Ruling:

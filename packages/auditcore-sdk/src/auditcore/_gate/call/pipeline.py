@@ -152,7 +152,7 @@ class GuardedWrite:
                 ruling = await decider.rule()
                 if act or ruling.decision == "held":
                     ruling = await self._runner.io(
-                        partial(self._recorder.ruling, request, ruling, hold, decider)
+                        partial(self._recorder.ruling, request, ruling, hold, decider.past)
                     )
                 return decider, ruling
         raise Overtaken("other writers kept changing what it rests on")
@@ -160,7 +160,11 @@ class GuardedWrite:
     async def _carry_snapshot(self, decider: Decider, ruling: Ruling, result: Any, hold: Hold | None) -> None:
         request = self._requested()
         own = (fact for fact in ruling.facts if not fact.is_check and fact.tag == request.resource.tag)
-        if self._effective and (before := next(own, None)) and (snapshot := decider.snapshots[before.tag]):
+        if (
+            self._effective
+            and (before := next(own, None))
+            and (snapshot := decider.past.snapshots[before.tag])
+        ):
             await carry_over(self._runner, self._site, snapshot, before, request.call, result, hold)
 
     async def _repeat(self, ruling: Ruling) -> Any:

@@ -6,16 +6,16 @@ from dataclasses import asdict, replace
 
 from auditcore._capture.call_site import CallSite
 from auditcore._gate.call import recall, refusals
-from auditcore._gate.call.decide import Decider, Ruling
+from auditcore._gate.call.decide import Ruling
 from auditcore._gate.call.effects import Effect
 from auditcore._gate.call.facts import to_store
+from auditcore._gate.call.past import Past
 from auditcore._gate.call.request import Request, described
 from auditcore._gate.declare.signatures import Bound
 from auditcore._gate.declare.tools import Write
 from auditcore._gate.running.deferred import Finished
 from auditcore._gate.running.locking import Hold
 from auditcore._log.events import Draft, Event, Kind
-from auditcore._log.index import term
 from auditcore._log.log import Fence, Log
 from auditcore._log.payloads import Intent, ReviewAnswered, ReviewAsked, Sequel
 from auditcore._log.reading.actions import review_from
@@ -35,7 +35,7 @@ class Recorder:
     def is_announced(self) -> bool:
         return bool(self._effect and self._effect.announced)
 
-    def ruling(self, request: Request, ruling: Ruling, hold: Hold, decider: Decider) -> Ruling:
+    def ruling(self, request: Request, ruling: Ruling, hold: Hold, past: Past) -> Ruling:
         journal, draft = self._site.journal, self._draft(request, ruling)
         drafts = [draft]
         if old := ruling.outdated:
@@ -46,13 +46,7 @@ class Recorder:
         elif draft.kind == Kind.VERDICT:
             journal.append(drafts, durable=bool(draft.keys))
             return ruling
-        watched = [
-            *decider.fenced,
-            *(term("key", key) for key in draft.keys),
-            *(term("writes", tag) for tag in request.resource_tags),
-            *(term("review", review.id) for review in (ruling.review, ruling.outdated) if review),
-        ]
-        fence = Fence({name: decider.newest[name] for name in watched})
+        fence = past.fence(draft.keys, (ruling.review, ruling.outdated))
         if draft.kind == Kind.INTENT:
             if request.log.store.locks.outlives_loss:
                 Intent.of(draft.content).holder = recall.this_process()

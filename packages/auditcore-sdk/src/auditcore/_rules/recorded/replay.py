@@ -71,7 +71,8 @@ class RunReplay:
         elif step.kind == "tool_call" and step.name and not is_users_call(step):
             judged = self._call(step, step.name, position, now)
         elif self._is_users(step):
-            self._conversation.spoke_at = position
+            if not step.node_attrs.get("standing"):
+                self._conversation.spoke_at = position
             self._said(step.result, position)
         for entry in [entry for entry in self._open if entry[0] <= step.idx]:
             self._open.remove(entry)
