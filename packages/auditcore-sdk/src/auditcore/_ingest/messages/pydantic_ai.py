@@ -23,10 +23,12 @@ def read(items: list[Any]) -> list[Trace]:
     messages: list[Message] = []
     instructions: dict[str | None, None] = {}
     bodies = [(position, body) for position, body in enumerate(map(record, items)) if owns(body)]
+    run_id = None
     for position, body in bodies:
+        in_same_run, run_id = body.get("run_id") == run_id, body.get("run_id")
         instructions[word(body.get("instructions"))] = None
         try:
-            said = [_response(body)] if body["kind"] == "response" else list(_request(body))
+            said = [_response(body)] if body["kind"] == "response" else list(_request(body, in_same_run))
         except InputError as error:
             raise InputError(f"{place(items, position)}: {error}") from None
         for message in said:
@@ -46,7 +48,11 @@ def _is_answer(part: Record) -> bool:
     return str(part.get("tool_name")).startswith("final_result")
 
 
-def _request(body: Record) -> Iterator[Message]:
+def _request(body: Record, in_same_run: bool) -> Iterator[Message]:
+    """What a tool returns beside its result, such as a picture, is sent as a prompt. No user said it."""
+    from_tools = in_same_run and any(
+        part.get("part_kind") == "tool-return" and not _is_answer(part) for part in records(body["parts"])
+    )
     for part in records(body["parts"]):
         kind, content, at = part.get("part_kind"), part.get("content"), timestamp(part.get("timestamp"))
         if kind == "system-prompt":
@@ -56,7 +62,7 @@ def _request(body: Record) -> Iterator[Message]:
             texts = (
                 piece if isinstance(piece, str) else f"[{record(piece).get('kind')}]" for piece in pieces
             )
-            yield Message("user", "\n".join(texts), at=at)
+            yield Message("user", "\n".join(texts), "pydantic-ai" if from_tools else None, at=at)
         elif kind in ("retry-prompt", "retry-feedback") and (not part.get("tool_name") or _is_answer(part)):
             yield Message("user", display(content), "pydantic-ai", at=at)
         elif kind in ("tool-return", "retry-prompt"):
