@@ -150,3 +150,9 @@ def test_what_rules_said_at_the_time_needs_no_file(cli):
     assert [(d["tool"], d["text"], d["a"], d["b"]) for d in found if d["kind"] == "rule"] == [
         ("pay", 'breaks "small"', 0, 8)
     ]
+
+
+@pytest.mark.parametrize(("count", "too_few"), [(3, True), (4, False)])
+def test_groups_too_small_to_show_anything_say_so(cli, count, too_few):
+    out = cli("compare", write("a.json", count), write("b.json", count, broken=True)).out
+    assert ("With so few runs" in out, "1 difference established" in out) == (too_few, not too_few)

@@ -67,3 +67,12 @@ def test_a_label_divides_a_store(cli):
     record(release="v3")
     assert "release=VALUE" in cli("compare", "--by", "release").err
     assert cli("compare", "--by", "release=v3", "--format", "json").json["b"]["runs"] == 3
+
+
+def test_a_grade_is_shown_with_who_gave_it_and_why(cli):
+    run, _ = record(subject="customer-1"), record()
+    auditcore.grade(run, passed=False, by="support desk", reason="wrong sum")
+    assert "Graded by    support desk: wrong sum" in cli("show", "--run", run).out
+    assert "grade more runs (1 without an outcome)" in cli("compare", "--by", "passed").err
+    cli("erase", "--subject", "customer-1", "--apply")
+    assert "Graded" not in cli("show", "--run", run).out

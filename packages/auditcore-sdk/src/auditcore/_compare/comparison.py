@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from math import comb
 from statistics import median
 
 from auditcore._compare.dealing import LEVEL, p_values
@@ -65,6 +66,11 @@ def compare(groups: Groups, checks: tuple[Check, Check] | None = None) -> Compar
         if p_value <= LEVEL
     ]
     notes = []
+    # The strongest possible difference comes up in one deal, and in its mirror image if the groups are equal.
+    if not differences and comb(len(runs), min(first, len(runs) - first, 4)) * LEVEL < 1 + (
+        2 * first == len(runs)
+    ):
+        notes.append("With so few runs, no difference could be established, however large.")
     if unknown:
         notes.append(f"Not compared, as a group does not give it: {', '.join(t.text for t in unknown)}.")
     if groups.left_out:

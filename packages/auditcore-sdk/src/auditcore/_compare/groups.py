@@ -28,7 +28,9 @@ class Groups:
     def __post_init__(self) -> None:
         for group in (self.a, self.b):
             if not group.runs:
-                raise InputError(f"nothing to compare: the group {group.name!r} has no runs")
+                ungraded = self.by == PASSED and self.left_out
+                advice = f"; grade more runs ({ungraded:,} without an outcome)" if ungraded else ""
+                raise InputError(f"nothing to compare: the group {group.name!r} has no runs{advice}")
 
 
 def divide(traces: Sequence[Trace], by: str) -> Groups:

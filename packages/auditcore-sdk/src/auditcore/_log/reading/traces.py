@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from auditcore._log.events import Event, Kind, refuse_newer
 from auditcore._log.index import FIRST_OF_RUN
 from auditcore._log.log import Log
-from auditcore._log.payloads import Context, Labelled, RunEnded, RunStarted, StepTaken, WriteCall
+from auditcore._log.payloads import Context, Labelled, RunEnded, RunStarted, Said, StepTaken, WriteCall
 from auditcore._log.reading.actions import guarded_call
 from auditcore._model.errors import InputError, VerificationError
 from auditcore._model.guarded import GuardedCall
@@ -92,6 +92,7 @@ class _Builder:
                 self._context(Context.of(event))
             case Kind.RUN_PASSED | Kind.RUN_FAILED:
                 trace.passed = event.kind == Kind.RUN_PASSED
+                trace.attrs["grade"] = None if event.erased else Said.of(event).content
             case Kind.STEP:
                 self._steps[step_id] = _step(event), StepTaken.of(event)
             case Kind.RECORD:

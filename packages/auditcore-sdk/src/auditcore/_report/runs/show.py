@@ -101,11 +101,13 @@ def _header(trace: Trace) -> Iterator[str]:
         if listing.is_signed(trace)
         else f"{trace.format}, unsigned"
     )
+    grade = trace.attrs.get("grade") or {}
     facts = {
         "Run": trace.id,
         "Name": trace.name,
         "Task": trace.task,
         "Status": ": ".join(filter(None, (listing.outcome(trace), trace.error))),
+        "Graded by": ": ".join(filter(None, (grade.get("by"), grade.get("detail")))),
         "Started": trace.started_at and moment(trace.started_at),
         "Conversation": trace.conversation,
         "Labels": listing.labels(trace),
