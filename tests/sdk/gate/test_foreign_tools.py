@@ -89,6 +89,18 @@ def test_a_null_and_a_missing_argument_are_different_calls(owner):
     assert sent == [{"id": "1"}, {"id": "1", "owner": None}]
 
 
+def test_a_nullable_argument_that_was_left_out_is_none_to_a_policy_and_in_a_key():
+    seen = []
+
+    def policy(state, action):
+        seen.append(action.arguments)
+        return True, "fine"
+
+    update = ticket_tool({"type": ["string", "null"]}, sent := [], policy=policy)
+    update(id="1")
+    assert (seen, sent) == ([{"id": "1", "owner": None}], [{"id": "1"}])
+
+
 def test_a_null_that_the_schema_forbids_is_left_out():
     ticket_tool({"type": "string"}, sent := [])(id="1", owner=None)
     assert sent == [{"id": "1"}]

@@ -1,7 +1,6 @@
 """What an app is, what its parts are called, and which apps are instrumented."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping
 from typing import Any
 
 from crewai import Agent, Crew, Task
@@ -13,22 +12,11 @@ from crewai.tools.base_tool import Tool
 from pydantic import BaseModel
 
 from auditcore import InputError
+from auditcore.adapter import Options
 
 _LONGEST_NAME = 60
 _MARK = "_auditcore_options"
 Inputs = Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Options:
-    labels: Mapping[str, object] | Callable[[Inputs], Mapping[str, object]] | None = None
-    conversation: Callable[[Inputs], object] | None = None
-    block_undeclared: bool = False
-    name: str | None = None
-
-    def __deepcopy__(self, memo: object) -> "Options":
-        """A copy of an app asks the same functions, and not copies of their owners."""
-        return self
 
 
 def mark(app: object, options: Options) -> None:

@@ -9,15 +9,15 @@ from crewai.flow.runtime import Flow
 from crewai.tools.structured_tool import CrewStructuredTool
 
 from auditcore import InputError
-from auditcore.adapter import add_locator
-from auditcore_crewai._apps import Inputs, Options, is_project, mark, options_of, require_app
+from auditcore.adapter import Options, add_locator, patch
+from auditcore_crewai._apps import Inputs, is_project, mark, options_of, require_app
 from auditcore_crewai._capture import flows as _flows
 from auditcore_crewai._capture import kickoffs as _kickoffs
 from auditcore_crewai._capture import models as _models
 from auditcore_crewai._capture import tasks as _tasks
 from auditcore_crewai._capture import tools as _tools
 from auditcore_crewai._capture.frames import locate
-from auditcore_crewai._capture.seams import Function, keep_installed, moved, reinstall, replace
+from auditcore_crewai._capture.seams import Function, keep_installed, moved, reinstall
 from auditcore_crewai._playback import muting as _muting
 
 App = TypeVar("App")
@@ -53,20 +53,13 @@ def instrument(
     have neither `reads` nor `writes`. CrewAI cannot pause in a tool call, so either `review` queues it.
     """
     require_app(app)
-    if undeclared not in ("allow", "block"):
-        raise InputError(f"undeclared is 'allow' or 'block', not {undeclared!r}")
-    if review not in ("pause", "queue"):
-        raise InputError(f"review is 'pause' or 'queue', not {review!r}")
-    if not (labels is None or callable(labels) or isinstance(labels, Mapping)):
-        raise InputError(f"labels is a mapping, or a function of the kickoff's inputs; not {labels!r}")
     if not (conversation is None or callable(conversation)):
         raise InputError(f"conversation is a function of the kickoff's inputs, not {conversation!r}")
+    options = _Portable(labels, conversation, undeclared, review, name)
     install()
-    old = options_of(app) or Options()
-    blocks = old.block_undeclared or undeclared == "block"
-    mark(app, _Portable(labels or old.labels, conversation or old.conversation, blocks, name or old.name))
+    mark(app, Options.over(options, options_of(app)))
     if is_project(app):
-        replace(app, "crew", lambda build: _marking(app, build))
+        patch(app, "crew", lambda build: _marking(app, build))
     return app
 
 

@@ -56,7 +56,7 @@ def instrument(
     graph: the model is told that it waits. `name` is the run's, by default the graph's. With
     `refusals="return"`, a node that calls `tool.invoke(call["args"])` gets a refusal as the tool's result.
     """
-    options = Options(labels, undeclared, review, name, refusals)
+    options = Options(labels, None, undeclared, review, name, refusals=refusals)
     if isinstance(app, Instrumented):
         options = options.over(app._auditcore)
         if options == app._auditcore:

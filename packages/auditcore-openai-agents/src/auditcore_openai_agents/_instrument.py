@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from typing import Any, Literal, TypeVar
 from uuid import uuid4
 
@@ -32,14 +31,10 @@ def instrument(
     the session's id, `conversation_id` or `group_id`. A second call changes only the options that it gives.
     """
     require_agent(app, "instrument")
-    options, earlier = Options(labels, conversation, undeclared, review, name), options_of(app)
+    earlier = options_of(app)
+    options = Options(labels, conversation, undeclared, review, name).over(earlier)
     _runner.install()
     _runner.cover(app)
-    if earlier:
-        default = vars(Options())
-        options = replace(
-            earlier, **{key: value for key, value in vars(options).items() if value != default[key]}
-        )
     if options != earlier:
         kind = type(app).__mro__[1] if ATTRIBUTE in vars(type(app)) else type(app)
         app.__class__ = _instrumented(kind, options)

@@ -17,16 +17,22 @@ from auditcore._gate.declare.signatures import signature_of
 from auditcore._gate.decorators import by_rules
 from auditcore._gate.entry import pending_review
 from auditcore._ingest.usage import pricing_fields
+from auditcore._kit.options import Options
+from auditcore._kit.patches import patch
+from auditcore._kit.resuming import fetch_run
 from auditcore._lint.plans.builder import Part, PlanBuilder, PlanTool
 from auditcore._lint.plans.callees import definition, find_calls
+from auditcore._log.redaction import REDACTED_MARK
 from auditcore._model.display import json_or_text
 from auditcore._model.errors import warn
 from auditcore._model.plan import Declaration, Source
 
 __all__ = [
+    "REDACTED_MARK",
     "Declaration",
     "Departure",
     "OpenStep",
+    "Options",
     "Part",
     "PlanBuilder",
     "PlanTool",
@@ -43,12 +49,14 @@ __all__ = [
     "current",
     "declaration",
     "definition",
+    "fetch_run",
     "find_calls",
     "function_from_schema",
     "json_or_text",
     "latest_run",
     "mcp_value",
     "open_run",
+    "patch",
     "pending_review",
     "pricing_fields",
     "report_unmatched",

@@ -8,8 +8,8 @@ from crewai.flow.async_feedback import HumanFeedbackPending
 from crewai.flow.runtime import Flow
 
 from auditcore import Step
-from auditcore.adapter import OpenStep, Run, current, open_run, warn
-from auditcore_crewai._apps import Inputs, Options, app_name, mark, options_of, plain
+from auditcore.adapter import OpenStep, Options, Run, current, warn
+from auditcore_crewai._apps import Inputs, app_name, mark, options_of, plain
 from auditcore_crewai._capture.frames import Frame, here
 from auditcore_crewai._capture.seams import Function, Seam, framed, lost, reinstall
 from auditcore_crewai._playback.player import player
@@ -22,7 +22,7 @@ class Kickoff(Frame):
         super().__init__(outer, run, site)
         self.app = app
         self.place = app_name(app) if outer else None
-        self.block_undeclared |= (options_of(app) or Options()).block_undeclared
+        self.block_undeclared |= (options_of(app) or Options()).undeclared == "block"
         self.finished: dict[object, OpenStep | Step] = {}
         """The latest step of each task, or of each event of a Flow, in the order in which they finished."""
 
@@ -46,24 +46,8 @@ def start(app: Any, inputs: Inputs, outer: Frame | None, thread: object = None) 
     """The app's run and its site. `thread` is the framework's own id of the conversation."""
     reinstall()
     options, name = options_of(app) or Options(), app_name(app)
-    failures: list[Exception] = []
-
-    def derived(option: Any) -> Any:
-        try:
-            return option(inputs) if callable(option) else option
-        except Exception as error:
-            failures.append(error)
-            return None
-
-    labels, conversation = derived(options.labels), derived(options.conversation)
-    if conversation is None and current() is None:
-        conversation = thread
-    run = open_run(
-        name, conversation=conversation, labels=labels, input=inputs, framework="crewai", pause=never
-    )
-    for failure in failures:
-        with run.observing():
-            raise failure
+    thread = thread if current() is None else None
+    run = options.open_run(name, inputs, conversation=thread, input=inputs, framework="crewai", pause=never)
     if playing := player.get():
         playing.admit(app)
     return run, outer.site_for(name) if outer else os.urandom(8).hex()

@@ -7,10 +7,10 @@ from typing import Any
 from crewai.events.types.llm_events import LLMCallCompletedEvent
 from crewai.llms.base_llm import BaseLLM
 
-from auditcore.adapter import OpenStep
+from auditcore.adapter import OpenStep, patch
 from auditcore_crewai._capture.answers import arguments, requests, system_prompt, tokens
 from auditcore_crewai._capture.frames import Frame, here
-from auditcore_crewai._capture.seams import Function, Seam, framed, replace
+from auditcore_crewai._capture.seams import Function, Seam, framed
 from auditcore_crewai._capture.tasks import work_around
 from auditcore_crewai._playback.player import player
 
@@ -115,7 +115,7 @@ def _watch(kind: Any) -> bool:
     wraps = dict.fromkeys(("call", "acall"), _as_a_turn)
     if hasattr(kind, _RESPONSES_USAGE):
         wraps[_RESPONSES_USAGE] = _noting_hosted_calls
-    wrapped = [replace(kind, name, wrap) for name, wrap in wraps.items()]
+    wrapped = [patch(kind, name, wrap) for name, wrap in wraps.items()]
     return any([*wrapped, *map(_watch, kind.__subclasses__())])
 
 

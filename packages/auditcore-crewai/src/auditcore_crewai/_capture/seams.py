@@ -10,18 +10,18 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass
-from functools import cache, wraps
+from functools import cache
 from importlib.metadata import version
 from pkgutil import resolve_name
 from typing import Any
 
 from auditcore import AuditError
+from auditcore.adapter import patch
 from auditcore_crewai._capture.frames import Frame, here
 
 TESTED_WITH = "1.15.44"
 Function = Callable[..., Any]
 Wrap = Callable[[Function], Function]
-_WRAPPED = "__auditcore_seam__"
 _installers: list[Callable[[], bool]] = []
 _installing = threading.RLock()
 
@@ -46,7 +46,7 @@ class Seam:
             raise moved(f"{self.owner}.{self.name}")
 
     def install(self) -> bool:
-        return self.wrap is not None and replace(_resolved(self.owner), self.name, self.wrap)
+        return self.wrap is not None and patch(_resolved(self.owner), self.name, self.wrap)
 
 
 _resolved = cache(resolve_name)
@@ -78,21 +78,6 @@ def moved(what: str) -> AuditError:
         f"auditcore-crewai needs {what}, which crewai {version('crewai')} has moved or changed. "
         f"It was tested with crewai {TESTED_WITH}: install that, or a newer auditcore-crewai."
     )
-
-
-def replace(owner: Any, name: str, wrap: Wrap) -> bool:
-    """Wrap a function or method, unless ours is there, perhaps under another library's. Says if it did."""
-    original = getattr(owner, name)
-    if _is_ours(inspect.unwrap(original, stop=_is_ours)):
-        return False
-    wrapper = wraps(original)(wrap(original))
-    setattr(wrapper, _WRAPPED, wrapper)  # `wraps` copies attributes, so the mark names its own function.
-    setattr(owner, name, wrapper)
-    return True
-
-
-def _is_ours(function: object) -> bool:
-    return getattr(function, _WRAPPED, None) is function
 
 
 def framed(enter: Callable[..., Frame | None]) -> Wrap:

@@ -40,8 +40,6 @@ def guard(tool: BaseTool, decorator: Callable[[Any], Any]) -> BaseTool:
             f"guard takes a CrewAI tool, not {type(tool).__name__}; decorate a function directly"
         )
     body = body_of(tool)
-    if declaration(body):
-        raise InputError(f"{tool.name} is already marked with reads or writes")
     from_mcp = isinstance(tool, _mcp.MCPTool) or "MCP" in type(tool).__name__
 
     def unwrapped(result: Any) -> Any:
@@ -70,7 +68,7 @@ def guard(tool: BaseTool, decorator: Callable[[Any], Any]) -> BaseTool:
         schema["additionalProperties"] = (
             False  # CrewAI drops other arguments, so a misspelt template is caught.
         )
-    function = apply_gate(decorator, function_from_schema(sanitize_tool_name(tool.name), schema, call))
+    function = apply_gate(decorator, function_from_schema(sanitize_tool_name(tool.name), schema, call), body)
     is_write = getattr(declaration(function), "effect", None) == "write"
     if is_write and isinstance(tool, _mcp.MCPTool) and _mcp.is_overridden(tool):
         raise InputError(

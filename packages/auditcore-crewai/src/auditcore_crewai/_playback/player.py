@@ -11,7 +11,7 @@ from crewai.tools.tool_failure import ToolFailure
 from pydantic import BaseModel
 
 from auditcore import AuditError, InputError, Step
-from auditcore.adapter import Recording
+from auditcore.adapter import REDACTED_MARK, Recording
 
 player: ContextVar["Player | None"] = ContextVar("auditcore_crewai_player", default=None)
 
@@ -109,7 +109,7 @@ class Player:
         nodes = [step for step in self._steps if step.kind == "node" and step.name == task]
         before = [self._steps[idx] for node in nodes for idx in node.exec_preds or ()]
         asked = [step.result for step in before if step.kind == "message"]
-        if asked and not any(text == description or "[redacted " in str(text) for text in asked):
+        if asked and not any(text == description or REDACTED_MARK in str(text) for text in asked):
             self._recording.depart(
                 nodes[0], f"the description of the task {task!r} differs from the recorded"
             )

@@ -41,7 +41,7 @@ class AuditCallbackHandler(GraphCallbackHandler):
         name: str | None = None,
         refusals: Refusals = "raise",
     ) -> None:
-        self._options = Options(labels, undeclared, "queue", name, refusals)
+        self._options = Options(labels, None, undeclared, "queue", name, refusals=refusals)
         _install()
 
     def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **event: Any) -> None:

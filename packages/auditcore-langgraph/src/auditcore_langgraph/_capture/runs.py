@@ -10,7 +10,7 @@ from uuid import UUID
 from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.types import Command
 
-from auditcore.adapter import OpenStep, Run, open_run
+from auditcore.adapter import OpenStep, Run
 from auditcore_langgraph._capture.updates import merged, repeated
 from auditcore_langgraph._context.flow import ROOT, AnyStep, Flow, has_reducer
 from auditcore_langgraph._context.frames import Frame, frames, lingering
@@ -48,17 +48,16 @@ class RunFrame(Frame):
         self._open(parent, call)
 
     def _open(self, parent: Frame | None, call: Call) -> None:
-        labels, recorded, failure = None, None, None
+        recorded, failure = None, None
         try:
             recorded = None if isinstance(self.given, Command) else plain(self.given, recent=True)
-            labels = call.options.labels_for(call.config, call.context)
         except Exception as error:
             failure = error
         with parent.scope.active() if parent else nullcontext():
-            self.scope = call.run = open_run(
+            self.scope = call.run = call.options.open_run(
                 self.agent or "",
+                call,
                 conversation=call.thread,
-                labels=labels,
                 input=recorded,
                 framework="langgraph",
                 resume=None if parent else call.paused_run(),
@@ -67,8 +66,7 @@ class RunFrame(Frame):
         with self.scope.observing():
             if not parent:
                 self._record_user(call)
-            # Whoever resumes a run seldom has its context. It keeps the labels that it had.
-            if failure and not (self.scope.labels and self.scope.earlier and not parent):
+            if failure:
                 raise failure
 
     def _record_user(self, call: Call) -> None:

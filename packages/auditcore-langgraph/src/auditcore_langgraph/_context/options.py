@@ -1,13 +1,13 @@
 """What the user asked for, and what is known of one call of an app before it starts."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.pregel import Pregel
 
-from auditcore import InputError, Trace
+from auditcore import Trace, adapter
 from auditcore.adapter import Run, latest_run, signature_of
 
 Graph = Pregel[Any, Any, Any, Any]
@@ -18,36 +18,15 @@ Refusals = Literal["raise", "return"]
 
 
 @dataclass(frozen=True)
-class Options:
-    labels: Labels | None = None
-    undeclared: Undeclared = "allow"
-    review: ReviewMode = "pause"
-    name: str | None = None
+class Options(adapter.Options):
     refusals: Refusals = "raise"
 
-    def __post_init__(self) -> None:
-        if self.undeclared not in ("allow", "block"):
-            raise InputError(f'undeclared is "allow" or "block", not {self.undeclared!r}')
-        if self.review not in ("pause", "queue"):
-            raise InputError(f'review is "pause" or "queue", not {self.review!r}')
-        if self.refusals not in ("raise", "return"):
-            raise InputError(f'refusals is "raise" or "return", not {self.refusals!r}')
-        if not (self.labels is None or callable(self.labels) or isinstance(self.labels, Mapping)):
-            raise InputError(f"labels is a mapping or a function of the config, not {self.labels!r}")
+    choices: ClassVar = {**adapter.Options.choices, "refusals": ("raise", "return")}
 
-    def over(self, earlier: "Options") -> "Options":
-        """What is left at its default keeps its earlier value."""
-        defaults = vars(Options())
-        return replace(
-            earlier, **{name: value for name, value in vars(self).items() if value != defaults[name]}
-        )
-
-    def labels_for(self, config: RunnableConfig, context: Any) -> dict[str, object]:
-        if not callable(self.labels):
-            return dict(self.labels or {})
-        parameters = signature_of(self.labels).parameters.values()
+    def ask(self, function: Callable[..., Any], subject: "Call") -> Any:
+        parameters = signature_of(function).parameters.values()
         takes_context = sum(p.default is p.empty or p.name == "context" for p in parameters) > 1
-        return dict((self.labels(config, context) if takes_context else self.labels(config)) or {})
+        return function(subject.config, subject.context) if takes_context else function(subject.config)
 
 
 @dataclass

@@ -32,8 +32,6 @@ def guard(tool: BaseTool, decorator: Decorator) -> BaseTool:
             else "decorate a function directly"
         )
         raise InputError(f"guard takes a LangChain tool, not a {type(tool).__name__}; {advice}")
-    if declaration(body_of(tool)):
-        raise InputError(f"{tool.name} is already marked with reads or writes")
     foreign = _Foreign(tool, decorator)
     only_async = getattr(tool, "func", True) is None
     return StructuredTool(
@@ -67,7 +65,7 @@ class _Foreign:
     """Errors and artifacts are handled by the copy, outside the gate, which must see a failure as one."""
 
     def __init__(self, tool: BaseTool, decorator: Decorator) -> None:
-        self._decorator = decorator
+        self._decorator, self._body = decorator, body_of(tool)
         self._has_artifact = tool.response_format == "content_and_artifact"
         self.schema = _schema(tool)
         self._hints = _injected(tool, self.schema.get("properties", {}))
@@ -121,7 +119,7 @@ class _Foreign:
         ]
         function = function_from_schema(self._tool.name, schema, call, parameters)
         function.__annotations__ = self._hints
-        return apply_gate(self._decorator, function)
+        return apply_gate(self._decorator, function, self._body)
 
     @contextmanager
     def _once(self) -> Iterator[RunnableConfig]:

@@ -15,11 +15,10 @@ from langchain_core.tools import BaseTool
 from langchain_core.tools import base as tools_module
 
 from auditcore import Refusal
-from auditcore.adapter import current, declaration, undeclared
+from auditcore.adapter import current, declaration, patch, undeclared
 from auditcore_langgraph._context.frames import Frame, ambient, frame_of, unobserved
 from auditcore_langgraph._gate.handoffs import is_handoff
 from auditcore_langgraph._gate.repeats import as_answer
-from auditcore_langgraph._patches import Patch
 
 Answer = Callable[[BaseTool, Any, str | None], Any]
 
@@ -151,14 +150,8 @@ def _wrap_format(plain: Callable[..., Any]) -> Callable[..., Any]:
     return format_output
 
 
-_PATCHES = (
-    Patch(BaseTool, "run", _wrap_run),
-    Patch(BaseTool, "arun", _wrap_arun),
-    Patch(tools_module, "_format_output", _wrap_format),
-)
-
-
 def wrap_tool_calls() -> None:
     """At the start of each run, since another tracer may have taken the wrappers off."""
-    for patch in _PATCHES:
-        patch.apply()
+    patch(BaseTool, "run", _wrap_run)
+    patch(BaseTool, "arun", _wrap_arun)
+    patch(tools_module, "_format_output", _wrap_format)

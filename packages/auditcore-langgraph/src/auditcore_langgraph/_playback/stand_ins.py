@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from langchain_core.language_models import LLM, BaseChatModel, BaseLLM
@@ -13,19 +13,19 @@ from langchain_core.tools import BaseTool
 from langgraph.types import Command
 
 from auditcore import Step
-from auditcore.adapter import Recording
+from auditcore.adapter import Recording, patch
 from auditcore_langgraph._context.frames import frames
 from auditcore_langgraph._gate.tool_calls import answering
 from auditcore_langgraph._messages import restored
-from auditcore_langgraph._patches import Patch
 
 _playing: ContextVar[Recording | None] = ContextVar("auditcore_langgraph_playing", default=None)
 
 
 @contextmanager
 def answered_from(recording: Recording) -> Iterator[None]:
-    for patch in _model_patches():
-        patch.apply()
+    for base, stand_in in ((BaseChatModel, _RecordedChatModel()), (BaseLLM, _RecordedLLM())):
+        for name in ("generate", "agenerate", "stream", "astream"):
+            patch(base, name, partial(_redirected, stand_in=stand_in))
     models, tools = _playing.set(recording), answering.set(partial(_tool_result, recording))
     try:
         yield
@@ -97,17 +97,9 @@ class _RecordedLLM(LLM):
         return str(_turn(run_manager).result)
 
 
-@cache
-def _model_patches() -> list[Patch]:
-    """Outside a playback the wrappers do nothing."""
-    return [
-        Patch(base, name, partial(_redirected, stand_in=stand_in))
-        for base, stand_in in ((BaseChatModel, _RecordedChatModel()), (BaseLLM, _RecordedLLM()))
-        for name in ("generate", "agenerate", "stream", "astream")
-    ]
-
-
 def _redirected(method: Callable[..., Any], stand_in: object) -> Callable[..., Any]:
+    """Outside a playback it does nothing."""
+
     def redirected(self: object, *args: Any, **kwargs: Any) -> Any:
         return method(stand_in if _playing.get() else self, *args, **kwargs)
 

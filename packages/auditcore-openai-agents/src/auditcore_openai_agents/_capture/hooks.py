@@ -58,7 +58,7 @@ class AuditHooks(RunHooks[Any]):
         if scope := current():
             recorder = _Recorder(scope)
         else:
-            run = self._options.open_run(agent, context)
+            run = self._options.open_run(agent.name, context)
             recorder = _Recorder(run)
             recorder.own_run = run
         self._recorders[key] = recorder

@@ -5,6 +5,7 @@ each turn, so `get_all_tools` hands out the copies, also for agents that only a 
 back at the start of a run, in case the program or another tracer has displaced them.
 """
 
+import asyncio
 import inspect
 from collections.abc import AsyncIterator, Callable
 from contextlib import aclosing
@@ -20,14 +21,18 @@ from agents import (
     Runner,
     RunResult,
     RunResultStreaming,
+    RunState,
     Tool,
 )
 from agents.lifecycle import RunHooksBase
 from agents.run import AgentRunner
 
+from auditcore import Trace
+from auditcore.adapter import patch
 from auditcore_openai_agents import _sdk
 from auditcore_openai_agents._capture import tools as _tools
 from auditcore_openai_agents._capture.watch import Stage, Watch, watching
+from auditcore_openai_agents._gate.pauses import consult_log
 from auditcore_openai_agents._options import options_of
 
 _OURS = "_auditcore_covers"
@@ -64,18 +69,17 @@ def _installing_first(name: str) -> Any:
 
 
 def cover(agent: Agent[Any]) -> None:
-    owner: Any = next(kind for kind in type(agent).__mro__ if "get_all_tools" in vars(kind))
-    if hasattr(listed := owner.get_all_tools, _OURS):
-        return
+    owner = next(kind for kind in type(agent).__mro__ if "get_all_tools" in vars(kind))
+    patch(owner, "get_all_tools", _offering)
 
-    @wraps(listed)
+
+def _offering(listed: Any) -> Callable[..., Any]:
     async def get_all_tools(self: Agent[Any], run_context: RunContextWrapper[Any]) -> list[Tool]:
         if watch := watching():
             return _tools.offered(watch, self, await watch.stage.tools(self, run_context, listed))
         return await listed(self, run_context)  # type: ignore[no-any-return]
 
-    vars(get_all_tools)[_OURS] = True
-    owner.get_all_tools = get_all_tools
+    return get_all_tools
 
 
 class WatchingRunner(AgentRunner):
@@ -83,25 +87,27 @@ class WatchingRunner(AgentRunner):
         self._previous = previous
 
     def _watch(
-        self, agent: Any, given: Any, settings: dict[str, Any], stage: Stage | None = None
+        self,
+        agent: Any,
+        given: Any,
+        settings: dict[str, Any],
+        stage: Stage | None = None,
+        earlier: Trace | str | None = None,
     ) -> Watch | None:
-        hooks = settings.get("hooks") or RunHooks()
-        if not (stage or options_of(agent) or watching()):
-            return None
-        if isinstance(hooks, _Relay) or not isinstance(
-            hooks, RunHooksBase
-        ):  # Ours already, or refused below.
+        if not _is_watched(agent, settings, stage):
             return None
         cover(agent)
-        watch = Watch(agent, given, settings, stage)
-        settings["hooks"] = _Relay(watch, hooks)
+        watch = Watch(agent, given, settings, stage, earlier)
+        settings["hooks"] = _Relay(watch, settings.get("hooks") or RunHooks())
         watch.stage.arrange(watch, settings)
         return watch
 
     async def run(
         self, starting_agent: Any, input: Any, stage: Stage | None = None, **settings: Any
     ) -> RunResult:
-        if (watch := self._watch(starting_agent, input, settings, stage)) is None:
+        resumes = isinstance(input, RunState) and _is_watched(starting_agent, settings, stage)
+        earlier = await asyncio.to_thread(consult_log, input) if resumes else None
+        if (watch := self._watch(starting_agent, input, settings, stage, earlier)) is None:
             return await self._previous.run(starting_agent, input, **settings)
         try:
             with watch.active():
@@ -132,6 +138,13 @@ class WatchingRunner(AgentRunner):
             result.run_loop_task.add_done_callback(partial(watch.conclude_stream, result))
         vars(result)["stream_events"] = partial(_stored_at_its_end, result.stream_events, watch)
         return result
+
+
+def _is_watched(agent: Any, settings: dict[str, Any], stage: Stage | None) -> bool:
+    """Not if its hooks are ours already, or are something that the SDK goes on to refuse."""
+    hooks = settings.get("hooks") or RunHooks()
+    fits = isinstance(hooks, RunHooksBase) and not isinstance(hooks, _Relay)
+    return fits and bool(stage or options_of(agent) or watching())
 
 
 async def _stored_at_its_end(stream_events: Callable[[], Any], watch: Watch) -> AsyncIterator[Any]:

@@ -11,6 +11,7 @@ from weakref import WeakSet
 from agents import Agent, RunContextWrapper, RunResultStreaming, RunState, Tool
 from agents.result import RunResultBase
 
+from auditcore import Trace
 from auditcore.adapter import current
 from auditcore_openai_agents import _items, _sdk
 from auditcore_openai_agents._capture.recorder import Call, Recorder
@@ -46,8 +47,14 @@ def watching() -> "Watch | None":
 
 class Watch:
     def __init__(
-        self, agent: Agent[Any], given: Any, settings: dict[str, Any], stage: Stage | None = None
+        self,
+        agent: Agent[Any],
+        given: Any,
+        settings: dict[str, Any],
+        stage: Stage | None,
+        earlier: Trace | str | None,
     ) -> None:
+        """`earlier` is what `consult_log` gave, if a thread has asked it already."""
         self._parent = parent = watching()
         self._caller = delegating.get() if parent else None
         self._state = given if isinstance(given, RunState) else None
@@ -67,25 +74,28 @@ class Watch:
         """The reviews that this run and those inside it wait for."""
         self.finished = False
         self.tool_tasks: WeakSet[asyncio.Task[Any]] = WeakSet()
-        self._open(options, given, settings)
+        self._open(options, given, settings, earlier)
 
-    def _open(self, options: Options, given: Any, settings: dict[str, Any]) -> None:
+    def _open(
+        self, options: Options, given: Any, settings: dict[str, Any], earlier: Trace | str | None
+    ) -> None:
         state, outer = self._state, current()
         saved = self._resumed = _pauses.saved_in(state) if state else None
         context = settings.get("context")
         if state and context is None:
             context = _sdk.context_of(state)
-        if saved:
+        if state and saved:
+            earlier = earlier or _pauses.consult_log(state)
             self.run = replace(options, conversation=saved.conversation).open_run(
-                self.agent,
+                self.agent.name,
                 context,
-                resume=saved.run,
+                resume=earlier,
                 shared_site=None if self._parent else saved.pause,
                 nest=bool(self._parent or (outer and outer.run_id == saved.run)),
             )
         else:
             self.run = options.open_run(
-                self.agent,
+                self.agent.name,
                 context,
                 input=_new_input(given),
                 conversation=None if self._parent else _conversation(settings),

@@ -11,7 +11,7 @@ from agents import FunctionTool, ModelBehaviorError
 from agents.tool_context import ToolContext
 
 from auditcore import InputError
-from auditcore.adapter import apply_gate, declaration, function_from_schema, unwrap_content
+from auditcore.adapter import apply_gate, function_from_schema, unwrap_content
 from auditcore_openai_agents import _items, _sdk
 from auditcore_openai_agents._capture.tools import GATED, body_of, context_parameter
 from auditcore_openai_agents._gate import mcp as _mcp
@@ -40,8 +40,6 @@ def guard(tool: T, decorator: Decorator) -> T:
 
 
 def _guarded(tool: FunctionTool, decorator: Decorator) -> FunctionTool:
-    if declaration(body_of(tool)):
-        raise InputError(f"{tool.name} is already marked with reads or writes")
     raising, origin = _sdk.with_failure_handler(tool, None), _sdk.mcp_origin(tool)
 
     ctx = context_parameter(tool)
@@ -57,7 +55,8 @@ def _guarded(tool: FunctionTool, decorator: Decorator) -> FunctionTool:
         return _mcp.value_of(*origin, heard[-1]) if heard else unwrap_content(result)
 
     injected = inspect.Parameter(ctx, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=ToolContext)
-    gated = apply_gate(decorator, function_from_schema(tool.name, tool.params_json_schema, call, [injected]))
+    function = function_from_schema(tool.name, tool.params_json_schema, call, [injected])
+    gated = apply_gate(decorator, function, body_of(tool))
     if origin and (why := _mcp.would_retry(origin[0], gated)):
         raise InputError(why)
 

@@ -9,8 +9,8 @@ from typing import Any
 from agents import RunState, ToolApprovalItem
 
 import auditcore
-from auditcore import AuditError, InputError, Review
-from auditcore.adapter import warn
+from auditcore import AuditError, InputError, Review, Trace
+from auditcore.adapter import fetch_run, warn
 from auditcore_openai_agents import _items, _sdk
 from auditcore_openai_agents._capture.recorder import Recorder
 
@@ -81,19 +81,32 @@ def _refuse_edits(state: RunState[Any], saved: Saved) -> None:
         )
 
 
+def consult_log(state: RunState[Any]) -> Trace | str | None:
+    """All that a resume waits for the store to do, so that a thread can do it.
+
+    It copies what `state.approve` and `state.reject` said into the queue, and gives the run to go on with.
+    """
+    if (saved := saved_in(state)) is None:
+        return None
+    for item, review in _waiting(state, saved):
+        if review and (approved := _answer(state, item)) is not None:
+            asked = (item.tool_name or "", _items.call_id(item.raw_item))
+            reason = _sdk.context_of(state).get_rejection_message(*asked, existing_pending=item)
+            _decide(review, approved, reason)
+    return fetch_run(saved.run)
+
+
 def take_up(state: RunState[Any], saved: Saved, recorder: Recorder) -> None:
-    """Note the calls that wait, and copy what `state.approve` and `state.reject` said into the queue."""
-    context = _sdk.context_of(state)
+    """Note the calls that wait."""
     with recorder.scope.observing():
-        for item in state.get_interruptions():
-            if (name := key(item.agent.name, item.raw_item)) not in saved.waiting:
-                continue
+        for item, review in _waiting(state, saved):
             call = recorder.call(item.raw_item, item.agent.name)
-            call.held, call.review = True, saved.reviews.get(name)
-            asked = (item.tool_name or "", call.request.id)
-            approved = call.approved = _answer(state, item)
-            if call.review and approved is not None:
-                _decide(call.review, approved, context.get_rejection_message(*asked, existing_pending=item))
+            call.held, call.review, call.approved = True, review, _answer(state, item)
+
+
+def _waiting(state: RunState[Any], saved: Saved) -> list[tuple[ToolApprovalItem, str | None]]:
+    keyed = ((key(item.agent.name, item.raw_item), item) for item in state.get_interruptions())
+    return [(item, saved.reviews.get(name)) for name, item in keyed if name in saved.waiting]
 
 
 def _answer(state: RunState[Any], item: ToolApprovalItem) -> bool | None:

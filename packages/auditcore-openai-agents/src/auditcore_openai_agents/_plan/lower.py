@@ -1,6 +1,5 @@
 """`lower`: an agent's structure as a `Plan`. It calls no model, tool or server."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -68,12 +67,12 @@ class _Lowering:
         body = _tools.body_of(tool)
         declared = declaration(body)
         return PlanTool(
-            tool.qualified_name, declared, approval=approval, source=None if declared else _source(body)
+            tool.qualified_name, declared, approval=approval, source=None if declared else Source.of(body)
         )
 
     def code(self, name: str, function: Callable[..., Any]) -> Part:
         calls = find_calls(function, _recognise)
-        part = self._plan.step(name, calls=calls or (), source=_source(function))
+        part = self._plan.step(name, calls=calls or (), source=Source.of(function))
         if calls is None:
             self._plan.unknown(part, "access", "its source cannot be read")
         return part
@@ -128,8 +127,3 @@ def _inner_calls(tool: Tool) -> bool:
 def _recognise(called: object) -> PlanTool | None:
     declared = declaration(called)
     return PlanTool(declared.name, declared) if declared else None
-
-
-def _source(function: Any) -> Source | None:
-    code = getattr(inspect.unwrap(function), "__code__", None)
-    return Source(code.co_filename, code.co_firstlineno) if code else None

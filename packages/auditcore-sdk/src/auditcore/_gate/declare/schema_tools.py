@@ -6,12 +6,20 @@ from contextlib import suppress
 from typing import Any
 
 from auditcore._gate.declare.ruled import declaration
+from auditcore._gate.declare.signatures import NULLABLE
 from auditcore._model.display import json_or_text
 from auditcore._model.errors import ActionBlocked, InputError
 
 
-def apply_gate(decorator: Callable[[Any], Any], function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function` under the decorator that `guard` was given, which must be `reads(...)` or `writes(...)`."""
+def apply_gate(
+    decorator: Callable[[Any], Any], function: Callable[..., Any], body: object = None
+) -> Callable[..., Any]:
+    """`function` under the decorator that `guard` was given, which must be `reads(...)` or `writes(...)`.
+
+    `body` is the tool's own function, which must have neither.
+    """
+    if declaration(body):
+        raise InputError(f"{function.__name__} is already marked with reads or writes")
     uncalled = getattr(decorator, "__name__", None) in ("reads", "writes")
     gated: Any = decorator(function) if callable(decorator) and not uncalled else None
     if declaration(gated) is None:
@@ -27,8 +35,8 @@ def function_from_schema(
 ) -> Callable[..., Any]:
     """A function with a JSON Schema's properties as its keyword parameters, sync or async as `call` is.
 
-    It passes `call` the keywords that it was given. For an optional property with no default, None stands for
-    "left out" only if the schema forbids null. Otherwise the two are different calls.
+    It passes `call` the keywords that it was given. The gate sees None for an optional property that has no
+    default and was left out. If the schema allows null, sending one is another call than leaving it out.
     `injected` are parameters for the framework's own objects, annotated with their types.
     """
     properties, required = schema.get("properties", {}), schema.get("required", ())
@@ -37,8 +45,6 @@ def function_from_schema(
     nullable = {key for key in optional if _allows_null(properties[key])}
     never_null = optional - nullable
     for key, spec in properties.items():
-        if key in nullable:  # No default could mean "left out", so it goes through **rest.
-            continue
         default = inspect.Parameter.empty if key in required else spec.get("default")
         with suppress(ValueError):  # A name that Python cannot spell goes through **rest.
             parameters.append(
@@ -58,6 +64,7 @@ def function_from_schema(
 
     function: Any = asynchronous if inspect.iscoroutinefunction(call) else synchronous
     function.__name__ = function.__qualname__ = name
+    setattr(function, NULLABLE, nullable)
     function.__signature__ = inspect.Signature(parameters)
     return function  # type: ignore[no-any-return]
 

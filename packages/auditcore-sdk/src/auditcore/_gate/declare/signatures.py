@@ -13,17 +13,16 @@ from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 from uuid import UUID
 
 from auditcore._gate.declare.identity import classes, same
+from auditcore._inputs.frameworks import CALL_IDS, INJECTED_NAMES, MODULES, injected_type
 from auditcore._model.errors import InputError
 from auditcore._model.sameness import is_lossy, rebuild
 from auditcore._model.values import encode
 
 RECEIVERS = ("self", "cls")
-_INJECTED_TYPE = re.compile(
-    r"(Tool)?Runtime|RunnableConfig|RunContextWrapper|ToolContext|BaseStore|\w*CallbackManager\w*|Injected\w+"
-)
-_INJECTED_UNLESS_ANNOTATED = frozenset({"runtime", "config", "context", "ctx", "run_manager", "callbacks"})
-_SAME_OBJECT = {"ToolContext": "RunContextWrapper", "InjectedStore": "BaseStore"}
-_NO_IDENTITY = frozenset({"InjectedToolCallId", "tool_call_id"})
+NULLABLE = "__auditcore_nullable__"
+"""On a function made from a schema: the parameters for which null is not the same as left out."""
+_SENT_AS_NULL = "_null"
+"""An argument that lists those that were null, so that a stored call can be made again as it was sent."""
 _SCALARS = (str, int, float, Decimal, UUID, Enum)
 _EMPTY = inspect.Parameter.empty
 
@@ -51,6 +50,7 @@ class Bound:
 class Signature:
     def __init__(self, function: Callable[..., Any], injected: Collection[str] = ()) -> None:
         self._function = function
+        self._nullable: Collection[str] = getattr(function, NULLABLE, ())
         self._signature = signature_of(function)
         parameters = self._signature.parameters
         self._rest = next((p.name for p in parameters.values() if p.kind is p.VAR_KEYWORD), None)
@@ -60,9 +60,7 @@ class Signature:
         self._injected = {name: kind for name, kind in kinds.items() if kind} | {
             name: name for name in injected
         }
-        self._guessed = (
-            (self._injected.keys() & _INJECTED_UNLESS_ANNOTATED) - self._hints.keys() - set(injected)
-        )
+        self._guessed = (self._injected.keys() & INJECTED_NAMES) - self._hints.keys() - set(injected)
         self.names = [name for name in parameters if name not in self._injected and name != self._rest]
         self.injected_names = list(self._injected)
         self.takes_any_name = self._rest is not None
@@ -79,6 +77,8 @@ class Signature:
                 injected[name] = injected[kind] = arguments.pop(name)
         if self._rest:
             arguments.update(arguments.pop(self._rest))
+        if nulls := [name for name in self._nullable if name in kwargs and kwargs[name] is None]:
+            arguments[_SENT_AS_NULL] = sorted(nulls)
         return Bound(arguments, injected)
 
     def injected_from(self, bound: Bound) -> dict[str, Any]:
@@ -111,13 +111,19 @@ class Signature:
         for name, parameter in self._signature.parameters.items():
             hint = self._hints.get(name, parameter.annotation)
             marks = set(_framework_types(hint))
-            if marks & {"InjectedState", "InjectedToolArg"} and not {name, *marks} & _NO_IDENTITY:
+            if (
+                any(kind and kind.any_value for kind in map(injected_type, marks))
+                and not {name, *marks} & CALL_IDS
+            ):
                 found[name] = any(getattr(mark, "field", None) for mark in get_args(hint)[1:])
         return found
 
     def applied(self, function: Callable[..., Any], bound: Bound) -> Callable[[], Any]:
         """`function` with its arguments, and with injected ones, which may come from another call."""
         values = {**self.injected_from(bound), **bound.arguments}
+        if self._nullable:
+            left_out = {*self._nullable} - {*values.pop(_SENT_AS_NULL, ())}
+            values = {name: v for name, v in values.items() if v is not None or name not in left_out}
         call = self._signature.bind_partial()
         call.arguments.update(
             {name: values.pop(name) for name in self._signature.parameters if name in values}
@@ -192,10 +198,12 @@ def takes(function: Any, count: int) -> bool:
 
 def _injection(name: str, annotation: Any) -> str | None:
     """The kind of object that a framework passes for this parameter, if it is one."""
-    if name in RECEIVERS or (annotation is _EMPTY and name in _INJECTED_UNLESS_ANNOTATED):
+    if name in RECEIVERS or (annotation is _EMPTY and name in INJECTED_NAMES):
         return name
-    kind = next(filter(_INJECTED_TYPE.fullmatch, _framework_types(annotation)), None)
-    return name if kind in ("InjectedToolArg", "InjectedState") else kind and _SAME_OBJECT.get(kind, kind)
+    for written in _framework_types(annotation):
+        if kind := injected_type(written):
+            return name if kind.any_value else kind.same_as or written
+    return None
 
 
 def _framework_types(annotation: Any) -> Iterator[str]:
@@ -206,7 +214,7 @@ def _framework_types(annotation: Any) -> Iterator[str]:
         return
     kind = get_origin(annotation) or annotation
     for base in (kind if isinstance(kind, type) else type(kind)).__mro__:
-        if base.__module__.startswith(("langchain", "langgraph", "agents.")):
+        if base.__module__.startswith(MODULES):
             yield base.__name__
     for argument in get_args(annotation):
         if not isinstance(argument, str):

@@ -1,0 +1,1 @@
+"""What every adapter does in the same way."""

@@ -1,0 +1,65 @@
+"""What `instrument` was told."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, ClassVar, Literal, Self
+
+from auditcore._capture.run import Run, open_run
+from auditcore._model.errors import InputError
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options that all adapters take, checked. An adapter adds its own in a subclass."""
+
+    labels: Mapping[str, object] | Callable[..., Mapping[str, object] | None] | None = None
+    conversation: str | Callable[..., object] | None = None
+    undeclared: Literal["allow", "block"] = "allow"
+    review: Literal["pause", "queue"] = "pause"
+    name: str | None = None
+    rules: str | None = None
+    """What `rule_file` gave."""
+
+    choices: ClassVar[Mapping[str, tuple[str, str]]] = {
+        "undeclared": ("allow", "block"),
+        "review": ("pause", "queue"),
+    }
+
+    def __post_init__(self) -> None:
+        for name, (one, other) in self.choices.items():
+            if (value := getattr(self, name)) not in (one, other):
+                raise InputError(f"{name} is {one!r} or {other!r}, not {value!r}")
+        if not (self.labels is None or callable(self.labels) or isinstance(self.labels, Mapping)):
+            raise InputError(f"labels is a mapping, or a function that gives one; not {self.labels!r}")
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """A copy of an app asks the same functions, and not copies of their owners."""
+        return self
+
+    def over(self, earlier: Self | None) -> Self:
+        """For a second `instrument`: what is left at its default keeps its earlier value."""
+        given = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default}
+        return replace(earlier, **given) if earlier else self
+
+    def ask(self, function: Callable[..., Any], subject: Any) -> Any:
+        """Call a `labels` or `conversation` function."""
+        return function(subject)
+
+    def open_run(self, name: str, subject: Any, **given: Any) -> Run:
+        """The kit's `open_run`, with the labels and the conversation of `subject` in place of those given.
+
+        A function that raises gives no value and marks the run incomplete, unless a resumed run has kept its
+        labels: whoever resumes a run seldom has its context.
+        """
+        failures = []
+        for option, source in (("labels", self.labels), ("conversation", self.conversation)):
+            try:
+                if (value := self.ask(source, subject) if callable(source) else source) is not None:
+                    given[option] = value
+            except Exception as error:
+                failures.append(error)
+        run = open_run(self.name or name, **given)
+        for failure in () if given.get("resume") and run.labels else failures:
+            with run.observing():
+                raise failure
+        return run
