@@ -16,6 +16,7 @@ from auditcore.adapter import Options
 
 _LONGEST_NAME = 60
 _MARK = "_auditcore_options"
+DELEGATION = ("delegate_work_to_coworker", "ask_question_to_coworker")
 Inputs = Mapping[str, Any]
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from functools import cache
+from os import PathLike
 from typing import Any, Literal, TypeVar
 
 from crewai import Agent, Task
@@ -9,7 +10,7 @@ from crewai.flow.runtime import Flow
 from crewai.tools.structured_tool import CrewStructuredTool
 
 from auditcore import InputError
-from auditcore.adapter import Options, add_locator, patch
+from auditcore.adapter import Options, add_locator, patch, rule_file
 from auditcore_crewai._apps import Inputs, is_project, mark, options_of, require_app
 from auditcore_crewai._capture import flows as _flows
 from auditcore_crewai._capture import kickoffs as _kickoffs
@@ -18,6 +19,7 @@ from auditcore_crewai._capture import tasks as _tasks
 from auditcore_crewai._capture import tools as _tools
 from auditcore_crewai._capture.frames import locate
 from auditcore_crewai._capture.seams import Function, keep_installed, moved, reinstall
+from auditcore_crewai._gate.ruling import prepare
 from auditcore_crewai._playback import muting as _muting
 
 App = TypeVar("App")
@@ -46,18 +48,23 @@ def instrument(
     undeclared: Literal["allow", "block"] = "allow",
     review: Literal["pause", "queue"] = "pause",
     name: str | None = None,
+    rules: str | PathLike[str] | None = None,
 ) -> App:
     """Record every kickoff of a crew, a Flow, an agent, a `@CrewBase` class or a Flow class. Returns `app`.
 
     `labels` and `conversation` are functions of the kickoff's inputs. `undeclared="block"` refuses tools that
     have neither `reads` nor `writes`. CrewAI cannot pause in a tool call, so either `review` queues it.
+    `rules` is a rule file, which gates tools by name; by default, the `rules` setting.
     """
     require_app(app)
     if not (conversation is None or callable(conversation)):
         raise InputError(f"conversation is a function of the kickoff's inputs, not {conversation!r}")
-    options = _Portable(labels, conversation, undeclared, review, name)
+    options = _Portable(
+        labels, conversation, undeclared, review, name, None if rules is None else rule_file(rules)
+    )
     install()
     mark(app, Options.over(options, options_of(app)))
+    prepare(app)
     if is_project(app):
         patch(app, "crew", lambda build: _marking(app, build))
     return app
@@ -67,6 +74,7 @@ def _marking(project: object, build: Function) -> Function:
     def crew(*args: Any, **kwargs: Any) -> Any:
         made = build(*args, **kwargs)
         mark(made, options_of(args[0] if isinstance(project, type) else project) or Options())
+        prepare(made)
         return made
 
     return crew

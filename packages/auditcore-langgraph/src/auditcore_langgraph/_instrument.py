@@ -5,6 +5,7 @@ import copy
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
 from functools import cache
+from os import PathLike
 from typing import Any, TypeVar, cast
 from uuid import uuid4
 
@@ -16,6 +17,7 @@ from langgraph.pregel import Pregel
 from langgraph.types import Command, StateSnapshot
 
 from auditcore import InputError
+from auditcore.adapter import rule_file
 from auditcore_langgraph import _private
 from auditcore_langgraph._capture.handler import follower, starting
 from auditcore_langgraph._capture.store import watched_store
@@ -33,6 +35,7 @@ from auditcore_langgraph._context.options import (
 )
 from auditcore_langgraph._context.rivals import ORIGIN, origin_of
 from auditcore_langgraph._gate.reviews import require_same_calls, review_of, settle, settle_nested, waiting_in
+from auditcore_langgraph._ruling import prepare
 
 App = TypeVar("App", bound=Graph)
 _FORGET_LAST_ANSWER = [(_private.RESUME, None)], _private.NO_TASK
@@ -48,6 +51,7 @@ def instrument(
     review: ReviewMode = "pause",
     name: str | None = None,
     refusals: Refusals = "raise",
+    rules: str | PathLike[str] | None = None,
 ) -> App:
     """A copy of a compiled graph, agent or entrypoint that records its runs and gives the gate its context.
 
@@ -55,13 +59,19 @@ def instrument(
     tools that have neither `reads` nor `writes`. With `review="queue"`, a held write does not interrupt the
     graph: the model is told that it waits. `name` is the run's, by default the graph's. With
     `refusals="return"`, a node that calls `tool.invoke(call["args"])` gets a refusal as the tool's result.
+    `rules` is a rule file, which gates tools by name; by default, the `rules` setting.
     """
-    options = Options(labels, None, undeclared, review, name, refusals=refusals)
+    options = Options(
+        labels, None, undeclared, review, name, None if rules is None else rule_file(rules), refusals
+    )
     if isinstance(app, Instrumented):
         options = options.over(app._auditcore)
         if options == app._auditcore:
             return app
-    return cast(App, with_options(app, options))
+    instrumented = with_options(app, options)
+    if options.has_rules:
+        prepare(instrumented, options)
+    return cast(App, instrumented)
 
 
 def with_options(app: object, options: Options) -> "Instrumented":

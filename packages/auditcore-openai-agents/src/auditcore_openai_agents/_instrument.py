@@ -2,15 +2,18 @@
 
 import json
 from collections.abc import Awaitable, Callable
+from os import PathLike
 from typing import Any, Literal, TypeVar
 from uuid import uuid4
 
-from agents import Agent, RunConfig, RunContextWrapper, Runner, get_current_trace
+from agents import Agent, FunctionTool, RunConfig, RunContextWrapper, Runner, get_current_trace
 
 from auditcore import AuditError, InputError
-from auditcore.adapter import warn
+from auditcore.adapter import report_unmatched, rule_file, warn
+from auditcore_openai_agents import _sdk
 from auditcore_openai_agents._capture import runner as _runner
 from auditcore_openai_agents._capture.watch import watching
+from auditcore_openai_agents._gate.guard import ruled
 from auditcore_openai_agents._options import ATTRIBUTE, Conversation, Labels, Options, options_of
 
 A = TypeVar("A", bound=Agent[Any])
@@ -24,21 +27,43 @@ def instrument(
     undeclared: Literal["allow", "block"] = "allow",
     review: Literal["pause", "queue"] = "pause",
     name: str | None = None,
+    rules: str | PathLike[str] | None = None,
 ) -> A:
     """Record each run that starts at this agent or a clone of it, with all the agents that the run reaches.
 
     `labels` and `conversation` are values, or functions of the run's `context`. The conversation defaults to
     the session's id, `conversation_id` or `group_id`. A second call changes only the options that it gives.
+    `rules` is a rule file, which gates tools by name; by default, the `rules` setting.
     """
     require_agent(app, "instrument")
     earlier = options_of(app)
-    options = Options(labels, conversation, undeclared, review, name).over(earlier)
+    options = Options(
+        labels, conversation, undeclared, review, name, None if rules is None else rule_file(rules)
+    ).over(earlier)
     _runner.install()
     _runner.cover(app)
     if options != earlier:
         kind = type(app).__mro__[1] if ATTRIBUTE in vars(type(app)) else type(app)
         app.__class__ = _instrumented(kind, options)
+        if options.has_rules:
+            _prepare(app, options)
     return app
+
+
+def _prepare(app: Agent[Any], options: Options) -> None:
+    """Make the guarded copies now: a process that only runs reviews finds them by name."""
+    agents, names = [app], list[str]()
+    for agent in agents:
+        for tool in agent.tools:
+            names.append(getattr(tool, "qualified_name", tool.name))
+            if isinstance(tool, FunctionTool):
+                ruled(options, tool)
+        names += map(_sdk.handoff_name, agent.handoffs)
+        for reached in (*map(_sdk.nested_agent, agent.tools), *map(_sdk.handoff_target, agent.handoffs)):
+            if reached and not any(reached is known for known in agents):
+                agents.append(reached)
+    if not any(agent.mcp_servers for agent in agents):  # A server's tools are not known yet.
+        report_unmatched(names, options.rules)
 
 
 def _instrumented(kind: Any, options: Options) -> Any:

@@ -9,7 +9,7 @@ from inspect import getattr_static
 from typing import Any, TypeVar
 
 import agents
-from agents import Agent, FunctionTool, RunContextWrapper, RunState
+from agents import Agent, FunctionTool, Handoff, RunContextWrapper, RunState
 
 from auditcore import AuditError
 
@@ -105,6 +105,10 @@ async def asks_for_approval(tool: FunctionTool, context: Any, given: dict[str, A
 def nested_agent(tool: object) -> Agent[Any] | None:
     """The agent behind `as_tool`."""
     return getattr(tool, "_agent_instance", None)
+
+
+def handoff_name(handoff: Any) -> str:
+    return Handoff.default_tool_name(handoff) if isinstance(handoff, Agent) else handoff.tool_name
 
 
 def handoff_target(handoff: Any) -> Agent[Any] | None:

@@ -20,6 +20,7 @@ from auditcore._ingest.usage import pricing_fields
 from auditcore._kit.options import Options
 from auditcore._kit.patches import patch
 from auditcore._kit.resuming import fetch_run
+from auditcore._kit.rules import report_ungated, ruled_copy
 from auditcore._lint.plans.builder import Part, PlanBuilder, PlanTool
 from auditcore._lint.plans.callees import definition, find_calls
 from auditcore._log.redaction import REDACTED_MARK
@@ -59,8 +60,10 @@ __all__ = [
     "patch",
     "pending_review",
     "pricing_fields",
+    "report_ungated",
     "report_unmatched",
     "rule_file",
+    "ruled_copy",
     "signature_of",
     "undeclared",
     "unwrap_content",

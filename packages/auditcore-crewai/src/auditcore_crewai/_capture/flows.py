@@ -10,7 +10,7 @@ from crewai.flow.runtime import Flow
 from auditcore import Step
 from auditcore.adapter import OpenStep, Run, current, open_run
 from auditcore_crewai._apps import app_name, options_of, plain
-from auditcore_crewai._capture.frames import Frame, here
+from auditcore_crewai._capture.frames import Frame, here, record_request
 from auditcore_crewai._capture.kickoffs import Kickoff, is_recorded, never, restores, start
 from auditcore_crewai._capture.seams import Function, Seam, framed, lost, reinstall
 from auditcore_crewai._plan.order import triggers
@@ -74,6 +74,8 @@ class _Method(Frame):
                 "labels": dict(step.labels),
             }
             saved["block_undeclared"] = self.block_undeclared
+            if self.rules:
+                saved["rules"] = self.rules
             error.context.metadata = {**error.context.metadata, _SAVED: saved}
         if self._states and error:
             self._states.append(run.app._copy_and_serialize_state())
@@ -144,7 +146,7 @@ def _kickoff(
         inputs = {**inputs, "message": said}
     run, site = start(flow, inputs, outer, inputs.get("id") or flow.flow_id)
     if asked := said or {key: value for key, value in inputs.items() if key != "id"}:
-        run.message(asked)
+        record_request(run, asked, relayed=outer is not None)
     return _FlowRun(outer, flow, run, site)
 
 
@@ -159,6 +161,7 @@ def _resume(outer: Frame | None, flow: Flow[Any], feedback: str = "") -> Frame |
         # Inside another run, it keeps the conversation that rival resumes have.
         conversation = saved["conversation"] or (current() and saved["run"])
         options = {"conversation": conversation, "labels": saved["labels"], "pause": never}
+        options["rules"] = getattr(options_of(flow), "rules", None) or saved.get("rules")
         run = open_run(app_name(flow), resume=saved["run"], framework="crewai", shared_site=site, **options)
     elif not is_recorded(outer, flow):
         return None
@@ -166,6 +169,7 @@ def _resume(outer: Frame | None, flow: Flow[Any], feedback: str = "") -> Frame |
         run, _ = start(flow, {}, outer, flow.flow_id)
     frame = _FlowRun(outer, flow, run, site)
     frame.block_undeclared |= bool(saved and saved.get("block_undeclared"))
+    frame.rules = frame.rules or (saved or {}).get("rules")
     for step in run.earlier.steps if run.earlier else ():
         if step.kind == "node" and step.parent is None:
             frame.note(step.name, step)

@@ -26,6 +26,7 @@ class Frame:
         self.site = site
         """None inside a tool call, where all work belongs to the attempt that made the call."""
         self.block_undeclared: bool = outer.block_undeclared if outer else False
+        self.rules: str | None = outer.rules if outer else None
         self.place: str | None = outer.place if outer else None
         """The name of the step that this frame's steps are inside. Playback finds their answers by it."""
         self.entry: object = None
@@ -66,6 +67,11 @@ class Frame:
                 reset_stream_sinks(sink)
             with self.scope.observing():
                 self.leave(returned[0] if returned else None, failure)
+
+
+def record_request(scope: Scope, text: Any, *, relayed: bool) -> None:
+    """What one app asks of another is `relayed`: a model may have written it, so it is not the user's."""
+    scope.begin("message", agent="user", attrs={"relayed": True} if relayed else None).finish(text)
 
 
 def locate() -> Scope | None:

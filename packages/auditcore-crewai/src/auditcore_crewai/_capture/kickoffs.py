@@ -22,7 +22,11 @@ class Kickoff(Frame):
         super().__init__(outer, run, site)
         self.app = app
         self.place = app_name(app) if outer else None
-        self.block_undeclared |= (options_of(app) or Options()).undeclared == "block"
+        options = options_of(app) or Options()
+        self.block_undeclared |= options.undeclared == "block"
+        self.rules = options.rules or self.rules
+        self.has_asked = False
+        """A task has begun. Later ones were written before it, and are no answer from the user."""
         self.finished: dict[object, OpenStep | Step] = {}
         """The latest step of each task, or of each event of a Flow, in the order in which they finished."""
 

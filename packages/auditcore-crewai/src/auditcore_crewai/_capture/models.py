@@ -7,7 +7,7 @@ from typing import Any
 from crewai.events.types.llm_events import LLMCallCompletedEvent
 from crewai.llms.base_llm import BaseLLM
 
-from auditcore.adapter import OpenStep, patch
+from auditcore.adapter import OpenStep, patch, report_ungated
 from auditcore_crewai._capture.answers import arguments, requests, system_prompt, tokens
 from auditcore_crewai._capture.frames import Frame, here
 from auditcore_crewai._capture.seams import Function, Seam, framed
@@ -58,6 +58,7 @@ class Turn(_Request):
         self.step.finish(None if calls else result, error=error, model=self._model, calls=calls, **usage)
         for item in self.hosted:
             name = item.get("name") or item["type"].removesuffix("_call")
+            report_ungated(self.scope, name)
             given = arguments(item.get("arguments") or item.get("action") or {})
             step = self.scope.begin("tool_call", name, given, turn=self.step, attrs={"hosted": True})
             step.finish(item.get("output") or item.get("results"), error=item.get("error"))

@@ -10,7 +10,7 @@ from crewai.utilities.agent_utils import is_inside_event_loop
 from auditcore import Step
 from auditcore.adapter import OpenStep, Scope
 from auditcore_crewai._apps import app_name, options_of, plain, role, task_name
-from auditcore_crewai._capture.frames import Frame
+from auditcore_crewai._capture.frames import Frame, record_request
 from auditcore_crewai._capture.kickoffs import Kickoff, is_recorded, restores, start
 from auditcore_crewai._capture.seams import Seam, framed, lost
 from auditcore_crewai._plan.order import context_of, predecessors
@@ -130,7 +130,11 @@ def _task(outer: Frame | None, task: Task, agent: Any, context: str | None, tool
             for source in context_of(tasks, task)
             if context and id(source) in finished and source.output and source.output.raw in context
         ]
-    asked = within.begin("message", agent="user", after=before)
+    if isinstance(outer, Kickoff) and isinstance(outer.app, Crew) and outer.outer is None:
+        marks, outer.has_asked = {"standing": True} if outer.has_asked else None, True
+    else:
+        marks = {"relayed": True}
+    asked = within.begin("message", agent="user", after=before, attrs=marks)
     asked.finish(task.description)
     site = outer.site_for(task.key)
     return Work(outer, name, agent, task, site, within=within, after=[*before, asked], context=shown)
@@ -157,14 +161,14 @@ def _agent(
 ) -> Frame | None:
     if restores(from_checkpoint) or not is_recorded(outer, agent):
         return None
-    request, kickoff = _request_in(messages), None
+    request, kickoff, relayed = _request_in(messages), None, outer is not None
     if outer is None or options_of(agent):
         thread = agent.as_flow().flow_id if agent.conversational else None
         outer = kickoff = Kickoff(outer, agent, *start(agent, {"messages": request}, outer, thread))
     elif playing := player.get():
         playing.admit(agent)
     within = kickoff.scope if kickoff else outer.innermost()
-    within.message(request)
+    record_request(within, request, relayed=relayed)
     work = _Request(outer, role(agent), agent, None, outer.site_for(role(agent)), within=within)
     work.ends = kickoff
     return work

@@ -20,6 +20,7 @@ from auditcore_crewai._capture.answers import arguments
 from auditcore_crewai._capture.frames import Frame, here
 from auditcore_crewai._capture.seams import Function, Seam, framed
 from auditcore_crewai._capture.tasks import work_around
+from auditcore_crewai._gate.ruling import call_ruled, ruled
 from auditcore_crewai._playback.player import player
 
 
@@ -48,7 +49,10 @@ class Call(Frame):
         step = self.scope.begin("tool_call", name, given, turn=self._turn, function=function)
         try:
             with _Body(self, step, name).entered() as returned:
-                if declared is None:
+                if declared is None and step.is_ruled(name):
+                    copy = ruled(step, tool)
+                    declared, body = declaration(body_of(copy)), partial(call_ruled, tool, copy, given)
+                elif declared is None:
                     body = self._undeclared(name, tool, given, body)
                 returned.append(body())
         except Refusal as refusal:
@@ -150,7 +154,8 @@ def _reading_the_cache(original: Function) -> Function:
     def read(cache: Any, tool: str, input: str) -> Any:
         if not isinstance(call := here.get(), Call):
             return original(cache, tool, input)
-        if declaration(body_of(call.tool(tool))):  # A hit would skip the gate, or hide a changed value.
+        # A hit would skip the gate, or hide a changed value.
+        if declaration(body_of(call.tool(tool))) or call.scope.is_ruled(sanitize_tool_name(tool)):
             return None
         found = original(cache, tool, input)
         call.cached = found is not None

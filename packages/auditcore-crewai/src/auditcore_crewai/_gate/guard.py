@@ -39,8 +39,18 @@ def guard(tool: BaseTool, decorator: Callable[[Any], Any]) -> BaseTool:
         raise InputError(
             f"guard takes a CrewAI tool, not {type(tool).__name__}; decorate a function directly"
         )
+    copy = guarded(tool, decorator)
+    if _mcp.may_send_again(tool, declaration(body_of(copy))):
+        raise InputError(
+            f"{type(tool).__name__} has its own _run, inside which CrewAI may send a write three times: "
+            "guard the MCP tool that it extends"
+        )
+    return copy
+
+
+def guarded(tool: BaseTool, decorator: Callable[[Any], Any]) -> BaseTool:
     body = body_of(tool)
-    from_mcp = isinstance(tool, _mcp.MCPTool) or "MCP" in type(tool).__name__
+    from_mcp = _mcp.is_from_mcp(tool)
 
     def unwrapped(result: Any) -> Any:
         if isinstance(result, ToolFailure):
@@ -49,6 +59,7 @@ def guard(tool: BaseTool, decorator: Callable[[Any], Any]) -> BaseTool:
 
     def synchronous(**given: Any) -> Any:
         if isinstance(tool, _mcp.MCPTool) and not _mcp.is_overridden(tool):
+            is_write = getattr(declaration(function), "effect", None) == "write"
             _latest.set(answer := _mcp.ask(tool, given, once=is_write))
             return answer.value
         return unwrapped(body(**given))
@@ -69,11 +80,5 @@ def guard(tool: BaseTool, decorator: Callable[[Any], Any]) -> BaseTool:
             False  # CrewAI drops other arguments, so a misspelt template is caught.
         )
     function = apply_gate(decorator, function_from_schema(sanitize_tool_name(tool.name), schema, call), body)
-    is_write = getattr(declaration(function), "effect", None) == "write"
-    if is_write and isinstance(tool, _mcp.MCPTool) and _mcp.is_overridden(tool):
-        raise InputError(
-            f"{type(tool).__name__} has its own _run, inside which CrewAI may send a write three times: "
-            "guard the MCP tool that it extends"
-        )
     fields = {name: getattr(tool, name) for name in (*_KEPT, *_LIMITS)}
     return _GuardedTool(func=function, present=present, **fields)

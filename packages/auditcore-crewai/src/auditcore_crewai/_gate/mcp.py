@@ -17,7 +17,7 @@ from crewai.tools import mcp_tool_wrapper
 from crewai.tools.mcp_native_tool import MCPNativeTool
 from crewai.tools.mcp_tool_wrapper import MCPToolWrapper
 
-from auditcore.adapter import mcp_value
+from auditcore.adapter import Declaration, mcp_value
 
 MCPTool = MCPNativeTool | MCPToolWrapper
 
@@ -31,6 +31,15 @@ class Answer:
 
 def is_overridden(tool: MCPTool) -> bool:
     return type(tool)._run not in (MCPNativeTool._run, MCPToolWrapper._run)
+
+
+def is_from_mcp(tool: object) -> bool:
+    return isinstance(tool, MCPTool) or "MCP" in type(tool).__name__
+
+
+def may_send_again(tool: object, declared: Declaration | None) -> bool:
+    """Whether it is a write whose call the gate cannot make itself."""
+    return bool(declared and declared.effect == "write" and isinstance(tool, MCPTool) and is_overridden(tool))
 
 
 def ask(tool: MCPTool, arguments: dict[str, Any], *, once: bool) -> Answer:

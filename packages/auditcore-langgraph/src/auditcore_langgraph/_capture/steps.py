@@ -8,9 +8,10 @@ from langchain_core.outputs import LLMResult
 from langgraph.errors import GraphBubbleUp, ParentCommand
 from langgraph.types import Command
 
-from auditcore.adapter import OpenStep, ToolRequest, pricing_fields, warn
+from auditcore.adapter import OpenStep, ToolRequest, pricing_fields, report_ungated, warn
 from auditcore_langgraph._context.frames import Frame
-from auditcore_langgraph._gate.tool_calls import body_of, calling
+from auditcore_langgraph._gate.bodies import body_of
+from auditcore_langgraph._gate.tool_calls import calling
 from auditcore_langgraph._messages import is_history, plain, role
 
 
@@ -102,6 +103,7 @@ class TurnFrame(StepFrame):
         for block in blocks:
             if block["type"] == "server_tool_call":
                 result = results.get(block.get("id"), {})
+                report_ungated(self.scope, block.get("name", ""))
                 step = self.parent.scope.begin(
                     "tool_call",
                     block.get("name"),

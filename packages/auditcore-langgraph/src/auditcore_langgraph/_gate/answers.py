@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -9,7 +10,7 @@ from pydantic_core import to_jsonable_python
 import auditcore
 from auditcore import InputError, Review
 
-_ANSWER_KEYS = frozenset({"review", "approve", "by", "reason"})
+_ANSWER_KEYS = frozenset({"review", "approve", "by", "reason", "role"})
 _EDIT_KEYS = frozenset({"arguments", "args", "decisions", "edited_action"})
 """Ours, and those of LangChain's HumanInTheLoopMiddleware and Agent Inbox."""
 
@@ -20,6 +21,7 @@ class Decision:
     approves: bool
     by: str | None
     reason: str | None
+    role: str | None
 
     def is_news(self) -> bool:
         """False if the review stands so already. Raises if it is too late to follow."""
@@ -35,7 +37,7 @@ class Decision:
         return False
 
     def record(self) -> None:
-        decide = auditcore.approve if self.approves else auditcore.reject
+        decide = partial(auditcore.approve, role=self.role) if self.approves else auditcore.reject
         try:
             decide(self.review, by=self.by, reason=self.reason)
         except InputError:
@@ -80,9 +82,9 @@ def decision_in(answer: Any, review: str) -> Decision | None:
         _require_unchanged(given, review)
     if "approve" not in given:
         return None
-    if not all(isinstance(given.get(key), str | None) for key in ("by", "reason")):
-        raise _refusal(review, '"by" and "reason" are text')
-    decision = Decision(review, approves, given.get("by"), given.get("reason"))
+    if not all(isinstance(given.get(key), str | None) for key in ("by", "reason", "role")):
+        raise _refusal(review, '"by", "reason" and "role" are text')
+    decision = Decision(review, approves, given.get("by"), given.get("reason"), given.get("role"))
     return decision if decision.is_news() else None
 
 
@@ -91,7 +93,7 @@ def _require_unchanged(given: Mapping[str, Any], review: str) -> None:
     question = question_for(auditcore.review(review))
     for key in sorted(given.keys() - _ANSWER_KEYS, key=str):
         if key not in question:
-            raise _refusal(review, f"an answer has review, approve, by and reason, and no {key!r}")
+            raise _refusal(review, f"an answer has review, approve, by, reason and role, and no {key!r}")
         if key in ("tool", "arguments") and not _is_echo(given[key], question[key]):
             raise _refusal(
                 review,

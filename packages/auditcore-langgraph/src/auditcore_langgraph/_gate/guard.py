@@ -6,16 +6,26 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import wraps
 from typing import Annotated, Any, ForwardRef, get_type_hints
+from uuid import uuid4
 
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool, ToolException
 
 from auditcore import ActionBlocked, InputError
-from auditcore.adapter import apply_gate, declaration, function_from_schema, mcp_value, signature_of
-from auditcore_langgraph._context.frames import unobserved
+from auditcore.adapter import (
+    Scope,
+    apply_gate,
+    declaration,
+    function_from_schema,
+    mcp_value,
+    ruled_copy,
+    signature_of,
+)
+from auditcore_langgraph._context.frames import Frame, ambient, frames, unobserved
+from auditcore_langgraph._context.options import Options
 from auditcore_langgraph._gate.attempts import Attempt, sending_once
-from auditcore_langgraph._gate.tool_calls import body_of
+from auditcore_langgraph._gate.bodies import body_of
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -32,7 +42,19 @@ def guard(tool: BaseTool, decorator: Decorator) -> BaseTool:
             else "decorate a function directly"
         )
         raise InputError(f"guard takes a LangChain tool, not a {type(tool).__name__}; {advice}")
-    foreign = _Foreign(tool, decorator)
+    return _copy(tool, _Foreign(tool, decorator))
+
+
+def ruled(under: Scope | Options, tool: BaseTool) -> BaseTool:
+    """The copy through which the rule file gates a tool that has no decorator."""
+
+    def guarded(tool: BaseTool, decorator: Decorator) -> BaseTool:
+        return _copy(tool, _Ruled(tool, decorator))
+
+    return ruled_copy(under, tool, tool.name, guarded, body=body_of(tool))
+
+
+def _copy(tool: BaseTool, foreign: "_Foreign") -> BaseTool:
     only_async = getattr(tool, "func", True) is None
     return StructuredTool(
         name=tool.name,
@@ -71,19 +93,27 @@ class _Foreign:
         self._hints = _injected(tool, self.schema.get("properties", {}))
         # With a JSON Schema in place of its own, it does not validate what the copy has validated.
         self._tool = tool.model_copy(update={**_HANDLING, "callbacks": None, "args_schema": self.schema})
+        self._once_only = sending_once(self._tool)
         # A schema that is silent on other properties allows them, but a template that names one has a typo.
-        declared = declaration(self._gated(print, {"additionalProperties": False, **self.schema}))
-        self._is_write = declared is not None and declared.effect == "write"
-        if self._is_write:
-            self._tool = sending_once(self._tool)
+        self._gated(print, {"additionalProperties": False, **self.schema})
         self._returned: ContextVar[list[Any] | None] = ContextVar(
             "auditcore_langgraph_returned", default=None
         )
 
+    @property
+    def _is_write(self) -> bool:
+        """Under a rule file, that can change from one call to the next."""
+        declared = declaration(self._function)
+        return declared is not None and declared.effect == "write"
+
+    @property
+    def _original(self) -> BaseTool:
+        return self._once_only if self._is_write else self._tool
+
     def synchronous(self) -> Callable[..., Any]:
         def call(**arguments: Any) -> Any:
             with self._once() as config:
-                return self._data(self._tool.invoke(arguments, config))
+                return self._data(self._original.invoke(arguments, config))
 
         gated = self._gated(call, self.schema)
 
@@ -99,7 +129,7 @@ class _Foreign:
     def asynchronous(self) -> Callable[..., Any]:
         async def call(**arguments: Any) -> Any:
             with self._once() as config:
-                return self._data(await self._tool.ainvoke(arguments, config))
+                return self._data(await self._original.ainvoke(arguments, config))
 
         gated = self._gated(call, self.schema)
 
@@ -119,7 +149,8 @@ class _Foreign:
         ]
         function = function_from_schema(self._tool.name, schema, call, parameters)
         function.__annotations__ = self._hints
-        return apply_gate(self._decorator, function, self._body)
+        self._function = apply_gate(self._decorator, function, self._body)
+        return self._function
 
     @contextmanager
     def _once(self) -> Iterator[RunnableConfig]:
@@ -161,6 +192,30 @@ class _Foreign:
     def _response(self, data: Any, returned: list[Any]) -> Any:
         """A repeat has only the stored data."""
         return returned[-1] if returned else (data, None) if self._has_artifact else data
+
+
+class _Ruled(_Foreign):
+    """The tool may be an agent, or call other tools, and the rules apply to those too."""
+
+    def __init__(self, tool: BaseTool, decorator: Decorator) -> None:
+        super().__init__(tool, decorator)
+        if not hasattr(tool, "func"):  # It may keep state, which its owner reads.
+            vars(self._tool).update(_run=tool._run, _arun=tool._arun)
+
+    @contextmanager
+    def _once(self) -> Iterator[RunnableConfig]:
+        with super()._once() as config:
+            if (around := ambient()) is None:
+                yield config
+                return
+            run_id, token = uuid4(), unobserved.set(False)
+            frames[run_id] = inside = Frame(around)
+            inside.pauses = False  # To be interrupted would leave this call in doubt.
+            try:
+                yield {**config, "run_id": run_id}
+            finally:
+                frames.pop(run_id, None)
+                unobserved.reset(token)
 
 
 def _schema(tool: BaseTool) -> dict[str, Any]:

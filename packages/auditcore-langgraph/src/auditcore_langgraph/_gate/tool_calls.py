@@ -16,7 +16,9 @@ from langchain_core.tools import base as tools_module
 
 from auditcore import Refusal
 from auditcore.adapter import current, declaration, patch, undeclared
-from auditcore_langgraph._context.frames import Frame, ambient, frame_of, unobserved
+from auditcore_langgraph._context.frames import Frame, ambient, frame_of, frames, unobserved
+from auditcore_langgraph._gate.bodies import bodies, is_declared
+from auditcore_langgraph._gate.guard import ruled
 from auditcore_langgraph._gate.handoffs import is_handoff
 from auditcore_langgraph._gate.repeats import as_answer
 
@@ -30,23 +32,6 @@ answering: ContextVar[Answer | None] = ContextVar("auditcore_langgraph_answering
 def calling() -> BaseTool | None:
     """The innermost tool that is running."""
     return boundary.tool if (boundary := _crossed.get()) else None
-
-
-def body_of(tool: BaseTool) -> Any:
-    return getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
-
-
-def _bodies(tool: BaseTool) -> list[Any]:
-    """Every way into it: the gate on a sync body does not cover an async one beside it."""
-    if hasattr(tool, "func"):
-        bodies = [tool.func, getattr(tool, "coroutine", None)]
-    else:
-        bodies = [tool._run, None if type(tool)._arun is BaseTool._arun else tool._arun]
-    return [body for body in bodies if body]
-
-
-def is_declared(tool: BaseTool) -> bool:
-    return all(map(declaration, _bodies(tool)))
 
 
 class _StandIn(BaseTool):
@@ -66,7 +51,11 @@ class _StandIn(BaseTool):
 def _to_run(tool: BaseTool, frame: Frame | None, given: Any, call_id: str | None) -> BaseTool:
     answer, outer = answering.get(), calling()
     blocks = frame and frame.blocks_undeclared and not (outer and is_declared(outer))
-    blocks = blocks and not all(map(is_handoff, _bodies(tool)))
+    blocks = blocks and not all(map(is_handoff, bodies(tool)))
+    if frame and frame.scope.is_ruled(tool.name):
+        if not any(map(declaration, bodies(tool))):
+            return ruled(frame.scope, tool)
+        blocks = True  # Unless every way into it has a decorator.
     if not (answer or blocks) or is_declared(tool):
         return tool
     arguments = tool._filter_injected_args(given) if isinstance(given, dict) else {"input": given}
@@ -111,9 +100,13 @@ class _Boundary:
 
 
 def _boundary(tool: BaseTool, given: Any, options: Mapping[str, Any]) -> _Boundary | None:
-    """None for a call that is not observed, or that has already passed another copy of the wrapper."""
+    """None for a call that is not observed, or that has already passed the wrapper or a guarded copy."""
     frame, outer = frame_of(options.get("callbacks")) or ambient(), _crossed.get()
-    if unobserved.get() or (outer and outer.tool is tool and outer.frame is frame):
+    if (
+        unobserved.get()
+        or options.get("run_id") in frames
+        or (outer and outer.tool is tool and outer.frame is frame)
+    ):
         return None
     return _Boundary(tool, frame, given, options.get("tool_call_id"))
 

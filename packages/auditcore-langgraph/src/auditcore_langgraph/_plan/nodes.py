@@ -13,7 +13,7 @@ from auditcore.adapter import Declaration, Part, PlanBuilder, PlanTool, Source, 
 from auditcore_langgraph._capture.audited import Access, access_of
 from auditcore_langgraph._context.flow import STATE
 from auditcore_langgraph._context.options import Graph
-from auditcore_langgraph._gate.tool_calls import body_of
+from auditcore_langgraph._gate.bodies import body_of
 from auditcore_langgraph._plan import kinds
 from auditcore_langgraph._source import Code, Jump, read_code
 

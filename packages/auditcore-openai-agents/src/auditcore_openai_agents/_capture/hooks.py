@@ -16,8 +16,8 @@ from agents import (
 
 from auditcore.adapter import OpenStep, Run, add_locator, current
 from auditcore_openai_agents._capture.recorder import Recorder
-from auditcore_openai_agents._capture.tools import body_of
 from auditcore_openai_agents._capture.watch import watching
+from auditcore_openai_agents._gate.guard import body_of
 from auditcore_openai_agents._options import Conversation, Labels, Options
 
 _steps_by_span: weakref.WeakValueDictionary[int, OpenStep] = weakref.WeakValueDictionary()

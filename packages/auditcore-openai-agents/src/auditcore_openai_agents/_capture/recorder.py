@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec
 
-from agents import Agent, Handoff, ModelResponse, RunContextWrapper
+from agents import Agent, ModelResponse, RunContextWrapper
 from agents.models import get_default_model
 
 import auditcore
-from auditcore.adapter import OpenStep, Scope, ToolRequest, pricing_fields
-from auditcore_openai_agents import _items
+from auditcore.adapter import OpenStep, Scope, ToolRequest, pricing_fields, report_ungated
+from auditcore_openai_agents import _items, _sdk
 
 P = ParamSpec("P")
 
@@ -96,6 +96,7 @@ class Recorder:
             self._record_hosted(call, answers.get(call.request.id, call.item))
 
     def _record_hosted(self, call: Call, answer: Any) -> None:
+        report_ungated(self.scope, call.request.name)
         waits = _items.field(answer, "type") == "mcp_approval_request"
         self.begin(call).finish(
             _items.result(answer),
@@ -136,9 +137,7 @@ class Recorder:
     @_observed
     def handoff(self, source: Agent[Any], target: Agent[Any]) -> None:
         """The hook names no call. Of a turn's handoffs, the SDK follows the first."""
-        names = {
-            h.tool_name if isinstance(h, Handoff) else Handoff.default_tool_name(h) for h in source.handoffs
-        }
+        names = set(map(_sdk.handoff_name, source.handoffs))
         asked = [call for call in self.calls.values() if call.request.name in names]
         for call in asked[:1]:
             self.finish(call, {"assistant": target.name}, attrs={"handoff": target.name})

@@ -18,24 +18,18 @@ from agents import (
 from agents.function_schema import FuncSchema, function_schema
 from agents.tool_context import ToolContext
 
-from auditcore import Refusal, Review
-from auditcore.adapter import declaration, pending_review, undeclared, unwrap_content, warn
+from auditcore import ActionBlocked, Refusal, Review
+from auditcore.adapter import declaration, pending_review, report_ungated, undeclared, unwrap_content, warn
 from auditcore_openai_agents import _items, _sdk
 from auditcore_openai_agents._capture.recorder import Call
 from auditcore_openai_agents._capture.watch import Watch, delegating, watching
 from auditcore_openai_agents._gate import mcp as _mcp
 from auditcore_openai_agents._gate import pauses as _pauses
+from auditcore_openai_agents._gate.guard import GATED, body_of, context_parameter, ruled
 from auditcore_openai_agents._options import options_of
 
-GATED = "_auditcore_gated"
-"""On a tool that `guard` made: the decorated function, which takes the JSON arguments as keywords."""
 _schemas: WeakKeyDictionary[Callable[..., Any], FuncSchema] = WeakKeyDictionary()
 """Weak, since a tool that is made for one request closes over that request's data."""
-
-
-def body_of(tool: FunctionTool) -> Callable[..., Any] | None:
-    """The function that may carry `reads` or `writes`."""
-    return getattr(tool, GATED, None) or _mcp.guard_of(tool) or getattr(tool, "__wrapped__", None)
 
 
 def acts_by_itself(tool: Tool) -> bool:
@@ -50,13 +44,16 @@ def offered(watch: Watch, agent: Agent[Any], tools: list[Tool]) -> list[Tool]:
     watch.tools, result = {}, list[Tool]()
     for tool in tools:
         if isinstance(tool, FunctionTool):
-            boundary = _boundary_of(tool) or Boundary(tool, agent, blocks=blocks, pauses=pauses)
+            boundary = _boundary_of(tool) or Boundary(watch, tool, agent, blocks=blocks, pauses=pauses)
             watch.tools[tool.qualified_name] = boundary
             result.append(boundary.copy)
         elif blocks and acts_by_itself(tool):
             warn(f'{agent.name} is not offered {tool.name}: it cannot be gated, and undeclared="block"')
         else:
+            report_ungated(watch.run, tool.name)
             result.append(tool)
+    for handoff in agent.handoffs:
+        report_ungated(watch.run, _sdk.handoff_name(handoff))
     return result
 
 
@@ -73,11 +70,16 @@ def original(tool: Tool) -> Tool:
 class Boundary:
     """A saved state may keep the copy, so it finds its run when it is called."""
 
-    def __init__(self, tool: FunctionTool, agent: Agent[Any], *, blocks: bool, pauses: bool) -> None:
-        self.tool, self._agent, self._body = tool, agent, body_of(tool)
+    def __init__(
+        self, watch: Watch, tool: FunctionTool, agent: Agent[Any], *, blocks: bool, pauses: bool
+    ) -> None:
+        is_ruled = watch.run.is_ruled(tool.qualified_name)
+        self.tool, self._agent = tool, agent
+        self._gated = ruled(watch.run, tool) if is_ruled and watch.stage.runs_tools else tool
+        self._body = body_of(self._gated)
         declared = declaration(self._body)
-        self._refused = blocks and not declared and not _sdk.nested_agent(tool)
-        self._may_hold = pauses and declared is not None and declared.effect == "write"
+        self._refused = blocks and not (declared or is_ruled or _sdk.nested_agent(tool))
+        self._may_hold = pauses and declared is not None and (is_ruled or declared.effect == "write")
         self.copy = _sdk.altered(tool, on_invoke_tool=self.invoke)
         if self._refused:
             self.copy.needs_approval = False
@@ -107,10 +109,21 @@ class Boundary:
         self, watch: Watch, call: Call, context: RunContextWrapper[Any], given: dict[str, Any]
     ) -> Review | None:
         own = ToolContext.from_agent_context(context, call.request.id, tool_call=call.item, agent=self._agent)
-        if (bound := bind(self.tool, own, given)) is None:
+        if (bound := bind(self._gated, own, given)) is None or not self._fits(own, given):
             return None
         with watch.recorder.begin(call, self._body).active():
             return await pending_review(self._body, *bound[0], **bound[1])
+
+    def _fits(self, context: Any, given: dict[str, Any] | None) -> bool:
+        """A ruled function checks its arguments inside the gate, where a failure would leave it in doubt."""
+        if (
+            self._gated is self.tool
+            or given is None
+            or _sdk.nested_agent(self.tool)
+            or not inspect.isfunction(body_of(self.tool))
+        ):
+            return True
+        return bind(self.tool, context, given) is not None
 
     async def invoke(self, context: ToolContext[Any], arguments: str) -> Any:
         watch, tool = watching(), self.tool
@@ -130,14 +143,19 @@ class Boundary:
                 return _told(context, error)
             return await _sdk.failure_text(tool, context, error)
 
-        token = delegating.set(call if nested else None)
+        # An agent inside a gated call queues its reviews: a pause would pass for the call's result.
+        token = delegating.set(call if nested and self._gated is tool else None)
         try:
             with watch.recorder.begin(call, self._body).active(), _mcp.listening(tool) as heard:
                 if self._refused:
                     raise undeclared(call.request.name)
+                if not self._fits(context, _items.json_object(arguments or "{}")):
+                    raise ActionBlocked(f"{tool.name} did not run: its arguments do not fit its schema.")
                 if origin and self._body:
                     _mcp.require_one_attempt(origin[0], self._body)
-                result = await _sdk.invoke(_sdk.with_failure_handler(tool, on_failure), context, arguments)
+                result = await _sdk.invoke(
+                    _sdk.with_failure_handler(self._gated, on_failure), context, arguments
+                )
         except Refusal as refusal:
             watch.recorder.finish(call, error=refusal, attrs=attrs)
             return _told(context, refusal)
@@ -178,11 +196,6 @@ def _mcp_value(
 def _told(context: Any, refusal: Refusal) -> str:
     _sdk.exempt_from_output_schema(context)
     return str(refusal)
-
-
-def context_parameter(tool: FunctionTool) -> str:
-    """What the templates of a guarded tool call the run's context, unless an argument has that name."""
-    return "_context" if "ctx" in tool.params_json_schema.get("properties", ()) else "ctx"
 
 
 def bind(tool: FunctionTool, context: Any, given: dict[str, Any]) -> tuple[list[Any], dict[str, Any]] | None:

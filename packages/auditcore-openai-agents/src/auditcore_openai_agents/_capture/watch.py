@@ -26,6 +26,8 @@ _UNWIND_SECONDS = 5
 class Stage:
     """Where a run's models and tools come from. Playback has another."""
 
+    runs_tools = True
+
     def arrange(self, watch: "Watch", settings: dict[str, Any]) -> None:
         """Change the keyword arguments of `Runner.run`."""
 

@@ -11,15 +11,34 @@ from agents import FunctionTool, ModelBehaviorError
 from agents.tool_context import ToolContext
 
 from auditcore import InputError
-from auditcore.adapter import apply_gate, function_from_schema, unwrap_content
+from auditcore.adapter import (
+    Options,
+    Scope,
+    apply_gate,
+    declaration,
+    function_from_schema,
+    ruled_copy,
+    unwrap_content,
+)
 from auditcore_openai_agents import _items, _sdk
-from auditcore_openai_agents._capture.tools import GATED, body_of, context_parameter
 from auditcore_openai_agents._gate import mcp as _mcp
 
 T = TypeVar("T")
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+GATED = "_auditcore_gated"
+"""On a tool that `guard` made: the decorated function, which takes the JSON arguments as keywords."""
 _outputs: ContextVar[dict[int, Any]] = ContextVar("auditcore_guarded_outputs")
 """What each guarded tool gave the SDK during one call. The gate gets the value, and the model this."""
+
+
+def body_of(tool: FunctionTool) -> Callable[..., Any] | None:
+    """The function that may carry `reads` or `writes`."""
+    return getattr(tool, GATED, None) or _mcp.guard_of(tool) or getattr(tool, "__wrapped__", None)
+
+
+def context_parameter(tool: FunctionTool) -> str:
+    """What the templates of a guarded tool call the run's context, unless an argument has that name."""
+    return "_context" if "ctx" in tool.params_json_schema.get("properties", ()) else "ctx"
 
 
 def guard(tool: T, decorator: Decorator) -> T:
@@ -30,13 +49,25 @@ def guard(tool: T, decorator: Decorator) -> T:
     """
     _sdk.check()
     if isinstance(tool, FunctionTool):
-        return cast(T, _guarded(tool, decorator))
+        guarded, origin = _guarded(tool, decorator), _sdk.mcp_origin(tool)
+        if origin and (why := _mcp.would_retry(origin[0], getattr(guarded, GATED))):
+            raise InputError(why)
+        return cast(T, guarded)
     if not (hasattr(tool, "call_tool") and hasattr(tool, "list_tools")):
         raise InputError(
             f"guard takes a FunctionTool or a local MCP server. A {type(tool).__name__} cannot be gated"
         )
     _mcp.tap(tool).guard(decorator)
     return tool
+
+
+def ruled(under: Scope | Options, tool: FunctionTool) -> FunctionTool:
+    """The copy through which the rule file gates a tool. One with a decorator is returned as it is."""
+    if declaration(body := body_of(tool)):
+        return tool
+    origin = _sdk.mcp_origin(tool)
+    server, schema = (origin[0], json.dumps(tool.params_json_schema)) if origin else (None, None)
+    return ruled_copy(under, tool, tool.qualified_name, _guarded, body=body, holder=server, key=schema)
 
 
 def _guarded(tool: FunctionTool, decorator: Decorator) -> FunctionTool:
@@ -57,8 +88,6 @@ def _guarded(tool: FunctionTool, decorator: Decorator) -> FunctionTool:
     injected = inspect.Parameter(ctx, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=ToolContext)
     function = function_from_schema(tool.name, tool.params_json_schema, call, [injected])
     gated = apply_gate(decorator, function, body_of(tool))
-    if origin and (why := _mcp.would_retry(origin[0], gated)):
-        raise InputError(why)
 
     async def invoke(context: ToolContext[Any], text: str) -> Any:
         if (arguments := _items.json_object(text or "{}")) is None:

@@ -10,6 +10,7 @@ from auditcore.adapter import Part, PlanBuilder, PlanTool, Source, declaration, 
 from auditcore_openai_agents import _sdk
 from auditcore_openai_agents._capture import tools as _tools
 from auditcore_openai_agents._gate import mcp as _mcp
+from auditcore_openai_agents._gate.guard import body_of
 from auditcore_openai_agents._instrument import require_agent
 from auditcore_openai_agents._options import options_of
 
@@ -54,7 +55,7 @@ class _Lowering:
     def _usable(self, agent: Agent[Any]) -> list[Tool]:
         def can_run(tool: Tool) -> bool:
             if isinstance(tool, FunctionTool):
-                allowed = not self._blocks or _sdk.nested_agent(tool) or declaration(_tools.body_of(tool))
+                allowed = not self._blocks or _sdk.nested_agent(tool) or declaration(body_of(tool))
                 return bool(allowed) and tool.is_enabled is not False
             return _tools.acts_by_itself(tool) and not self._blocks
 
@@ -64,7 +65,7 @@ class _Lowering:
         approval = getattr(tool, "needs_approval", False) is True
         if not isinstance(tool, FunctionTool):
             return PlanTool(tool.name, approval=approval)
-        body = _tools.body_of(tool)
+        body = body_of(tool)
         declared = declaration(body)
         return PlanTool(
             tool.qualified_name, declared, approval=approval, source=None if declared else Source.of(body)

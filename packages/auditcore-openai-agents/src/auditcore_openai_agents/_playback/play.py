@@ -22,6 +22,7 @@ from auditcore_openai_agents._capture import runner as _runner
 from auditcore_openai_agents._capture import tools as _tools
 from auditcore_openai_agents._capture.watch import ListTools, Stage, Watch
 from auditcore_openai_agents._gate import mcp as _mcp
+from auditcore_openai_agents._gate.guard import GATED, body_of, ruled
 from auditcore_openai_agents._instrument import require_agent
 
 
@@ -67,6 +68,8 @@ def _recording(run: Trace | str) -> Recording:
 
 
 class _Recorded(Stage):
+    runs_tools = False
+
     def __init__(self, recording: Recording) -> None:
         self._recording, self._steps = recording, recording.trace.steps
         turns = sum(step.kind == "decision" and not self._inside_a_tool(step) for step in self._steps)
@@ -115,6 +118,8 @@ class _Recorded(Stage):
         """No MCP server is asked for its list: the recording says what it had."""
         today = await listed(_sdk.altered(agent, mcp_servers=[]) if agent.mcp_servers else agent, context)
         tools = {tool.qualified_name: tool for tool in today if isinstance(tool, FunctionTool)}
+        if scope := current():
+            tools |= {name: ruled(scope, tool) for name, tool in tools.items() if scope.is_ruled(name)}
         servers = {server.name: server for server in agent.mcp_servers}
         for step in self._calls.values():
             server = servers.get(step.node_attrs.get("mcp_server", ""))
@@ -123,14 +128,14 @@ class _Recorded(Stage):
                 tools[step.name] = stand_in = FunctionTool(
                     step.name, "", {}, _nothing, strict_json_schema=False
                 )
-                setattr(stand_in, _tools.GATED, server and _mcp.guards(server).get(step.name))
+                setattr(stand_in, GATED, server and _mcp.guards(server).get(step.name))
         return [self._answering(tool) for tool in tools.values()]
 
     def _write(
         self, tool: FunctionTool, context: ToolContext[Any], given: dict[str, Any]
     ) -> "partial[Any] | None":
         """The call of a `writes` function, which answers from the recording and applies today's guard."""
-        then, body = self._calls.get(context.tool_call_id), _tools.body_of(tool)
+        then, body = self._calls.get(context.tool_call_id), body_of(tool)
         declared = declaration(body)
         if not (body and declared and then and declared.effect == then.effect == "write"):
             return None
@@ -162,7 +167,7 @@ class _Recorded(Stage):
         async def paused(_context: Any, _arguments: Any, call_id: str) -> bool:
             return self._calls[call_id].status == "held"
 
-        gated = {_tools.GATED: _tools.body_of(tool)}
+        gated = {GATED: body_of(tool)}
         return _sdk.with_body(tool, answer, needs_approval=ended_here and paused, **gated)
 
 

@@ -59,9 +59,10 @@ class StepRecord:
         """What the finished step adds to its conversation. The gate's own events tell that a write began."""
         taken, name = self.taken, self.taken.name or ""
         if taken.kind == "message":
-            return (
-                notes.of_message(self.result, standing="standing" in (taken.attrs or ())) if is_users else []
-            )
+            marks = taken.attrs or {}
+            if not is_users or marks.get("relayed"):
+                return []
+            return notes.of_message(self.result, standing=bool(marks.get("standing")))
         if taken.kind != "tool_call" or (
             taken.error and taken.status in ("blocked", "held", "undone", "duplicate")
         ):

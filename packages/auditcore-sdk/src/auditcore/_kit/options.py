@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Literal, Self
 
 from auditcore._capture.run import Run, open_run
+from auditcore._gate.declare.ruled import configured_rules
 from auditcore._model.errors import InputError
 
 
@@ -41,6 +42,11 @@ class Options:
         given = {f.name: value for f in fields(self) if (value := getattr(self, f.name)) != f.default}
         return replace(earlier, **given) if earlier else self
 
+    @property
+    def has_rules(self) -> bool:
+        """Its own, or those of the `rules` setting."""
+        return bool(self.rules or configured_rules())
+
     def ask(self, function: Callable[..., Any], subject: Any) -> Any:
         """Call a `labels` or `conversation` function."""
         return function(subject)
@@ -58,7 +64,7 @@ class Options:
                     given[option] = value
             except Exception as error:
                 failures.append(error)
-        run = open_run(self.name or name, **given)
+        run = open_run(self.name or name, rules=self.rules, **given)
         for failure in () if given.get("resume") and run.labels else failures:
             with run.observing():
                 raise failure

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from auditcore._rules.ruleset import Rules
 
 ATTRIBUTE = "__auditcore_tool__"
+STANDS_FOR = "__auditcore_stands_for__"
+"""On a function that calls somebody's tool: that tool's own function, by which it is told from others."""
 DEFAULT_POLICY = "unchanged"
 
 _defined: WeakValueDictionary[int, "Tool"] = WeakValueDictionary()
@@ -179,7 +181,7 @@ def defined(kind: type[_Kind]) -> list[_Kind]:
 
 
 def closure(tool: Tool) -> tuple[CellType, ...]:
-    return getattr(tool.function, "__closure__", None) or ()
+    return getattr(getattr(tool.function, STANDS_FOR, None) or tool.function, "__closure__", None) or ()
 
 
 def enclosed(tool: Tool) -> Iterator[Any]:

@@ -81,7 +81,8 @@ class RunReplay:
 
     def _is_users(self, step: Step) -> bool:
         """What a sub-agent is told inside a tool call was written by a model."""
-        return step.kind == "message" and step.agent in ("user", "agent") and step.idx not in self._in_a_call
+        relayed = step.idx in self._in_a_call or step.node_attrs.get("relayed")
+        return step.kind == "message" and step.agent in ("user", "agent") and not relayed
 
     def _begin(self, position: int) -> None:
         trace = self._trace

@@ -1,0 +1,69 @@
+"""The tools that an app can be seen to have before it runs, made ready for its rule file."""
+
+import inspect
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from langchain_core.tools import BaseTool
+from langgraph.prebuilt import ToolNode
+from langgraph.pregel import Pregel
+
+from auditcore.adapter import declaration, report_unmatched
+from auditcore_langgraph._context.options import Graph, Options
+from auditcore_langgraph._gate.bodies import bodies, body_of
+from auditcore_langgraph._gate.guard import ruled
+from auditcore_langgraph._plan import kinds
+
+_DEPTH, _ITEMS = 12, 1000
+
+
+def prepare(graph: Graph, options: Options) -> None:
+    """Make the guarded copies now: a process that only runs reviews finds them by name."""
+    names = []
+    for found in _tools_in(graph):
+        if not isinstance(found, BaseTool):
+            names.append(found)
+            continue
+        names.append(found.name)
+        if not declaration(body_of(found)):
+            with suppress(Exception):  # One with no JSON Schema, say. It fails if a rule ever names it.
+                ruled(options, found)
+    report_unmatched(names, options.rules)
+
+
+def _tools_in(graph: Graph) -> Iterator[BaseTool | str]:
+    """Also those of nested graphs, and those that functions refer to. A decorated function gives its name."""
+    seen: dict[int, Any] = {}
+    level: list[Any] = [graph]
+    for _ in range(_DEPTH):
+        fresh = {id(value): value for value in map(kinds.inside, level) if id(value) not in seen}
+        seen |= fresh
+        for value in fresh.values():
+            if isinstance(value, BaseTool):
+                yield value
+            elif inspect.isfunction(value) and (declared := declaration(value)):
+                yield declared.name
+        level = [inner for value in fresh.values() for inner in _held_by(value)]
+
+
+def _held_by(value: Any) -> Iterable[Any]:
+    if isinstance(value, Pregel):
+        return [node.bound for node in value.nodes.values()]
+    if isinstance(value, ToolNode):
+        return value.tools_by_name.values()
+    if isinstance(value, BaseTool):
+        return bodies(value)
+    if type(value) in (dict, list, tuple):
+        return () if len(value) > _ITEMS else value.values() if isinstance(value, dict) else value
+    if inspect.ismethod(value):  # A middleware's hook, or a method of the app's own class.
+        return [value.__func__, getattr(value.__self__, "__dict__", None)]
+    if not inspect.isfunction(value):
+        return [kinds.function_of(value)]
+    with suppress(ValueError):  # A variable that has no value yet.
+        named = inspect.getclosurevars(value)
+        nearby = (
+            v for v in named.globals.values() if not inspect.isfunction(v) or v.__module__ == value.__module__
+        )
+        return [*named.nonlocals.values(), *nearby]
+    return ()

@@ -1,0 +1,81 @@
+"""A rule file over the tools of middleware and of other people's multi-agent libraries."""
+
+import pytest
+from langchain.agents import create_agent
+from langchain.agents.middleware import TodoListMiddleware
+from langchain_core.tools import BaseTool, tool
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.types import Command
+
+from auditcore_langgraph import instrument
+from conformance.test_rules import AFFORDABLE, pays, plain_bank, rule_file
+from langgraph_adapter.test_other_peoples_apps import deep, of_the_payer, script_for, teams
+from support.bank import Bank, payment, read_budget
+from support.graphs import THREAD, calls, only_run, user
+from support.langchain_models import ScriptedModel
+from support.scripts import Script, asks, call, says
+
+pytestmark = pytest.mark.filterwarnings("ignore:create_react_agent has been moved")
+
+
+@teams
+def test_a_teams_tools_and_its_handoffs_are_ruled(team, invoke):
+    bank = Bank()
+    books, bank.functions = plain_bank()
+    work = asks(read_budget()), asks(payment("INV-2", 9000)), asks(payment())
+    handoff = "task" if team is deep else "transfer_to_*"
+    rules = rule_file(AFFORDABLE, f"name: few, tools: {handoff}, limit: {{max: 1, within: run}}")
+
+    invoke(instrument(team(ScriptedModel(script_for(team, *work)), bank), rules=rules), user("Pay"), THREAD)
+
+    assert of_the_payer(only_run()) == [("get_budget", "ok"), ("pay", "blocked"), ("pay", "ok")]
+    assert books["paid"] == ["INV-1"]
+
+
+def test_a_tool_that_middleware_adds_is_ruled(invoke):
+    todo = {"content": "Pay", "status": "pending"}
+    script = Script(
+        asks(call("write_todos", todos=[todo] * 2)), asks(call("write_todos", todos=[todo])), says("Ok.")
+    )
+    app = create_agent(ScriptedModel(script), [], middleware=[TodoListMiddleware()])
+    rules = rule_file("name: short, tools: write_todos, require: size(args.todos) < 2", tools="")
+
+    state = invoke(instrument(app, rules=rules), user("Plan"), THREAD)
+
+    assert (calls(only_run()), state["todos"]) == (
+        [("write_todos", "blocked"), ("write_todos", "ok")],
+        [todo],
+    )
+
+
+def test_a_ruled_tool_keeps_its_own_state(invoke):
+    class Counter(BaseTool):
+        name: str = "count"
+        description: str = "Count."
+        total: int = 0
+
+        def _run(self, by: int) -> int:
+            self.total += by
+            return self.total
+
+    counter, script = Counter(), Script(asks(call("count", by=2)), says("Ok."))
+    rules = rule_file("name: up, tools: count, require: args.by > 0", tools="")
+
+    invoke(instrument(create_agent(ScriptedModel(script), [counter]), rules=rules), user("Count"), THREAD)
+
+    assert counter.total == 2
+
+
+def test_the_graph_pauses_again_until_enough_people_have_approved(invoke):
+    books, functions = plain_bank()
+    rules = rule_file("name: two, tools: pay, review: {role: finance, people: 2}")
+    agent = create_agent(ScriptedModel(pays()), list(map(tool, functions)), checkpointer=InMemorySaver())
+    app = instrument(agent, rules=rules)
+    state = invoke(app, user("Pay"), THREAD)
+
+    for person in ("first", "second"):
+        assert books["paid"] == []
+        answer = {"review": state["__interrupt__"][0].value["review"], "approve": True, "role": "finance"}
+        state = invoke(app, Command(resume={**answer, "by": person}), THREAD)
+
+    assert books["paid"] == ["INV-1"]
