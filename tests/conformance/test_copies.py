@@ -21,6 +21,16 @@ def test_a_copy_keeps_its_options(driver):
     assert (len(bank.payments), run.labels) == (1, {"tenant": "north"})
 
 
+def test_instrument_does_not_fix_the_folder_of_the_store(driver, tmp_path, monkeypatch):
+    app = payer(driver, Bank())
+    (tmp_path / "later").mkdir()
+    monkeypatch.chdir(tmp_path / "later")
+
+    driver.run(app, "Pay")
+
+    assert (tmp_path / "later/.auditcore/log.db").exists()
+
+
 def test_a_tighter_policy_departs_from_the_recording(driver):
     driver.run(payer(driver, Bank()), "Pay")
     (run,) = auditcore.runs()

@@ -5,15 +5,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
+from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
 from auditcore.adapter import declaration, report_unmatched
+from auditcore_langgraph._capture.watched_graph import unwatched
 from auditcore_langgraph._context.options import Graph, Options
 from auditcore_langgraph._gate.bodies import bodies, body_of
 from auditcore_langgraph._gate.guard import ruled
-from auditcore_langgraph._plan import kinds
 
 _DEPTH, _ITEMS = 12, 1000
 
@@ -37,7 +38,7 @@ def _tools_in(graph: Graph) -> Iterator[BaseTool | str]:
     seen: dict[int, Any] = {}
     level: list[Any] = [graph]
     for _ in range(_DEPTH):
-        fresh = {id(value): value for value in map(kinds.inside, level) if id(value) not in seen}
+        fresh = {id(value): value for value in map(unwatched, level) if id(value) not in seen}
         seen |= fresh
         for value in fresh.values():
             if isinstance(value, BaseTool):
@@ -58,8 +59,10 @@ def _held_by(value: Any) -> Iterable[Any]:
         return () if len(value) > _ITEMS else value.values() if isinstance(value, dict) else value
     if inspect.ismethod(value):  # A middleware's hook, or a method of the app's own class.
         return [value.__func__, getattr(value.__self__, "__dict__", None)]
+    if isinstance(value, Runnable):  # A function as a node, or a runnable with a config or fallbacks.
+        return [vars(value).get(name) for name in ("func", "afunc", "bound", "runnable")]
     if not inspect.isfunction(value):
-        return [kinds.function_of(value)]
+        return ()
     with suppress(ValueError):  # A variable that has no value yet.
         named = inspect.getclosurevars(value)
         nearby = (

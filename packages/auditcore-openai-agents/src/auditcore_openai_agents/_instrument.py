@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from os import PathLike
 from typing import Any, Literal, TypeVar
 from uuid import uuid4
@@ -57,7 +58,8 @@ def _prepare(app: Agent[Any], options: Options) -> None:
         for tool in agent.tools:
             names.append(getattr(tool, "qualified_name", tool.name))
             if isinstance(tool, FunctionTool):
-                ruled(options, tool)
+                with suppress(Exception):  # One with an odd schema, say. It fails if a rule ever names it.
+                    ruled(options, tool)
         names += map(_sdk.handoff_name, agent.handoffs)
         for reached in (*map(_sdk.nested_agent, agent.tools), *map(_sdk.handoff_target, agent.handoffs)):
             if reached and not any(reached is known for known in agents):

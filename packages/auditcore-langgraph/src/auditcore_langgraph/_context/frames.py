@@ -74,6 +74,8 @@ class Frame:
     flow: Flow | None = None
     given: Any = None
     closed = False
+    originals: tuple[object, ...] = ()
+    """The forms of a tool that its ruled copy may call in this frame. That call has passed the gate."""
     outlives_run = False
     """It reports its own end, even after the run's."""
     opened_run = False

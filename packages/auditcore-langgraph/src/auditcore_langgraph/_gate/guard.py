@@ -210,6 +210,7 @@ class _Ruled(_Foreign):
                 return
             run_id, token = uuid4(), unobserved.set(False)
             frames[run_id] = inside = Frame(around)
+            inside.originals = self._once_only, self._tool
             inside.pauses = False  # To be interrupted would leave this call in doubt.
             try:
                 yield {**config, "run_id": run_id}

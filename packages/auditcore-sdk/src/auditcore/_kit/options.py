@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, Literal, Self
 
 from auditcore._capture.run import Run, open_run
-from auditcore._gate.declare.ruled import configured_rules
 from auditcore._model.errors import InputError
+from auditcore._model.settings import names_a_rule_file
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Options:
     @property
     def has_rules(self) -> bool:
         """Its own, or those of the `rules` setting."""
-        return bool(self.rules or configured_rules())
+        return self.rules is not None or names_a_rule_file()
 
     def ask(self, function: Callable[..., Any], subject: Any) -> Any:
         """Call a `labels` or `conversation` function."""

@@ -4,6 +4,7 @@ import os
 import re
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
@@ -206,6 +207,14 @@ def reset() -> None:
 
 def are_resolved() -> bool:
     return _resolved is not None and _resolved[0] == [os.environ.get(name) for name in _VARIABLES.values()]
+
+
+def names_a_rule_file() -> bool:
+    """Whether the `rules` setting is given. Asking is no first use, so it fixes no path."""
+    with suppress(InputError):  # Broken settings are reported by the gate.
+        given = _configured.get("rules") or os.environ.get(_VARIABLES["rules"])
+        return bool(given or _from_pyproject(_home or Path.cwd()).get("rules"))
+    return False
 
 
 def settings() -> Settings:

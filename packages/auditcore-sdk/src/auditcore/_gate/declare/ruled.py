@@ -36,7 +36,7 @@ def rule_file(path: StrPath) -> str:
 def report_unmatched(tool_names: Sequence[str], rules: str | None = None) -> None:
     """Warn of each name in the rule file that matches none of an app's tools. It never raises."""
     with suppress(AuditError):
-        if (found := rules_in(rules or configured_rules())) and (names := found.unmatched(tool_names)):
+        if (found := rules_in(rules or _configured())) and (names := found.unmatched(tool_names)):
             warn(f"{found.source} names {', '.join(map(repr, names))}, which no tool of this app matches")
 
 
@@ -47,7 +47,7 @@ def declaration(function: object) -> Declaration | None:
     return tool.declaration() if isinstance(tool, Read | Write) else None
 
 
-def configured_rules() -> str | None:
+def _configured() -> str | None:
     with suppress(AuditError):  # Broken settings are reported by the gate, which then fails closed.
         return (in_thread(settings).result() if on_event_loop() and not are_resolved() else settings()).rules
     return None
@@ -55,7 +55,7 @@ def configured_rules() -> str | None:
 
 def file_for(tool: Tool, scope: Scope | None) -> str | None:
     own = tool.rules_file if isinstance(tool, Unmarked) else None
-    return (scope._rules_file or own) if scope else own or configured_rules()
+    return (scope._rules_file or own) if scope else own or _configured()
 
 
 def rules_for(tool: Tool, scope: Scope | None) -> "Rules | None":
