@@ -102,11 +102,9 @@ class _Boundary:
 def _boundary(tool: BaseTool, given: Any, options: Mapping[str, Any]) -> _Boundary | None:
     """None for a call that is not observed, or that has already passed the wrapper or a guarded copy."""
     frame, outer = frame_of(options.get("callbacks")) or ambient(), _crossed.get()
-    if (
-        unobserved.get()
-        or options.get("run_id") in frames
-        or (outer and outer.tool is tool and outer.frame is frame)
-    ):
+    own = frames.get(options.get("run_id"))
+    has_passed = own and any(original is tool for original in own.originals)
+    if unobserved.get() or has_passed or (outer and outer.tool is tool and outer.frame is frame):
         return None
     return _Boundary(tool, frame, given, options.get("tool_call_id"))
 
