@@ -137,3 +137,17 @@ def test_a_receipt_that_two_rails_issued_is_enforced_only_by_the_gate_that_knows
     assert [g.enforce_post_commit(verdict(), receipt="r1").executed for g in (first, second)] == [
         "rolled_back"
     ] * 2
+
+
+def test_a_receipt_that_is_still_on_its_way_into_the_log_is_not_reversed_twice():
+    outcomes = []
+
+    class Quick(Bank):
+        def commit(self, action):
+            receipt = super().commit(action)
+            outcomes.append(ActionGate(self).enforce_post_commit(verdict(), receipt=receipt).executed)
+            return receipt
+
+    gate = ActionGate(bank := Quick())
+    outcomes.append(gate.enforce_post_commit(verdict(), receipt=gate.commit(PAYMENT)).executed)
+    assert (outcomes, bank.refunded) == (["refused", "rolled_back"], ["r1"])

@@ -14,7 +14,7 @@ from auditcore._gate.recovery.undo import carry_out_undo
 from auditcore._gate.running.locking import Hold, locked
 from auditcore._gate.running.runners import SYNC, finish
 from auditcore._log.events import Draft, Kind
-from auditcore._log.index import term
+from auditcore._log.index import OPEN_ACTION, term
 from auditcore._log.log import Fence, Log, new_id
 from auditcore._log.opening import current_log
 from auditcore._log.payloads import Sequel, WriteCall
@@ -157,12 +157,22 @@ class ActionGate:
         adopted_id = log.tag("adopted", verdict.record_id, receipt_tag)
         if attempt := latest_attempt(log, adopted_id):
             return attempt
+        under_way = self._under_way(log, subject)  # First, or its receipt could arrive between the two looks.
         issued = [e for e in log.newest(term("key", receipt_tag), page=50) if not Sequel.of(e).adopted]
         fitting = (e for e in issued if subject_tag is None or subject_tag in e.envelope["keys"])
         found = [recorded(log, action) for action in dict.fromkeys(e.action or "" for e in fitting)]
         if issued:
             return _the_one(found, verdict)
-        return self._adopt(log, subject or Action("unknown"), adopted_id, receipt)
+        return under_way or self._adopt(log, subject or Action("unknown"), adopted_id, receipt)
+
+    def _under_way(self, log: Log, action: Action | None) -> Attempt | None:
+        """A commit whose receipt has not reached the log. Adopted, that receipt could be used twice."""
+        for attempt in filter(None, (latest_attempt(log, id_) for id_ in log.store.unfinished(OPEN_ACTION))):
+            call = attempt.call
+            fits = not action or fingerprint(call.arguments) == fingerprint(log.conceal(action.arguments))
+            if call.rail and fits and not attempt.later:
+                return attempt
+        return None
 
     def _adopt(self, log: Log, action: Action, action_id: str, receipt: Any) -> Attempt:
         """The rail was called directly, so the log learns of the action only now."""
