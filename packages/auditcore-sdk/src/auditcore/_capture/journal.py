@@ -1,10 +1,11 @@
 """One run's way into the log. Observation fails open: nothing here raises unless the gate asks."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import wait
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import count
+from typing import Self
 
 from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.log import Fence, Log
@@ -123,12 +124,17 @@ class Journal:
             self.outbox.flush(self._last_input)
         return self.log.append(drafts, durable=durable, fence=fence)
 
-    @contextmanager
-    def observing(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
+    def observing(self) -> Self:
+        """An exception in the `with` block warns, and marks the run incomplete."""
+        return self
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, Exception):
             self.lose(error)
+        return isinstance(error, Exception)
 
     def lose(self, error: BaseException) -> None:
         self.lost = True

@@ -2,12 +2,14 @@
 
 import hashlib
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from auditcore._log.events import Event, Kind
 from auditcore._log.payloads import Context, Labelled, Noted, ReadMade, RunEnded, StepTaken, WriteCall
 
 
+@lru_cache(maxsize=256)
 def term(*parts: str) -> bytes:
     """An index entry's name. Hashing bounds its size; erasure deletes those that come from content."""
     text = "".join([f"{len(part)}:{part}" for part in parts])

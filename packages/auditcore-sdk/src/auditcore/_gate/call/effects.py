@@ -70,7 +70,7 @@ class Effect:
         waits: bool = True,
     ) -> None:
         """Say what became of it, if it was announced. It never raises, and goes on trying."""
-        stored, drafts = promise(), list[Draft]()
+        drafts = list[Draft]()
 
         def store() -> None:
             if announced := self._announcement():
@@ -79,12 +79,17 @@ class Effect:
                     drafts[0].keys = keys
                 if (event := self._store(announced, *drafts)) and then:
                     then(event)
-            stored.set_result(None)
 
         try:
             store()
         except Exception as error:
-            outbox_of(self._log).insist(store)
+            stored = promise()
+
+            def again() -> None:
+                store()
+                stored.set_result(None)
+
+            outbox_of(self._log).insist(again)
             if self.announced and not wait([stored], _PATIENCE_SECONDS * waits).done:
                 cause = describe(error)
                 warn(f"action {self.announced.action} stays in doubt in the log for now: {cause}")

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Hashable, Iterable
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -65,21 +65,21 @@ class Hold:
                         hold._users.add(self)
         lenders = {name: hold for hold in self.around for name in hold._names}
         self._own = [name for name in self._names if name not in lenders]
-        lines = {(lenders.get(name, self._locks), name): name for name in self._names}
+        lines: dict[Hashable, str] = {(lenders.get(name, self._locks), name): name for name in self._names}
         inside = [hold._ticket for hold in self.around if hold._ticket]
         ticket = self._ticket = Ticket(lines, inside, blocks=runner is SYNC)
         ticket.join()
-        self._contested = next((name for line, name in lines.items() if line == ticket.waited_for), None)
+        self._contested = lines.get(ticket.waited_for)
         timeout = self._log.identity.settings.lock_timeout
-        while not (ticket.granted.done() and await runner.io(self._try_the_store)):
+        while not (ticket.is_granted and await runner.io(self._try_the_store)):
             if (stalled := ticket.stalled_for()) >= timeout:
                 raise StoreError(
                     f"another action has held its resources for over {timeout:g} s (lock_timeout)"
                 )
-            if ticket.granted.done():
-                await runner.sleep(min(max(stalled / 8, _SHORTEST_NAP_SECONDS), _LONGEST_NAP_SECONDS))
+            if ticket.turn and not ticket.turn.done():
+                await runner.wait(ticket.turn, timeout - stalled)
             else:
-                await runner.wait(ticket.granted, timeout - stalled)
+                await runner.sleep(min(max(stalled / 8, _SHORTEST_NAP_SECONDS), _LONGEST_NAP_SECONDS))
         ticket.note_progress()
 
     def _try_the_store(self) -> bool:

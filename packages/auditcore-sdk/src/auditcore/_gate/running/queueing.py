@@ -5,6 +5,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 
 from auditcore._model.errors import StoreError
@@ -25,7 +26,9 @@ class Ticket:
     """
 
     def __init__(self, names: Iterable[Hashable], inside: Sequence["Ticket"], *, blocks: bool) -> None:
-        self.granted = promise()
+        self.is_granted = False
+        self.turn: Future[None] | None = None
+        """What to wait on, if it was not granted at once."""
         self.waited_for: Hashable | None = None
         self.thread: int | None = threading.get_ident()
         """Where its call runs. None once that has ended, and only calls inside it go on."""
@@ -41,6 +44,7 @@ class Ticket:
             if self._goes_first:
                 _hurried[self] = None
             if not self._try():
+                self.turn = promise()
                 self.waited_for = next((n for n in self._names if _lines[n].holder), None)
                 self._require_a_way_out()
 
@@ -56,10 +60,10 @@ class Ticket:
         """Leaving twice changes nothing."""
         with _mutex:
             _hurried.pop(self, None)
-            for line in self._lines():
+            for line in (lines := self._lines()):
                 line.waiting.pop(self, None)
                 line.holder = None if line.holder is self else line.holder
-            firsts = [next(iter(line.waiting)) for line in self._lines() if line.waiting]
+            firsts = [next(iter(line.waiting)) for line in lines if line.waiting]
             for ticket in (*_hurried, *firsts):
                 ticket._try()
             for name in self._names:
@@ -77,8 +81,9 @@ class Ticket:
             return False
         for line in lines:
             line.holder = self
-        if not self.granted.done():
-            self.granted.set_result(None)
+        self.is_granted = True
+        if self.turn and not self.turn.done():
+            self.turn.set_result(None)
         _hurried.pop(self, None)
         for line in lines:
             line.waiting.pop(self, None)

@@ -44,9 +44,8 @@ class Secret:
 
     def tag(self, *parts: str | bytes) -> str:
         mac = self._keyed.copy()
-        for part in parts:
-            piece = part if isinstance(part, bytes) else part.encode(errors="surrogatepass")
-            mac.update(b"%d:%b" % (len(piece), piece))
+        pieces = [part if isinstance(part, bytes) else part.encode(errors="surrogatepass") for part in parts]
+        mac.update(b"".join([b"%d:%b" % (len(piece), piece) for piece in pieces]))
         return mac.hexdigest()[:32]
 
 
