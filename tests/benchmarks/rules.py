@@ -3,12 +3,16 @@
 Run: python tests/benchmarks/rules.py [FOLDER of tau-bench's retail runs]
 """
 
+import json
+import os
 import resource
 import statistics
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+from measuring import interleaved, scratch
 
 import auditcore
 from auditcore._inputs.documents import Document
@@ -18,6 +22,7 @@ from auditcore._rules.file.loading import compile_rules, load_rules
 from auditcore._rules.questions import Proposal
 from auditcore._rules.recorded.check import check_traces
 from auditcore._rules.recorded.conversation import Conversation, Past, Totals
+from auditcore.adapter import open_run, rule_file
 
 RETAIL = Path(__file__).parents[2] / "examples" / "retail" / "auditcore.yaml"
 TWENTY = [
@@ -72,6 +77,43 @@ def one_call(earlier_turns):
     print(f"20 rules after {earlier_turns:,} turns: {cost:.0f} µs of CPU a call (goal: at most 300)")
 
 
+def in_the_gate():
+    """The same rules on a live write, which also looks up their history, locks and records them."""
+    record = {"status": "delivered", "total": 80.5, "refunded": 10, "currency": "EUR", "customer": "c"}
+    record |= {"items": ["a", "b"], "flagged": False, "placed": "2026-03-01T12:00:00Z"}
+    get = auditcore.reads("order:{order}", name="get")(lambda order: record)
+    verify = auditcore.reads("customer", name="verify")(lambda customer: True)
+
+    @auditcore.writes("refund", relies_on={"order": "order:{order}"})
+    def refund(order, customer, amount, currency, items, to):
+        return "refunded"
+
+    def conversation(rules):
+        run = open_run("bench", labels={"subject": "c"}, rules=rules)
+        with run.active():
+            get("A1"), verify(1), run.message("Yes, to ACC-1")
+        turn = run.begin("decision")
+        turn.finish(model="large")
+
+        def call():
+            step = run.begin("tool_call", "refund", turn=turn)
+            with step.active():
+                step.finish(refund("A1", 1, 49.9, "EUR", ["a"], "ACC-1"))
+
+        return call
+
+    with scratch():
+        rules = [{"name": f"rule {n}", "tools": "refund", **rule} for n, rule in enumerate(TWENTY)]
+        rules = [
+            rule | {"limit": rule["limit"] | {"max": 10**9}} if "limit" in rule else rule for rule in rules
+        ]
+        Path("rules.json").write_text(json.dumps({"rules": rules}))
+        os.utime("rules.json", (0, 0))
+        ruled, plain = interleaved(9, 50, conversation(rule_file("rules.json")), conversation(None))
+    added = (ruled - plain) * 1e3
+    print(f"20 rules add {added:.2f} ms to a guarded write of {plain * 1e3:.2f} ms (goal: at most 0.3)")
+
+
 def cpu_of(*arguments):
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
     done = subprocess.run([Path(sys.executable).with_name("auditcore"), *arguments], capture_output=True)
@@ -108,6 +150,7 @@ def findings(folder):
 if __name__ == "__main__":
     one_call(10)
     one_call(10_000)
+    in_the_gate()
     for given in sys.argv[1:]:
         findings(given)
         beside_rank(given)
