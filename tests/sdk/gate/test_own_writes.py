@@ -100,6 +100,25 @@ def test_an_outsiders_change_just_after_the_effect_is_not_excused():
             shop.edit(1, "bags", 2)
 
 
+def test_an_answer_in_the_same_envelope_as_the_read_is_not_taken_for_the_record():
+    lines = []
+
+    @auditcore.reads("file")
+    def read_file():
+        return {"content": "\n".join(lines)}
+
+    @auditcore.writes("file", relies_on={"text": "file"})
+    def append(line):
+        lines.append(line)
+        return {"content": f"Added {line}"}
+
+    with auditcore.capture("editor"):
+        read_file()
+        append("one")
+        append("two")
+    assert lines == ["one", "two"]
+
+
 def test_drift_in_another_resource_is_not_excused():
     shop = Shop(relies_on={"order": "order:{number}", "stock": "stock"})
     shop.meanwhile = lambda: setattr(shop, "stock", 4)
@@ -122,8 +141,19 @@ def test_drift_in_another_resource_is_not_excused():
         (list(range(5000)), [-1, *range(5000)], "doc[0] was (absent) when it was read, and is now -1."),
         ("a\n" * 4000 + "b\nc", "a\n" * 4000 + "B\nc", "doc line 4001 was b when it was read, and is now B."),
         ("x", "y" * 9000, "doc has changed: call get again."),
+        (
+            {"password": "hunter2", "n": 1},
+            {"password": "hunter3", "n": 2},
+            "doc has changed: call get again.",
+        ),
+        ("a\nDB_PASS=hunter2", "a\nDB_PASS=hunter3", "doc has changed: call get again."),
+        (
+            {"password": "hunter2", "n": 1},
+            {"password": "hunter2", "n": 2},
+            "doc.n was 1 when it was read, and is now 2.",
+        ),
     ],
-    ids=["field", "item", "line", "too long"],
+    ids=["field", "item", "line", "too long", "secret field", "secret line", "beside a secret"],
 )
 def test_a_refusal_shows_only_what_changed(old, new, told):
     values = [new, old]

@@ -181,7 +181,7 @@ class GuardedWrite:
         return Finished(result, form).as_expected()
 
     async def _refuse(self, ruling: Ruling) -> Exception:
-        refusal, shown = refusals.refusal(self._write.name, ruling)
+        refusal, shown = refusals.refusal(self._site.journal.log, self._write.name, ruling)
         self._site.step.report(error=refusal)
         # Code that catches a refusal has not looked at the new values. A model that reads it has.
         for fact in shown if self._site.place.deciding_turn else ():

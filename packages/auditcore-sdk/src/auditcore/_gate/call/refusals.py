@@ -1,5 +1,6 @@
 """What the caller, the model and the reviewers are told when a write does not run."""
 
+from typing import Any
 from weakref import WeakSet
 
 from auditcore._gate.call.decide import Ruling
@@ -12,13 +13,13 @@ from auditcore._model.differences import differences
 from auditcore._model.display import display
 from auditcore._model.errors import ActionBlocked, ActionInDoubt, Refusal, ReviewRequired, describe, warn
 from auditcore._model.guarded import Review
-from auditcore._model.values import Withheld
+from auditcore._model.values import Withheld, decode
 
 _LONGEST_CHANGE_SHOWN = 4200
 _warned: WeakSet[Write] = WeakSet()
 
 
-def refusal(tool: str, ruling: Ruling) -> tuple[Refusal, list[Fact]]:
+def refusal(log: Log, tool: str, ruling: Ruling) -> tuple[Refusal, list[Fact]]:
     """The error, and the facts whose changes its message shows in full."""
     if ruling.decision == "held" and ruling.review:
         message = (
@@ -35,17 +36,22 @@ def refusal(tool: str, ruling: Ruling) -> tuple[Refusal, list[Fact]]:
     for fact in ruling.facts:
         if not fact.changed:
             continue
-        changes = differences(fact.resource, fact.seen, fact.live)
-        told = "".join(
-            f" {path} was {display(old, 2000)} when it was read, and is now {display(new)}."
-            for path, old, new in changes[:_LONGEST_CHANGE_SHOWN]
-        )
-        if 0 < len(told) <= _LONGEST_CHANGE_SHOWN:
+        told = _changes(fact.resource, fact.seen, fact.live)
+        # The message is logged as prose, in which redaction would not find a secret by its name.
+        redacted = _changes(fact.resource, *(decode(log.conceal(value)) for value in (fact.seen, fact.live)))
+        if told == redacted and 0 < len(told) <= _LONGEST_CHANGE_SHOWN:
             message += told
             shown.append(fact)
         else:
             message += f" {fact.resource} has changed: call {fact.tool} again."
     return ActionBlocked(message, "blocked", ruling.action_id), shown
+
+
+def _changes(resource: str, seen: Any, live: Any) -> str:
+    return "".join(
+        f" {path} was {display(old, 2000)} when it was read, and is now {display(new)}."
+        for path, old, new in differences(resource, seen, live)[:_LONGEST_CHANGE_SHOWN]
+    )
 
 
 def _for_the_model(ruling: Ruling) -> str:

@@ -11,6 +11,8 @@ from auditcore._model.sameness import fingerprint, is_lossy, without
 from auditcore._model.values import decode, encode
 
 _Kind = TypeVar("_Kind")
+_ENVELOPE = frozenset({"content", "message", "output", "text"})
+"""Some servers wrap every tool's answer in such a field, so having it does not make an answer a record."""
 
 
 @singledispatch
@@ -33,5 +35,7 @@ def contradicts(log: Log, read: Read, result: Any, before: Any, after: Any) -> b
     """Whether a write returned its record, and someone has changed that before it could be read again."""
     said, was, found = (json_or_text(encode(_content(value))) for value in (result, before, after))
     if not (isinstance(said, dict) and isinstance(found, dict) and said.keys() == found.keys()):
+        return False
+    if said.keys() <= _ENVELOPE and len(said) == 1:
         return False
     return digest(log, read, decode(said)) not in (digest(log, read, decode(tree)) for tree in (was, found))
