@@ -86,6 +86,26 @@ def test_a_deadlock_between_two_processes_is_found():
         assert sorted([here, other.stdout.read().strip()]) == ["deadlock", "done"]
 
 
+def test_reads_still_count_after_an_interrupt_as_the_second_read_begins():
+    get = auditcore.reads("budget:{team}", name="get")(lambda team: 100)
+    pay = auditcore.writes("bill", name="pay", relies_on={"budget": "budget:{team}"})(lambda team: "paid")
+
+    def interrupt(frame, event, called):
+        if event == "c_return" and (frame.f_code.co_name, called.__name__) == ("read_afresh", "set"):
+            raise KeyboardInterrupt
+
+    with auditcore.capture("payables"):
+        get("ops")
+        sys.setprofile(interrupt)
+        try:
+            with pytest.raises(KeyboardInterrupt):
+                pay("ops")
+        finally:
+            sys.setprofile(None)
+        get("sales")
+        assert pay("sales") == "paid"
+
+
 def test_an_exception_at_any_line_of_locking_leaks_no_lock():
     """As a signal handler raises one. It is aimed at each call and return of the locking code in turn."""
     auditcore.configure(lock_timeout=1)

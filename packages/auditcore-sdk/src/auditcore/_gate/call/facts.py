@@ -157,11 +157,12 @@ def redacted(log: Log, evidence: Iterable[Evidence]) -> tuple[Evidence, ...]:
 
 async def read_afresh(runner: Runner, log: Log, facts: Sequence[Fact], write: ToolCall) -> list[Fact]:
     """Each fact with its live value, or with the reason that there is none."""
-    token = gate_is_reading.set(True)
+    outer = gate_is_reading.get()
     try:
+        gate_is_reading.set(True)  # In the `try`, since a signal's handler may raise just after it.
         return [await _afresh(runner, log, fact, write) for fact in facts]
     finally:
-        gate_is_reading.reset(token)
+        gate_is_reading.set(outer)
 
 
 async def _afresh(runner: Runner, log: Log, fact: Fact, write: ToolCall) -> Fact:
