@@ -2,7 +2,7 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 MAIN := $(UV) run --quiet
 CREWAI := UV_PROJECT_ENVIRONMENT=.venv-crewai $(UV) run --quiet --no-group main --group crewai
-BENCHMARKS := log gate startup langgraph_overhead openai_agents_overhead slow_link \
+BENCHMARKS := log gate busy_resource startup langgraph_overhead openai_agents_overhead slow_link \
 	rules lint analyze_run import_scaling diff_scale report_scale
 NEEDS_CREWAI := tests/crewai_adapter tests/sdk/regress/run/test_app_conversations.py tests/conformance tests/release/test_surface.py
 

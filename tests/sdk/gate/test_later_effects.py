@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
+import tenacity
 
 import auditcore
 
@@ -148,3 +149,22 @@ def test_stop_iteration_reaches_the_caller_as_itself(mark):
     with auditcore.capture("admin") as run, pytest.raises(StopIteration):
         mark(lambda: next(iter([])))()
     assert [(step.status, step.error) for step in run.trace.steps] == [("error", "StopIteration")]
+
+
+def test_a_retry_warns_inside_the_gate_and_acts_once_around_it():
+    retry, sent = tenacity.retry(stop=tenacity.stop_after_attempt(3), reraise=True), []
+
+    def send():
+        sent.append("mail")
+        raise TimeoutError
+
+    with pytest.warns(auditcore.AuditWarning, match="put @retry above @writes"):
+        auditcore.writes("mail")(retry(send))
+    with pytest.raises(auditcore.ActionInDoubt):
+        retry(auditcore.writes("mail")(send))()
+    assert sent == ["mail"]
+
+
+def test_a_cached_read_warns():
+    with pytest.warns(auditcore.AuditWarning, match="cannot see a change"):
+        auditcore.reads("budget")(functools.cache(lambda: 100))

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from auditcore._gate.declare.signatures import Signature, signature_of, takes
 from auditcore._gate.declare.tools import Read, Unmarked, Write, tool_of
 from auditcore._gate.entry import gated
-from auditcore._model.errors import InputError, suggestion
+from auditcore._model.errors import InputError, suggestion, warn
 from auditcore._model.records import Action, Policy
 from auditcore._model.templates import Namer, Template, ToolCall
 
@@ -46,6 +46,8 @@ def reads(
             same_thread=same_thread,
             ignore=_several(ignore),
         )
+        if hasattr(function, "cache_info"):
+            warn(f"{read.name} is cached, so the gate's second read cannot see a change: remove the cache.")
         return gated(function, read)
 
     return decorate
@@ -116,6 +118,8 @@ def writes(
             shadow=shadow,
             if_withheld=if_withheld,
         )
+        if hasattr(function, "retry_with"):  # tenacity's mark
+            warn(f"{write.name} retries inside the gate and can act twice: put @retry above @writes.")
         return gated(function, write)
 
     return decorate
