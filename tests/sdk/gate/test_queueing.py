@@ -106,6 +106,27 @@ def test_reads_still_count_after_an_interrupt_as_the_second_read_begins():
         assert pay("sales") == "paid"
 
 
+@pytest.mark.parametrize("moment", [("return", "_take_turn"), ("call", "_send"), ("call", "_end_turn")])
+def test_an_interrupt_while_events_are_stored_does_not_stop_later_writes(moment):
+    auditcore.configure(lock_timeout=1)
+    get = auditcore.reads("budget", name="get")(lambda: 100)
+    pay = auditcore.writes("bill", name="pay", relies_on={"budget": "budget"})(lambda: "paid")
+
+    def interrupt(frame, event, _):
+        if (event, frame.f_code.co_name) == moment:
+            raise KeyboardInterrupt
+
+    with auditcore.capture("payables"):
+        sys.setprofile(interrupt)
+        try:
+            with suppress(KeyboardInterrupt):
+                get()
+        finally:
+            sys.setprofile(None)
+        get()
+        assert pay() == "paid"
+
+
 def test_an_exception_at_any_line_of_locking_leaks_no_lock():
     """As a signal handler raises one. It is aimed at each call and return of the locking code in turn."""
     auditcore.configure(lock_timeout=1)

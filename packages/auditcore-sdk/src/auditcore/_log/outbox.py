@@ -35,7 +35,8 @@ EXIT_SECONDS = 3.0
 class Outbox:
     def __init__(self, log: Log) -> None:
         self._log = weakref.ref(log)
-        mutex = threading.RLock()
+        mutex = self._mutex = threading.RLock()
+        """Entered itself: a Condition is entered in Python code, where a signal's handler can raise."""
         self._changed, self._turn_is_free = threading.Condition(mutex), threading.Condition(mutex)
         self._entries: deque[Entry] = deque()
         self._duties: deque[Callable[[], None]] = deque()
@@ -43,6 +44,7 @@ class Outbox:
         self._bytes = self._dropped = self._suspects = 0
         self._dropped_from = ""
         self._urgent: Entry | None = None
+        self._turn: object = None
         self._sending_since: float | None = None
         self._due: float | None = None
         self._rest = self._stored_at = 0.0
@@ -61,7 +63,7 @@ class Outbox:
     def put(self, entry: Entry, *, urgent: bool = False) -> bool:
         """False if it was dropped for lack of room. An urgent one is stored before the gate next looks."""
         entry.size = _BYTES_PER_ENTRY + (len(dump_content(entry.draft.content)) if entry.draft else 0)
-        with self._changed:
+        with self._mutex:
             if self._entries and self._bytes + entry.size > MOST_BYTES:
                 if entry.draft:
                     self._dropped, self._dropped_from = self._dropped + 1, entry.draft.run
@@ -78,7 +80,7 @@ class Outbox:
 
     def insist(self, duty: Callable[[], None]) -> None:
         """Do this until the store lets it through, ahead of any entry. It is never dropped."""
-        with self._changed:
+        with self._mutex:
             self._duties.append(duty)
             self._schedule(0)
 
@@ -87,7 +89,7 @@ class Outbox:
     ) -> tuple[Future[None], float]:
         """Have the thread store it now; by default, everything. Gives what to wait on, and for how long."""
         tried = promise()
-        with self._changed:
+        with self._mutex:
             entry = entry or (self._entries[-1] if self._entries else None)
             patience = PATIENCE_SECONDS if self.is_healthy else _GLANCE_SECONDS * also_if_failing
             if entry is None or entry.position is not None or not patience:
@@ -99,10 +101,14 @@ class Outbox:
 
     def flush(self, entry: Entry | None = None) -> None:
         """Store it on this thread, or raise; by default, everything."""
-        with self._changed:
+        with self._mutex:
             last = entry or (self._entries[-1] if self._entries else None)
-        while self._take_turn(lambda: bool(self._duties or (last and last.position is None))):
-            self._send()
+        turn = object()
+        try:
+            while self._take_turn(turn, lambda: bool(self._duties or (last and last.position is None))):
+                self._send()
+        finally:
+            self._give_up(turn)
 
     def flush_urgent(self) -> None:
         if self.has_urgent:
@@ -110,16 +116,20 @@ class Outbox:
 
     def append(self, drafts: Sequence[Draft], *, durable: bool, fence: Fence | None) -> list[Event]:
         """Store these in one transaction with all that waits, or raise."""
-        while True:
-            self._take_turn(lambda: True)
-            if (events := self._send(drafts, durable, fence)) is not None:
-                return events
+        turn = object()
+        try:
+            while True:
+                self._take_turn(turn, lambda: True)
+                if (events := self._send(drafts, durable, fence)) is not None:
+                    return events
+        finally:
+            self._give_up(turn)
 
     def close(self, since: float) -> None:
         """Store what is left as the process ends. What is lost is said aloud."""
         log, self._is_closing = self._log(), True
         if log and self._has_thread and not log.store.is_local:
-            with self._changed:
+            with self._mutex:
                 while self._entries or self._duties:
                     if time.monotonic() > max(since, self._stored_at) + EXIT_SECONDS:
                         break
@@ -131,16 +141,21 @@ class Outbox:
         if left := len(self._duties) + self._dropped + sum(bool(e.draft) for e in list(self._entries)):
             warn(f"auditcore could not store its last events, {left} in all: {self._trouble}")
 
-    def _take_turn(self, needed: Callable[[], bool]) -> bool:
+    def _take_turn(self, turn: object, needed: Callable[[], bool]) -> bool:
         log = self._log()
         assert log
-        with self._changed:
+        with self._mutex:
             timeout = log.identity.settings.lock_timeout
             if not self._turn_is_free.wait_for(lambda: self._sending_since is None or not needed(), timeout):
                 raise StoreError(f"{log.store.name}: no answer within {timeout:g} s (lock_timeout)")
             if wanted := needed():
-                self._sending_since = time.monotonic()
+                self._turn, self._sending_since = turn, time.monotonic()
             return wanted
+
+    def _give_up(self, turn: object) -> None:
+        """End a turn that an exception from a signal's handler has left open."""
+        if self._turn is turn:
+            self._end_turn([], None)
 
     def _send(
         self, extra: Sequence[Draft] = (), durable: bool = False, fence: Fence | None = None
@@ -153,7 +168,7 @@ class Outbox:
             while self._duties:
                 _carry_out(self._duties[0])
                 self._duties.popleft()
-            with self._changed:
+            with self._mutex:
                 batch, is_all = next_batch(self._entries, 1 if self._suspects else LARGEST_BATCH)
             is_all = is_all and not (batch and self._suspects)
             try:
@@ -183,7 +198,7 @@ class Outbox:
             batch[0].dropped(error)
 
     def _end_turn(self, sent: list[Entry], failure: Exception | None) -> None:
-        with self._changed:
+        with self._mutex:
             while self._entries and self._entries[0].position is not None:
                 self._bytes -= self._entries.popleft().size
             if failure:
@@ -199,7 +214,7 @@ class Outbox:
                 self._due = self._urgent = None
                 if self._is_closing:
                     self._changed.notify_all()
-            self._sending_since = None
+            self._turn = self._sending_since = None
             self._turn_is_free.notify_all()
         for entry in sent:
             if entry.stored:
@@ -237,7 +252,7 @@ class Outbox:
                 self.flush()
 
     def _wait_until_due(self) -> bool:
-        with self._changed:
+        with self._mutex:
             idle_until = time.monotonic() + _LONGEST_WAIT_SECONDS
             while (left := (self._due or idle_until) - time.monotonic()) > 0:
                 self._changed.wait(min(left, _LONGEST_WAIT_SECONDS))
