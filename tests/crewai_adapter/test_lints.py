@@ -1,6 +1,7 @@
 """Each lint on a failing app, and on the same app with the fix that the finding proposes."""
 
 import shutil
+from pathlib import Path
 from typing import Literal
 
 import pytest
@@ -361,3 +362,45 @@ def test_the_command_lints_a_project_and_a_flow_that_uses_it(cli, tmp_path, name
 def test_another_object_of_crewais_is_refused():
     with pytest.raises(auditcore.InputError, match="found Task"):
         analyze_plan(task(agent(Script())))
+
+
+def test_a_flow_that_writes_a_file_is_not_clean():
+    folder = Path("out")
+
+    class Quiet(Flow):
+        @start()
+        def save(self):
+            print(len("a poem"))
+
+    class Opens(Flow):
+        @start()
+        def save(self):
+            with open("poem.txt", "w") as file:  # noqa: PTH123
+                file.write("a poem")
+
+    class Joins(Flow):
+        @start()
+        def save(self):
+            (folder / "poem.txt").write_text("a poem")
+
+    class Imports(Flow):
+        @start()
+        def save(self):
+            from os import remove
+
+            remove("poem.txt")  # noqa: PTH107
+
+    statuses = [analyze_plan(flow).status for flow in (Quiet, Opens, Joins, Imports)]
+    assert statuses == ["clean", "incomplete", "incomplete", "incomplete"]
+    crew = crew_of(task(agent(Script(), []), name="job", output_file="poem.txt"))
+    assert "it writes the file poem.txt" in analyze_plan(crew).summary()
+
+
+def test_the_rule_file_of_an_instrumented_crew_guards_an_undecorated_tool():
+    def send_money(account: str) -> str:
+        """Pay an account."""
+
+    Path("rules.yaml").write_text("rules: [{name: known accounts, tools: send_money, sourced: account}]")
+    crew = one_task([send_money], max_retry_limit=0)
+    assert [finding.lint for finding in analyze_plan(crew).findings] == ["unguarded_write"]
+    assert analyze_plan(instrument(crew, rules="rules.yaml")).findings == []

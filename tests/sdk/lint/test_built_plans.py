@@ -1,5 +1,7 @@
 """Plans as adapters build them."""
 
+from dataclasses import replace
+
 import pytest
 
 from auditcore import analyze_plan, configure
@@ -53,18 +55,22 @@ def test_a_shared_tool_is_reported_once(plan):
     assert by_name(chain(plan, *tasks)) == [("unguarded_write", "pay", "invoice:{invoice}")]
 
 
-def test_a_write_answers_for_its_own_reads_and_those_that_nobody_claims(plan):
+def test_a_write_that_says_what_it_relies_on_answers_only_for_unclaimed_reads_that_it_names(plan):
     stock = [reader("get_stock", "stock"), writer("reserve", "stock", relies_on=("stock",))]
     tools = [
         BUDGET,
         GUARDED,
         *stock,
         reader("get_rate", "rate"),
+        reader("get_invoice", "invoice:{number}"),
         reader("get_terms", "terms", volatile=False),
     ]
+    tools = [
+        replace(tool, takes=lambda invoice, name: None) if tool is GUARDED else replace(tool, takes={})
+        for tool in tools
+    ]
     assert by_name(chain(plan, plan.agent("buyer", tools))) == [
-        ("missing_revalidation_barrier", "pay", "rate"),
-        ("missing_revalidation_barrier", "reserve", "rate"),
+        ("missing_revalidation_barrier", "pay", "invoice:{number}")
     ]
 
 

@@ -8,6 +8,7 @@ from crewai.tasks.conditional_task import ConditionalTask
 from crewai.tools.agent_tools.base_agent_tools import BaseAgentTool
 from crewai.utilities.i18n import get_i18n
 from crewai.utilities.string_utils import sanitize_tool_name
+from pydantic import PydanticUserError
 
 from auditcore.adapter import Declaration, Part, PlanBuilder, PlanTool, Source, declaration
 from auditcore_crewai._apps import body_of, role, task_name
@@ -22,7 +23,16 @@ _DELEGATION = [
 
 def plan_tool(tool: Any) -> PlanTool:
     declared = declaration(body := body_of(tool))
-    return PlanTool(sanitize_tool_name(tool.name), declared, source=None if declared else Source.of(body))
+    source = None if declared else Source.of(body)
+    name = sanitize_tool_name(tool.name)
+    return PlanTool(name, declared, source=source, takes=_schema(tool))
+
+
+def _schema(tool: Any) -> dict[str, Any] | None:
+    try:
+        return dict(tool.args_schema.model_json_schema())
+    except PydanticUserError:  # An argument's type has no JSON form.
+        return None
 
 
 def add_crew(plan: PlanBuilder, crew: Crew, start: Part, source: Source | None = None) -> Part:
@@ -57,6 +67,8 @@ def _add_task(plan: PlanBuilder, crew: Crew, task: Task, context: list[Part], so
         source=source,
     )
     _note_hidden_tools(plan, part, agent)
+    if task.output_file:
+        plan.unknown(part, "access", f"it writes the file {task.output_file}, outside the gate")
     inside = [part]
     for coworker in coworkers:
         inside.append(add_agent(plan, coworker, source, retried=bool(restarts or coworker.max_retry_limit)))

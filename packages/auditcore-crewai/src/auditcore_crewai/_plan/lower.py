@@ -16,7 +16,7 @@ from crewai.tools.base_tool import BaseTool
 
 from auditcore import Plan
 from auditcore.adapter import Part, PlanBuilder, PlanTool, Source, declaration, definition, find_calls
-from auditcore_crewai._apps import app_name, built, is_flow_class, is_project, require_app
+from auditcore_crewai._apps import app_name, built, is_flow_class, is_project, options_of, require_app
 from auditcore_crewai._instrument import check
 from auditcore_crewai._plan.crews import add_agent, add_crew, plan_tool, spanning
 from auditcore_crewai._plan.order import triggers
@@ -27,15 +27,18 @@ _INERT = {
     *("asyncio", "builtins", "collections", "copy", "crewai", "dataclasses", "datetime", "decimal", "enum"),
     *("functools", "itertools", "json", "logging", "math", "pydantic", "re", "time", "types", "uuid"),
 }
+_ACTING_BUILTINS = (open, exec, eval, input, __import__)
+_FILE_METHODS = {"open", "write_text", "write_bytes", "mkdir", "touch", "unlink", "to_csv", "to_excel"}
 
 
 def lower(app: Any) -> Plan:
     """The plan of a crew, a Flow or an agent. A `@CrewBase` class is built, which runs its own methods."""
     require_app(app)
     check()
-    source = _source_of(app)
+    source, given = _source_of(app), options_of(app)
     app = built(app) if is_project(app) else app
-    plan = PlanBuilder("crewai", app_name(app), source=source)
+    options = options_of(app) or given
+    plan = PlanBuilder("crewai", app_name(app), source=source, rules=options.rules if options else None)
     _Lowering(plan).add(app, plan.start, source)
     return plan.build()
 
@@ -116,6 +119,7 @@ class _Lowering:
         found = find_calls(MethodType(function, flow), self._recognise) if function else None
         builds = [thing for thing in found or () if thing is Crew or thing is Agent]
         unseen = [thing for thing in found or () if isinstance(thing, str)]
+        unseen += _file_methods(function) if function else ()
         models = [thing for thing in found or () if _is_model(thing)]
         calls = [
             thing if isinstance(thing, PlanTool) else self._add_inner(thing, source)
@@ -147,7 +151,7 @@ class _Lowering:
         if isinstance(thing, BaseTool):
             return plan_tool(thing)
         if inspect.isroutine(thing) and (declared := declaration(thing)):
-            return PlanTool(declared.name, declared)
+            return PlanTool(declared.name, declared, takes=thing)
         kind = _class_of(thing)
         if issubclass(kind, Flow):
             return None if kind in self._open_flows else thing
@@ -189,11 +193,28 @@ def _is_model(thing: Any) -> bool:
 
 def _opaque(thing: Any) -> str | None:
     """The name of a library's function or class that may read or write something. The user's are followed."""
+    if any(thing is builtin for builtin in _ACTING_BUILTINS):
+        return str(thing.__name__)
+    if inspect.ismodule(thing) and thing.__name__ not in sys.modules:  # Imported only when the method runs.
+        return None if thing.__name__.partition(".")[0] in _INERT else thing.__name__
     named = thing if inspect.isroutine(thing) else _class_of(thing)
     module = str(getattr(named, "__module__", None) or "builtins")
     file = getattr(sys.modules.get(module), "__file__", None)
     in_library = module in sys.builtin_module_names or (file or "").startswith(_LIBRARIES)
     return f"{module}.{named.__name__}" if in_library and module.partition(".")[0] not in _INERT else None
+
+
+def _file_methods(function: Any) -> list[str]:
+    """In `(folder / name).write_text(…)` only running gives the object, so the method's name must tell."""
+    tree = definition(function)
+    calls = [node.func for node in ast.walk(tree) if isinstance(node, ast.Call)] if tree else []
+    return [
+        call.attr
+        for call in calls
+        if isinstance(call, ast.Attribute)
+        and call.attr in _FILE_METHODS
+        and ast.unparse(call.value) != "self"
+    ]
 
 
 def _labels(method: Any, function: Any) -> list[str] | None:

@@ -24,7 +24,8 @@ def lower(app: Graph | StateGraph[Any, Any, Any, Any]) -> Plan:
     """The app's nodes, branches, joins, loops, tools and approval points. It calls no model and no node."""
     graph = require_graph(app.compile() if isinstance(app, StateGraph) else app)
     _private.check(graph)
-    plan = PlanBuilder("langgraph", graph.name)
+    options = getattr(graph, "_auditcore", None)
+    plan = PlanBuilder("langgraph", graph.name, rules=options.rules if options else None)
     _Lowering(plan, graph, plan.start, None, (), [graph]).run()
     return plan.build()
 

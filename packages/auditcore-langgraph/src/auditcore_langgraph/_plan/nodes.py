@@ -8,13 +8,14 @@ from langchain_core.tools import BaseTool
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.types import interrupt
+from pydantic import BaseModel, PydanticUserError
 
 from auditcore.adapter import Declaration, Part, PlanBuilder, PlanTool, Source, declaration, find_calls
 from auditcore_langgraph._capture.audited import Access, access_of
 from auditcore_langgraph._context.flow import STATE
 from auditcore_langgraph._context.options import Graph
 from auditcore_langgraph._gate.bodies import body_of
-from auditcore_langgraph._plan import kinds
+from auditcore_langgraph._plan import deep_agents, kinds
 from auditcore_langgraph._source import Code, Jump, read_code
 
 
@@ -108,14 +109,16 @@ class Nodes:
         *,
         retried: bool,
     ) -> Lowered:
-        planned, agents, jumps = [], [], []
-        for tool in tools:
+        planned, agents, jumps, unread = [], [], [], []
+        for tool in filter(deep_agents.is_offered, tools):
             body = body_of(tool)
             found = [] if declaration(body) else find_calls(body, kinds.recognise) or []
-            nested = (
-                [graph for graph in map(kinds.inside, found) if isinstance(graph, Pregel)] if model else []
-            )
-            agents += [self._nest(f"{name}/{tool.name}", graph, (), False).part for graph in nested]
+            nested = [(tool.name, graph) for graph in map(kinds.inside, found) if isinstance(graph, Pregel)]
+            offered = deep_agents.subagents(body)
+            nested += [(label, graph) for label, graph in offered.items() if isinstance(graph, Pregel)]
+            unread += [label for label, graph in offered.items() if not isinstance(graph, Pregel)]
+            nested = nested if model else []
+            agents += [self._nest(f"{name}/{label}", graph, (), False).part for label, graph in nested]
             within = [c for c in found if isinstance(c, BaseTool) or declaration(c)]
             asks = tool.name in asked_first or any(called is interrupt for called in found)
             own = _plan_tool(tool)
@@ -127,6 +130,8 @@ class Nodes:
             planned += [replace(called, approval=asks) for called in (own, *map(_plan_tool, within))]
             jumps += code.jumps if (code := read_code(body)) else []
         part = self._plan.tool_node(name, planned, model=model, retried=retried)
+        for label in unread:
+            self._plan.unknown(part, "calls", f"its subagent {label} is not a graph")
         for agent in agents:
             assert model
             self._plan.delegate(model, agent)
@@ -140,4 +145,20 @@ def _plan_tool(called: Any) -> PlanTool:
     body = body_of(called) if isinstance(called, BaseTool) else called
     declared = declaration(body)
     name = declared.name if declared and body is called else called.name
-    return PlanTool(name, declared, source=None if declared else Source.of(body))
+    return PlanTool(
+        name,
+        declared,
+        source=None if declared else Source.of(body),
+        takes=_schema(called) if isinstance(called, BaseTool) else called,
+        effect="write" if deep_agents.is_shell(body) else None,
+    )
+
+
+def _schema(tool: BaseTool) -> dict[str, Any] | None:
+    schema: Any = tool.tool_call_schema
+    if isinstance(schema, dict):
+        return schema
+    try:
+        return dict(schema.model_json_schema() if issubclass(schema, BaseModel) else schema.schema())
+    except PydanticUserError:  # An argument's type has no JSON form.
+        return None

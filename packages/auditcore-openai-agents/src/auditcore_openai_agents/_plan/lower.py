@@ -20,7 +20,9 @@ def lower(app: Agent[Any]) -> Plan:
     require_agent(app, "lower")
     _sdk.check()
     options = options_of(app)
-    plan = PlanBuilder("openai-agents", (options and options.name) or app.name)
+    plan = PlanBuilder(
+        "openai-agents", (options and options.name) or app.name, rules=options.rules if options else None
+    )
     lowering = _Lowering(plan, blocks=bool(options and options.undeclared == "block"))
     before = plan.start
     for check in sorted(app.input_guardrails, key=lambda check: check.run_in_parallel):
@@ -56,6 +58,7 @@ class _Lowering:
         def can_run(tool: Tool) -> bool:
             if isinstance(tool, FunctionTool):
                 allowed = not self._blocks or _sdk.nested_agent(tool) or declaration(body_of(tool))
+                allowed = allowed or self._plan.is_ruled(tool.qualified_name)
                 return bool(allowed) and tool.is_enabled is not False
             return _tools.acts_by_itself(tool) and not self._blocks
 
@@ -64,11 +67,15 @@ class _Lowering:
     def _tool(self, tool: Tool) -> PlanTool:
         approval = getattr(tool, "needs_approval", False) is True
         if not isinstance(tool, FunctionTool):
-            return PlanTool(tool.name, approval=approval)
+            return PlanTool(tool.name, approval=approval, hosted=True)
         body = body_of(tool)
         declared = declaration(body)
         return PlanTool(
-            tool.qualified_name, declared, approval=approval, source=None if declared else Source.of(body)
+            tool.qualified_name,
+            declared,
+            approval=approval,
+            source=None if declared else Source.of(body),
+            takes=tool.params_json_schema,
         )
 
     def code(self, name: str, function: Callable[..., Any]) -> Part:
@@ -125,6 +132,6 @@ def _inner_calls(tool: Tool) -> bool:
     return bool(function and not declaration(function) and find_calls(function, _recognise))
 
 
-def _recognise(called: object) -> PlanTool | None:
+def _recognise(called: Any) -> PlanTool | None:
     declared = declaration(called)
-    return PlanTool(declared.name, declared) if declared else None
+    return PlanTool(declared.name, declared, takes=called) if declared else None

@@ -26,6 +26,9 @@ def lint(
     runs: Annotated[
         str | None, typer.Option(metavar="SOURCE", help="Fill in what these recorded runs read and wrote.")
     ] = None,
+    rules: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The rule file. Default: the app's, or the setting.")
+    ] = None,
     select: Annotated[
         list[str] | None, typer.Option(metavar="LINT", help="Run only this lint. Can be repeated.")
     ] = None,
@@ -53,7 +56,7 @@ def lint(
 
     # What the user's module prints must not end up in the JSON.
     with redirect_stdout(sys.stderr):
-        report = analyze_plan(load_target(target), runs=runs, select=select or None)
+        report = analyze_plan(load_target(target), runs=runs, select=select or None, rules=rules)
     if html:
         from auditcore._report.html import plan_page
 

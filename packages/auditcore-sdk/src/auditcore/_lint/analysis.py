@@ -18,6 +18,7 @@ from auditcore._lint.plans.observed import Observed, Unplanned
 from auditcore._lint.selection import Ignore, Selection
 from auditcore._model.findings import LINTS, Rule
 from auditcore._model.plan import DECLARED, Plan, PlanNode, Unknown
+from auditcore._model.settings import StrPath, settings
 from auditcore._model.trace import Trace
 
 _CHECKS = (Guards, MissingReads, Staleness, Structure)
@@ -29,9 +30,15 @@ class PlanAnalysis:
     state_b_withheld = True
     state_b_withheld_reason = coverage.WITHHELD
 
-    def __init__(self, plan: Plan, selection: Selection, traces: Iterable[Trace] | None = None) -> None:
-        seen = None if traces is None else Observed(plan, traces)
-        self.plan: Plan = seen.plan if seen else plan
+    def __init__(
+        self,
+        plan: Plan,
+        selection: Selection,
+        traces: Iterable[Trace] | None = None,
+        rules: StrPath | None = None,
+    ) -> None:
+        plan, seen, notes = _filled_in(plan, traces, rules or plan.rules or settings().rules)
+        self.plan: Plan = plan
         self.adapter: str = plan.adapter
         self.n_steps: int = len(self.plan.nodes)
         self.unknowns: list[Unknown] = self.plan.unknowns
@@ -47,7 +54,7 @@ class PlanAnalysis:
         self.execution_reach_by_idx = followers = reach_counts(flow.successors)
         self.keystone_idx = _keystone(self.plan, followers)
         self.keystone_followers = 0 if self.keystone_idx is None else followers[self.keystone_idx]
-        self.notes: list[str] = []
+        self.notes: list[str] = notes
         if seen:
             self.notes.append(
                 f"Recorded runs: {seen.runs}. They show {len(seen.matched)} of the plan's {self.n_steps} "
@@ -74,6 +81,25 @@ class PlanAnalysis:
 
     def node(self, idx: int) -> PlanNode:
         return self._nodes[idx]
+
+
+def _filled_in(
+    plan: Plan, traces: Iterable[Trace] | None, rule_file: StrPath | None
+) -> tuple[Plan, Observed | None, list[str]]:
+    """The plan with what the rule file and the runs add, and notes on the file."""
+    if rule_file is None:
+        seen = None if traces is None else Observed(plan, traces)
+        return seen.plan if seen else plan, seen, []
+    # CEL is slow to import.
+    from auditcore._lint.plans.ruled import unmatched_names, with_rules
+    from auditcore._rules.file.loading import load_rules
+
+    rules = load_rules(rule_file)
+    plan = with_rules(plan, rules)
+    seen = None if traces is None else Observed(plan, traces)
+    if seen:  # The runs may have added tools.
+        plan = with_rules(seen.plan, rules)
+    return plan, seen, unmatched_names(plan, rules)
 
 
 def _keystone(plan: Plan, followers: dict[int, int]) -> int | None:

@@ -118,6 +118,14 @@ class PlanNode:
     has_policy: bool = False
     key: str | None = None
     review: Reviewed = "none"
+    rules: tuple[str, ...] = ()
+    """The rules of the rule file that can stop a call of it."""
+    arguments: dict[str, bool] | None = None
+    """A tool's arguments, each with whether it can be part of a key. None if they are not known."""
+    hosted: bool = False
+    """The provider or the framework runs this tool outside the gate, so no rule can stop it."""
+    declared_in: str | None = None
+    """The rule file, if the tool's options belong there and not in a decorator."""
 
     ignore: dict[str, str] = field(default_factory=dict)
     """Lints that do not apply here, each with the reason."""
@@ -167,6 +175,8 @@ class Plan:
     state: dict[str, bool] = field(default_factory=dict)
     """Resources that are keys of the state, each with whether a reducer merges parallel writes to it."""
     unknowns: list[Unknown] = field(default_factory=list)
+    rules: str | None = None
+    """The rule file that the app was instrumented with."""
     source: Source | None = field(default=None, compare=False)
     """Where the app is put together. It stands in for a node that is not in the user's code."""
 

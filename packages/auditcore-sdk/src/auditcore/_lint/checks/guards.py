@@ -2,16 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 
-from auditcore._lint.checks.hits import Hit, listed, option, written
-from auditcore._lint.flow import Flow
+from auditcore._lint.checks.fixes import key_for, option, rely
+from auditcore._lint.checks.hits import Hit, listed, written
+from auditcore._lint.checks.relevance import as_named_by, concerning
+from auditcore._lint.flow import Bits, Flow
 from auditcore._lint.paths import ENDS, Leg
 from auditcore._lint.resources import Facts
+from auditcore._model.plan import PlanNode
 
 _RERUNS = {
     "interrupt": "it comes before an interrupt in the same node, which runs from its top on each resume",
     "retry": "it is under a retry policy",
 }
+
+
+def _review(node: PlanNode) -> str:
+    """A tool that is declared by this advice would be a write on no read, unless it got a key too."""
+    return (
+        option(node, review=True) if node.writes or node.key else option(node, key=key_for(node), review=True)
+    )
 
 
 class Guards:
@@ -20,18 +31,14 @@ class Guards:
 
     def unguarded_write(self) -> Iterator[Hit]:
         for node in self._flow.writes:
-            if node.called_by is not None and not (
-                node.has_policy or node.relies_on or node.review != "none"
-            ):
-                guard = option(
-                    node, "relies_on=..., policy=... or review=True", "relies_on`, `policy` or `review"
-                )
+            guarded = node.has_policy or node.relies_on or node.rules or node.review != "none"
+            if node.called_by is not None and not guarded:
                 yield Hit(
                     node,
                     node.effects,
                     f"{written(node)} whenever the model in {self._flow.label(node.called_by)} asks: "
                     "it has no policy, no relies_on and no review",
-                    f"To put a check in front of it, {guard}.",
+                    f"To put a check in front of it, {self._guard_for(node)}. A policy or a rule also does.",
                     (Leg((node.called_by,), node.idx),),
                 )
 
@@ -49,7 +56,8 @@ class Guards:
                     node,
                     node.effects,
                     f"{written(node)} with no key, and can run again: {'; '.join(causes)}",
-                    f"To make it happen once, {option(node, 'key=...', 'key')}, naming the business object.",
+                    f"To make it happen once, {option(node, key=key_for(node))}. "
+                    "Keep in the key only what names the business object.",
                     route,
                 )
 
@@ -82,10 +90,26 @@ class Guards:
                     resources,
                     f"the untrusted {listed(resources)} from {listed(readers)} can steer {node.name!r}, "
                     "with no review or policy between them",
-                    f"To limit what outsiders can cause, "
-                    f"{option(node, 'policy=... or review=True', 'policy` or `review')}.",
+                    f"To limit what outsiders can cause, {_review(node)}. "
+                    "A policy, or a `sourced` or `require` rule, also does.",
                     (Leg((group[0][1],), node.idx, approvals),),
                 )
+
+    @cached_property
+    def _volatile(self) -> tuple[Facts[int], Bits]:
+        """The volatile reads in each node's slice."""
+        facts: Facts[int] = Facts(len(self._flow.live))
+        read_at: dict[int, int] = defaultdict(int)
+        for node in self._flow.live:
+            for read in node.reads:
+                read_at[node.idx] |= facts.bit(read.id, node.idx) if read.volatile else 0
+        return facts, self._flow.sliced(read_at)
+
+    def _guard_for(self, node: PlanNode) -> str:
+        facts, known = self._volatile
+        readers = {name: self._flow.nodes[at] for name, at, _ in sorted(facts.latest(known[node.idx]))}
+        resources = [name for name in concerning(node, readers) if as_named_by(node, name)]
+        return rely(node, resources) if resources else _review(node)
 
     def _undecided_loops(self) -> dict[int, tuple[int, frozenset[int], int]]:
         """For each node on a cycle without a decision: the loop's first node, the ways out, and its size."""

@@ -59,14 +59,3 @@ def written(node: PlanNode) -> str:
     if effects := node.effects:
         return f"{node.name!r} writes {listed(effects)}"
     return f"{node.name!r} is taken for a write, by its name or the `writes` setting,"
-
-
-def option(node: PlanNode, in_code: str, in_file: str) -> str:
-    """Advice to set an option of a write, in the terms in which that write was declared."""
-    if not node.sees:
-        return f"give {node.name!r} `{in_file}`"
-    if node.kind == "tool_call" and node.writes:
-        return f"add {in_code} to the @writes of {node.name!r}"
-    if node.kind == "tool_call":
-        return f"declare {node.name!r} with @writes(RESOURCE, {in_code})"
-    return f"move the effect of {node.name!r} into a function with @writes(RESOURCE, {in_code})"

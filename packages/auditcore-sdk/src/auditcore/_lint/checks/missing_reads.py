@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from auditcore._lint.checks.hits import Hit, listed, option, per_cause
+from auditcore._lint.checks.fixes import key_for, option
+from auditcore._lint.checks.hits import Hit, listed, per_cause
 from auditcore._lint.flow import Bits, Flow
 from auditcore._lint.paths import Leg
 from auditcore._lint.resources import Facts, overlap
@@ -21,7 +22,7 @@ class MissingReads:
             if node.relies_on or node.key:
                 continue
             for group in per_cause(node, self._unread(node, node.effects)):
-                guard = option(node, "key=... or relies_on=...", "key` or `relies_on")
+                guard = option(node, key=key_for(node))
                 yield Hit(
                     node,
                     group,
@@ -81,7 +82,10 @@ class MissingReads:
             for resource in dict.fromkeys(node.relies_on):
                 bit = wanted.bit(resource, None)
                 if not possible[node.idx] & bit:
-                    reader = f"a tool with @reads({json.dumps(resource, ensure_ascii=False)})"
+                    quoted = json.dumps(resource, ensure_ascii=False)
+                    reader = "a tool with " + (
+                        f"`reads: {quoted}`" if node.declared_in else f"@reads({quoted})"
+                    )
                     yield Hit(
                         node,
                         [resource],

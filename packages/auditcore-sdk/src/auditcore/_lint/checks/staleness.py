@@ -1,15 +1,17 @@
 """Lints about values that may have changed between their read and their use."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from auditcore._lint.checks.hits import Hit, listed, option, per_cause
+from auditcore._graph.reach import reachable
+from auditcore._lint.checks.fixes import rely
+from auditcore._lint.checks.hits import Hit, listed, per_cause
+from auditcore._lint.checks.relevance import concerning
 from auditcore._lint.flow import Bits, Flow
 from auditcore._lint.paths import Leg
-from auditcore._lint.resources import Facts, overlap, shape
+from auditcore._lint.resources import Facts, overlap
 from auditcore._model.plan import PlanNode, Read
 
 _Fact = tuple[str, int, int]
@@ -109,12 +111,12 @@ class Staleness:
                 )
 
     def _flippable_as_assumed(self) -> Iterator[Hit]:
-        """The last model before an unchecked write, for values from outside its own tool loop."""
+        """The last model before a write that relies on nothing, for values from outside its own tool loop."""
         flow = self._flow
         models = [node for node in flow.of_kind("decision") if node.sees]
         if not models:
             return
-        exposed = {node.idx: self._exposed(node) for node in flow.writes}
+        exposed = {node.idx: self._exposed(node) for node in flow.writes if not node.relies_on}
         asked = flow.used_by(exposed, {node.idx: self._facts.all for node in models})
         deciding: dict[int, int] = defaultdict(int)
         own: dict[int | None, int] = defaultdict(int)
@@ -123,13 +125,19 @@ class Staleness:
             for source in flow.sources[node.idx]:
                 deciding[source] |= asked[node.idx]
         for node in models:
-            if group := self._latest(deciding[node.idx] & self._held[node.idx] & ~own[node.idx]):
+            if group := self._latest(bits := deciding[node.idx] & self._held[node.idx] & ~own[node.idx]):
+                following = reachable(flow.successors, [node.idx])
+                fixes = dict.fromkeys(
+                    _recheck(flow.nodes[idx], self._latest(unchecked)).removesuffix(_OR_STABLE)
+                    for idx, unchecked in exposed.items()
+                    if unchecked & bits and idx in following
+                )
                 yield Hit(
                     node,
                     [fact[0] for fact in group],
                     f"{node.name!r} decides on {self._reads(group)}: a change in the value could flip "
                     "the decision, and a write that follows does not check it",
-                    f"Add {_relies_on(group)} to the @writes of each write that follows. {_OR_STABLE}",
+                    "".join(fixes) + _OR_STABLE,
                     (Leg((group[0][1],), node.idx),),
                 )
 
@@ -171,8 +179,18 @@ class Staleness:
         return self._facts.about({resource for node in self._flow.writes for resource in node.relies_on})
 
     def _charged(self, node: PlanNode, bits: int) -> int:
-        """A write that says what it relies on is not assumed to rest on what other writes rely on."""
-        return bits & ~self._claimed if node.sees and node.relies_on else bits
+        """Code does not say which of all that came before a write uses, so it answers for what concerns it.
+
+        Until a tool that a model calls is declared, all that is asked of it is a guard.
+        """
+        if not (bits and node.sees and (node.relies_on or node.called_by is not None)):
+            return bits
+        if node.relies_on:
+            bits &= ~self._claimed
+        elif not node.writes:
+            return 0
+        readers = {resource: self._flow.nodes[origin] for resource, origin, _ in self._facts.latest(bits)}
+        return bits & self._facts.about(concerning(node, readers))
 
     @cached_property
     def _handed_over(self) -> list[tuple[PlanNode, Read, int]]:
@@ -234,19 +252,11 @@ class Staleness:
         raise AssertionError("a fact that has waited comes from an approval")
 
 
-_OR_STABLE = "If the value cannot change, give its @reads volatile=False instead."
+_OR_STABLE = "If the value cannot change, declare its read with volatile=False instead."
 
 
 def _about(facts: Facts[int] | Facts[None], resources: dict[int, list[str]]) -> Bits:
     return {idx: bits for idx, ids in resources.items() if (bits := facts.about(ids))}
-
-
-def _relies_on(group: list[_Fact]) -> str:
-    names: dict[str, str] = {}
-    for resource, _, _ in group:
-        name = re.sub(r"\W+", "_", shape(resource)).strip("_") or "value"
-        names[f"{name}_{len(names)}" if name in names else name] = resource
-    return f"relies_on={json.dumps(names, ensure_ascii=False)}"
 
 
 def _recheck(node: PlanNode, group: list[_Fact]) -> str:
@@ -255,4 +265,5 @@ def _recheck(node: PlanNode, group: list[_Fact]) -> str:
     if node.kind != "tool_call":
         again = json.dumps([fact[0] for fact in group], ensure_ascii=False)
         return f"Check it again in {node.name!r}, and declare that with revalidates={again}. {_OR_STABLE}"
-    return f"To have it read again just before the write, {option(node, _relies_on(group), '')}. {_OR_STABLE}"
+    advice = rely(node, [fact[0] for fact in group])
+    return f"To have it read again just before the write, {advice}. {_OR_STABLE}"

@@ -2,20 +2,28 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any, Literal
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Literal
 
+from auditcore._lint.plans.arguments import Takes, arguments_of
 from auditcore._lint.plans.wiring import Wiring
 from auditcore._model.effects import Effects
 from auditcore._model.plan import STATE, Declaration, Plan, PlanNode, Read, Rerun, Source, Unknown
+from auditcore._model.settings import settings
+from auditcore._model.trace import Effect
+
+if TYPE_CHECKING:
+    from auditcore._rules.ruleset import Rules
 
 
 @dataclass(frozen=True)
 class PlanTool:
     """A tool that a model or the user's code can call.
 
-    Without a `declaration`, its name says whether it reads or writes, and it is listed as unknown.
+    Without a `declaration`, `effect` or else its name says if it writes, and it is listed as unknown.
     `approval` means that the framework itself asks a person first. `source` defaults to the declaration's.
+    `takes` is the JSON Schema of its arguments, or the function. Fixes then name only arguments that it has.
+    A `hosted` tool runs outside the gate.
     """
 
     name: str
@@ -23,6 +31,9 @@ class PlanTool:
     _: KW_ONLY
     approval: bool = False
     source: Source | None = None
+    takes: Takes | None = field(default=None, compare=False)
+    effect: Effect | None = None
+    hosted: bool = False
 
 
 @dataclass(frozen=True)
@@ -57,11 +68,15 @@ class PlanBuilder:
     their steps, so that the two can be matched.
     """
 
-    def __init__(self, adapter: str, name: str | None = None, *, source: Source | None = None) -> None:
-        self._plan = Plan(nodes=[], entries=(0,), name=name, adapter=adapter)
+    def __init__(
+        self, adapter: str, name: str | None = None, *, source: Source | None = None, rules: str | None = None
+    ) -> None:
+        """`rules` is the rule file that the app was instrumented with."""
+        self._plan = Plan(nodes=[], entries=(0,), name=name, adapter=adapter, rules=rules)
         self._wiring = Wiring(self._plan)
         self._effects = Effects()
         self._prefix = ""
+        self._rules: Rules | None = None
         self.start = self._part(self._add("start", source=source).idx)
 
     def state(self, key: str, *, reducer: bool = False, given: bool = False) -> None:
@@ -239,6 +254,16 @@ class PlanBuilder:
         """
         self._plan.unknowns.append(Unknown(part.entry if part else None, what, reason))
 
+    def is_ruled(self, tool: str) -> bool:
+        """Whether the app's rule file declares this tool or names it in a rule."""
+        if (path := self._plan.rules or settings().rules) is None:
+            return False
+        from auditcore._rules.file.loading import load_rules  # CEL is slow to import.
+
+        self._rules = self._rules or load_rules(path)
+        said = self._rules.tool(tool)
+        return said.gated or said.options.reads is not None
+
     def build(self) -> Plan:
         """The finished plan. Call it once."""
         self._wiring.finish()
@@ -255,8 +280,9 @@ class PlanBuilder:
         written = Source(declared.file, declared.line) if declared and declared.file else None
         source = tool.source or written or owner.source
         node = self._add(tool.name, kind="tool_call", agent=owner.agent, source=source)
+        node.arguments, node.hosted = arguments_of(tool.takes), tool.hosted
         if declared is None:
-            node.effect = self._effects.of_tool(tool.name)
+            node.effect = tool.effect or self._effects.of_tool(tool.name)
             guess = f"its name suggests a {node.effect}" if node.effect else "it may be a write"
             self._plan.unknowns.append(Unknown(node.idx, "access", f"it has no @reads or @writes; {guess}"))
         elif declared.effect == "read":

@@ -1,13 +1,15 @@
 """What a function of the user's calls, found by reading its source and running none of it."""
 
 import ast
+import builtins
 import inspect
 import linecache
+import sys
 import sysconfig
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache, partial
-from types import FunctionType, MemberDescriptorType, MethodType
+from types import FunctionType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, TypeVar
 
 _Found = TypeVar("_Found")
@@ -18,7 +20,7 @@ _LIBRARIES = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "
 def find_calls(function: Any, recognise: Callable[[Any], _Found | None]) -> list[_Found] | None:
     """What `recognise` makes of each object that `function` calls, in order. None if it has no source.
 
-    Objects are found among its globals, its closure, its defaults and the attributes of a bound `self`.
+    Objects are found among builtins, its globals, closure and defaults, and the attributes of a bound `self`.
     For `tools.pay.invoke(...)`, `recognise` is offered `tools`, `pay` and `invoke` until it returns
     something. An object passed as an argument counts as called. The user's own helper functions are
     followed. What is picked while running, such as `tools[name]`, is not seen.
@@ -77,7 +79,7 @@ class _Search:
         if (tree := definition(function)) is None:
             return None
         self._entered.append(function)
-        names = _names(function, bound) | keywords
+        names = _names(function, bound) | keywords | _imported(tree)
         body = tree.body if isinstance(tree.body, list) else [tree.body]
         found = [item for part in body for used in _used(part) for item in self._resolve(used, names)]
         self._entered.pop()
@@ -98,7 +100,8 @@ class _Search:
 def _names(function: FunctionType, bound: list[Any]) -> dict[str, Any]:
     code = function.__code__
     local = {*code.co_varnames, *code.co_cellvars}
-    names = {name: value for name, value in function.__globals__.items() if name not in local}
+    outer = vars(builtins) | function.__globals__
+    names = {name: value for name, value in outer.items() if name not in local}
     for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # The cell is still empty.
             names[name] = cell.cell_contents
@@ -106,6 +109,24 @@ def _names(function: FunctionType, bound: list[Any]) -> dict[str, Any]:
     names.update(zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False))
     names.update(function.__kwdefaults__ or {})
     names.update(zip(positional, bound, strict=False))
+    return names
+
+
+def _imported(tree: _Definition) -> dict[str, Any]:
+    """What a function imports in its body. Nothing is imported to find out: an empty module stands in."""
+    names: dict[str, Any] = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            for alias in node.names:
+                module = alias.name if alias.asname else alias.name.partition(".")[0]
+                names[alias.asname or module] = sys.modules.get(module) or ModuleType(module)
+        elif isinstance(node, ast.ImportFrom) and node.module:
+            loaded = None if node.level else sys.modules.get(node.module)
+            for alias in node.names:
+                found = (
+                    _attribute(loaded, alias.name) if loaded else ModuleType(f"{node.module}.{alias.name}")
+                )
+                names[alias.asname or alias.name] = found
     return names
 
 

@@ -12,6 +12,7 @@ from auditcore._lint.plans.loading import plan_of
 from auditcore._lint.selection import read_selection
 from auditcore._model.findings import RULES
 from auditcore._model.plan import PlanNode
+from auditcore._model.settings import StrPath
 from auditcore._rank.adapters import Adapter, adapter_id
 from auditcore._report.plan import as_text as plan_text
 from auditcore._report.plan.as_mermaid import mermaid
@@ -68,16 +69,22 @@ class PreReport(PlanAnalysis):
 
 
 def analyze_plan(
-    plan: Any, *, adapter: Adapter = declared_plan_v1, runs: Any = None, select: Iterable[str] | None = None
+    plan: Any,
+    *,
+    adapter: Adapter = declared_plan_v1,
+    runs: Any = None,
+    select: Iterable[str] | None = None,
+    rules: StrPath | None = None,
 ) -> PreReport:
     """Lint a plan: a dict, a JSON or YAML file, a `Plan`, or a framework's graph, crew, flow or agent.
 
     It calls no model and runs no tool. `runs` is a store, a trace file or a list of traces, which fill in
     what the plan does not say. `select` names the lints to run, in place of `[tool.auditcore.lint]`'s.
+    `rules` is a rule file, in place of the one that the app was instrumented with or the `rules` setting.
     """
     selection = read_selection(select)
     lowered = plan_of(plan) if adapter is declared_plan_v1 else plan_of_steps(adapter.to_steps(plan))
-    report = PreReport(lowered, selection, None if runs is None else load_traces(runs))
+    report = PreReport(lowered, selection, None if runs is None else load_traces(runs), rules)
     if adapter is not declared_plan_v1:
         report.adapter = adapter_id(adapter)
     return report
