@@ -3,17 +3,15 @@
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
+from auditcore._capture.scopes import rules_in
 from auditcore._lint.plans.arguments import Takes, arguments_of
 from auditcore._lint.plans.wiring import Wiring
 from auditcore._model.effects import Effects
 from auditcore._model.plan import STATE, Declaration, Plan, PlanNode, Read, Rerun, Source, Unknown
 from auditcore._model.settings import settings
 from auditcore._model.trace import Effect
-
-if TYPE_CHECKING:
-    from auditcore._rules.ruleset import Rules
 
 
 @dataclass(frozen=True)
@@ -76,7 +74,6 @@ class PlanBuilder:
         self._wiring = Wiring(self._plan)
         self._effects = Effects()
         self._prefix = ""
-        self._rules: Rules | None = None
         self.start = self._part(self._add("start", source=source).idx)
 
     def state(self, key: str, *, reducer: bool = False, given: bool = False) -> None:
@@ -256,13 +253,9 @@ class PlanBuilder:
 
     def is_ruled(self, tool: str) -> bool:
         """Whether the app's rule file declares this tool or names it in a rule."""
-        if (path := self._plan.rules or settings().rules) is None:
-            return False
-        from auditcore._rules.file.loading import load_rules  # CEL is slow to import.
-
-        self._rules = self._rules or load_rules(path)
-        said = self._rules.tool(tool)
-        return said.gated or said.options.reads is not None
+        rules = rules_in(self._plan.rules or settings().rules)
+        said = rules and rules.tool(tool)
+        return bool(said and (said.gated or said.options.reads))
 
     def build(self) -> Plan:
         """The finished plan. Call it once."""
