@@ -107,7 +107,7 @@ def test_no_rule_guards_a_tool_that_runs_outside_the_gate():
 def test_pasted_fixes_leave_no_finding_and_the_tools_still_run():
     bare = READS | {"update_seat": f"@writes({BOOKING})", "book_flight": '@writes("ticket:{passenger}")'}
     for start in ({}, SEVEN, bare):
-        fixed = with_fixes(start)
+        fixed = with_fixes(with_fixes(start))  # A write that has just been declared may need a key too.
         assert auditcore.analyze_plan(airline(fixed)).findings == []
 
     script = Script(

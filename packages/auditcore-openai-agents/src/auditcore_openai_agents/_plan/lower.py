@@ -58,8 +58,9 @@ class _Lowering:
         def can_run(tool: Tool) -> bool:
             if isinstance(tool, FunctionTool):
                 allowed = not self._blocks or _sdk.nested_agent(tool) or declaration(body_of(tool))
-                allowed = allowed or self._plan.is_ruled(tool.qualified_name)
-                return bool(allowed) and tool.is_enabled is not False
+                return (
+                    bool(allowed or self._plan.is_ruled(tool.qualified_name)) and tool.is_enabled is not False
+                )
             return _tools.acts_by_itself(tool) and not self._blocks
 
         return list(filter(can_run, agent.tools))

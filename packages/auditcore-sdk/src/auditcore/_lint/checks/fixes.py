@@ -27,13 +27,16 @@ def rely(node: PlanNode, resources: Sequence[str]) -> str:
     return advice
 
 
-def key_for(node: PlanNode) -> str:
-    """From all its plain arguments: a key that leaves one out may take two actions for one."""
+def keyed(node: PlanNode) -> str:
+    """Advice to give a write a key, from all its plain arguments: fewer may take two actions for one."""
     if node.arguments is None:
         names = [name for resource in node.effects for name in fields(resource)]
     else:
         names = [name for name, is_plain in node.arguments.items() if is_plain]
-    return ":".join(f"{{{name}}}" for name in names) or node.name
+    if not names:
+        return f"give {node.name!r} an argument that names the business object, and a `key` made from it"
+    advice = option(node, key=":".join(f"{{{name}}}" for name in names))
+    return f"{advice}. Calls with one key run once, whoever asks, so check that it names one business object"
 
 
 def option(node: PlanNode, **options: Any) -> str:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from auditcore._lint.checks.fixes import key_for, option, rely
+from auditcore._lint.checks.fixes import keyed, option, rely
 from auditcore._lint.checks.hits import Hit, listed, written
 from auditcore._lint.checks.relevance import as_named_by, concerning
 from auditcore._lint.flow import Bits, Flow
@@ -16,13 +16,6 @@ _RERUNS = {
     "interrupt": "it comes before an interrupt in the same node, which runs from its top on each resume",
     "retry": "it is under a retry policy",
 }
-
-
-def _review(node: PlanNode) -> str:
-    """A tool that is declared by this advice would be a write on no read, unless it got a key too."""
-    return (
-        option(node, review=True) if node.writes or node.key else option(node, key=key_for(node), review=True)
-    )
 
 
 class Guards:
@@ -56,8 +49,7 @@ class Guards:
                     node,
                     node.effects,
                     f"{written(node)} with no key, and can run again: {'; '.join(causes)}",
-                    f"To make it happen once, {option(node, key=key_for(node))}. "
-                    "Keep in the key only what names the business object.",
+                    f"To make it happen once, {keyed(node)}.",
                     route,
                 )
 
@@ -90,7 +82,7 @@ class Guards:
                     resources,
                     f"the untrusted {listed(resources)} from {listed(readers)} can steer {node.name!r}, "
                     "with no review or policy between them",
-                    f"To limit what outsiders can cause, {_review(node)}. "
+                    f"To limit what outsiders can cause, {option(node, review=True)}. "
                     "A policy, or a `sourced` or `require` rule, also does.",
                     (Leg((group[0][1],), node.idx, approvals),),
                 )
@@ -109,7 +101,7 @@ class Guards:
         facts, known = self._volatile
         readers = {name: self._flow.nodes[at] for name, at, _ in sorted(facts.latest(known[node.idx]))}
         resources = [name for name in concerning(node, readers) if as_named_by(node, name)]
-        return rely(node, resources) if resources else _review(node)
+        return rely(node, resources) if resources else option(node, review=True)
 
     def _undecided_loops(self) -> dict[int, tuple[int, frozenset[int], int]]:
         """For each node on a cycle without a decision: the loop's first node, the ways out, and its size."""

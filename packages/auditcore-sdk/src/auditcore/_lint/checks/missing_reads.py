@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from auditcore._lint.checks.fixes import key_for, option
+from auditcore._lint.checks.fixes import keyed
 from auditcore._lint.checks.hits import Hit, listed, per_cause
 from auditcore._lint.flow import Bits, Flow
 from auditcore._lint.paths import Leg
@@ -22,7 +22,7 @@ class MissingReads:
             if node.relies_on or node.key:
                 continue
             for group in per_cause(node, self._unread(node, node.effects)):
-                guard = option(node, key=key_for(node))
+                guard = keyed(node)
                 yield Hit(
                     node,
                     group,
