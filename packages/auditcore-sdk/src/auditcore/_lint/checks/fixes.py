@@ -34,7 +34,7 @@ def keyed(node: PlanNode) -> str:
     else:
         names = [name for name, is_plain in node.arguments.items() if is_plain]
     if not names:
-        return f"give {node.name!r} an argument that names the business object, and a `key` made from it"
+        return f"give {node.name!r} a `key` made from an argument that names the business object"
     advice = option(node, key=":".join(f"{{{name}}}" for name in names))
     return f"{advice}. Calls with one key run once, whoever asks, so check that it names one business object"
 
