@@ -75,7 +75,8 @@ def test_an_upgrade_renews_grants_and_shuts_out_the_first_release(
         GRANT USAGE ON SCHEMA auditcore TO {worker}, {reader};
         GRANT SELECT ON meta, events, terms, unfinished TO {worker}, {reader};
         GRANT INSERT ON events, terms, unfinished TO {worker}; GRANT DELETE ON unfinished TO {worker}""")
-    assert cli("upgrade", as_worker).code == 2
+    refused = cli("upgrade", as_worker)
+    assert refused.code == 2 and "owner" in refused.err
     with monkeypatch.context() as cut_short:
         cut_short.setattr(schema, "_OWNER", "SELECT pg_terminate_backend(pg_backend_pid())")
         assert cli("upgrade").code == 2
@@ -89,3 +90,22 @@ def test_an_upgrade_renews_grants_and_shuts_out_the_first_release(
     monkeypatch.setenv("AUDITCORE_STORE", as_worker)
     serve("c-1", "Zoë", "new")
     assert paid() == ["new"] and cli("verify", as_reader).code == 0
+
+
+def test_what_the_first_release_stored_can_be_erased_after_the_upgrade(cli, monkeypatch):
+    added = cli("fleet", "add", "today", "--role", "record,erase", "--format", "json").json
+    monkeypatch.setenv("AUDITCORE_KEY", added["private_key"])
+    erased_before = cli("verify", "--format", "json").json["erased"]
+    assert cli("upgrade").code == 0
+
+    pruned = cli("prune", "--before", "0s", "--apply")
+    assert pruned.code == 0, pruned.err
+    verified = cli("verify", "--checkpoint", "checkpoint.json", "--format", "json").json
+    assert verified["ok"] and verified["erased"] > erased_before
+    assert not auditcore.runs(labels={"tenant": "north"})
+
+
+def test_extending_a_checkpoint_of_the_first_release_is_refused_with_a_remedy(today, cli):
+    assert cli("upgrade").code == 0
+    refused = cli("checkpoint", "--extends", "checkpoint.json")
+    assert refused.code == 2 and "auditcore verify --checkpoint" in refused.err

@@ -19,7 +19,10 @@ from auditcore._model.errors import InputError, VerificationError
 
 def require_root(checkpoint: Pin | None) -> None:
     if checkpoint and checkpoint.root is None:
-        raise InputError("a checkpoint of format 1 has no Merkle root, so only a whole log can be held to it")
+        raise InputError(
+            "a checkpoint of format 1 has no Merkle root, so only a whole log can be held to it. Do that "
+            "with `auditcore verify --checkpoint FILE`, then make a new one with `auditcore checkpoint`."
+        )
 
 
 class Prover:

@@ -33,7 +33,8 @@ _DEFAULTS = {
 _ADVICE = {
     "55P03": "another program has held it for longer than the lock_timeout setting",
     "57014": "the lock_timeout setting bounds each statement",
-    "42501": "this database role may not do that; see docs/operations.md for the grants",
+    "42501": "this database role may not do that. Workers need `auditcore fleet grant ROLE`; "
+    "`erase`, `prune`, `repair` and `upgrade` need the store's owner",
     "53100": "free some space; nothing recorded earlier is lost",
     "25006": "a standby cannot be written to, so name the primary",
 }
