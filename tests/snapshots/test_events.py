@@ -9,7 +9,6 @@ from typing import get_type_hints
 
 import pytest
 
-import auditcore
 from auditcore._log.events import Kind
 from auditcore._log.payloads import PAYLOADS
 from snapshots.scenarios import SCENARIOS
@@ -45,10 +44,6 @@ def stored_events():
 
 def test_every_kind_of_event(cli, snapshot):
     every_kind.write_store(lambda subject: cli("erase", "--subject", subject, "--by", "dpo", "--apply"))
-    for passed in (True, False):
-        auditcore.grade(auditcore.runs()[0].id, passed=passed, by="ana")
-    auditcore.pause(tool="pay", reason="an incident", by="ops")
-    auditcore.unpause(tool="pay", by="ops")
     events = stored_events()
     assert {line.split()[0] for line in events.splitlines()} == set(Kind)
     snapshot("events/every_kind.txt", events)

@@ -71,6 +71,10 @@ def write_store(erase):
     with current_log().store.writing() as session:
         session.execute("DELETE FROM terms")
     upkeep.repair()
+    for passed in (True, False):
+        auditcore.grade(auditcore.runs()[0].id, passed=passed, by="ana")
+    auditcore.pause(tool="pay", reason="an incident", by="ops")
+    auditcore.unpause(tool="pay", by="ops")
 
 
 def _undo_at_second_try(action):

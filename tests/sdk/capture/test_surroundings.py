@@ -35,11 +35,11 @@ def test_a_capture_inside_a_streamed_response_keeps_its_steps(body):
 
 
 def test_large_values_are_not_kept_after_their_runs():
-    fetch = auditcore.reads("page:{number}", name="fetch")(lambda number: bytes(4_000_000))
+    fetch = auditcore.reads("page:{number}", name="fetch")(lambda number: str(number) * 2_000_000 + "x")
     auditcore.configure(max_value_bytes=1000)
     tracemalloc.start()
     try:
-        for number in range(12):
+        for number in range(10, 20):
             with auditcore.capture("crawl"):
                 fetch(number)
         gc.collect()

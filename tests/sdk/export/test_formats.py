@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
 import auditcore
 from auditcore._log import events
-from support import bundles, every_kind
+from support import bundles, every_kind, ruled_shop
 from support.refunds import paid, send_voucher, serve
 from support.shop import chat
 
@@ -223,6 +223,13 @@ def test_a_newer_line_is_refused_by_name(cli, monkeypatch):
 
 def test_the_specification_names_all_that_is_stored_today(cli):
     every_kind.write_store(lambda subject: cli("erase", "--subject", subject, "--by", "dpo", "--apply"))
+    rules = ["review: {role: finance}", "limit: {max: 5, within: run}", "after: user"]
+    with ruled_shop.Shop(
+        *(f"name: rule {n}, tools: send, {rule}" for n, rule in enumerate(rules))
+    ).chat() as chat:
+        chat.run.message("Send it.")
+        chat.ask("send", to="x")
+    auditcore.execute(auditcore.approve(chat.refusal.review_id, by="ana", role="finance").id)
     stored = query("SELECT kind, envelope, content FROM events", ".auditcore/log.db")
     assert {kind for kind, *_ in stored} == set(events.Kind)
 
