@@ -80,6 +80,18 @@ def test_decorating_seven_tools_leaves_only_the_writes_that_were_not_decorated()
     ]
 
 
+def test_a_bare_write_is_asked_to_rely_only_on_what_its_arguments_name():
+    bare = {name: re.sub(r", relies_on=.*\)", ")", decorator) for name, decorator in SEVEN.items()}
+    findings = auditcore.analyze_plan(airline(bare)).findings
+    assert {f.name: f.resources for f in findings if f.lint == "missing_revalidation_barrier"} == {
+        "book_flight": ("flight:{flight_number}",),
+        "cancel_booking": ("booking:{confirmation}",),
+        "update_seat": ("booking:{confirmation}",),
+    }
+    [seats] = [finding for finding in findings if finding.name == "seats"]
+    assert re.findall(r"@writes of '(\w+)'", seats.fix) == ["update_seat"]
+
+
 def test_the_file_that_the_app_was_instrumented_with_declares_its_tools():
     rules = rule_file("""
         tools:

@@ -130,7 +130,7 @@ class Staleness:
                 fixes = dict.fromkeys(
                     _recheck(flow.nodes[idx], self._latest(unchecked)).removesuffix(_OR_STABLE)
                     for idx, unchecked in exposed.items()
-                    if unchecked & bits and idx in following
+                    if unchecked & bits and idx in following and flow.nodes[idx].called_by in (None, node.idx)
                 )
                 yield Hit(
                     node,
