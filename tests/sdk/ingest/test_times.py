@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from auditcore import InputError
-from auditcore._model.times import parse_time
+from auditcore._inputs.times import parse_time
 
 MIDNIGHT_IN_TOKYO = datetime(2026, 3, 30, 15, tzinfo=UTC).timestamp()
 

@@ -18,6 +18,7 @@ from ._gate.recovery.undo import aundo as aundo
 from ._gate.recovery.undo import undo as undo
 from ._ingest.normalize import normalize_trace as normalize_trace
 from ._ingest.sources import runs as runs
+from ._inputs.templates import ToolCall as ToolCall
 from ._lint.plans.declared import declared_plan_v1 as declared_plan_v1
 from ._model.errors import ActionBlocked as ActionBlocked
 from ._model.errors import ActionInDoubt as ActionInDoubt
@@ -44,7 +45,6 @@ from ._model.records import Policy as Policy
 from ._model.records import Report as Report
 from ._model.records import Verdict as Verdict
 from ._model.settings import configure as configure
-from ._model.templates import ToolCall as ToolCall
 from ._model.trace import DependencyEdge as DependencyEdge
 from ._model.trace import Grade as Grade
 from ._model.trace import Step as Step

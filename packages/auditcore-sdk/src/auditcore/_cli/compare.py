@@ -9,8 +9,8 @@ import typer
 from auditcore._cli.check import history
 from auditcore._cli.filters import filtered
 from auditcore._cli.options import Source
+from auditcore._inputs.filters import RunFilter
 from auditcore._model.errors import InputError
-from auditcore._model.filters import RunFilter
 from auditcore._model.trace import Trace
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ import typer
 
 from auditcore._cli.filters import filtered
 from auditcore._cli.options import Format, OutputFormat, RunId
+from auditcore._inputs.filters import RunFilter
 from auditcore._model.errors import InputError, VerificationError
-from auditcore._model.filters import RunFilter
 from auditcore._report.text import json_text, printable
 
 commands = typer.Typer()

@@ -7,8 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
+from auditcore._inputs.filters import RunFilter
 from auditcore._model.errors import InputError
-from auditcore._model.filters import RunFilter
 
 
 def filtered(command: Callable[..., None]) -> Callable[..., None]:

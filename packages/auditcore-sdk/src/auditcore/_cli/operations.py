@@ -53,8 +53,8 @@ def status(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Exit 1 on old reviews, actions in doubt, failed undos and incomplete runs."""
+    from auditcore._inputs.times import parse_time
     from auditcore._log.reading.health import health
-    from auditcore._model.times import parse_time
     from auditcore._report.operations.maintenance import health_document, health_text
 
     found = health(
@@ -69,8 +69,8 @@ def status(
 
 def _order(by: str | None, reason: str | None, apply: bool, actions_before: str | None) -> "Order":
     from auditcore._gate.recovery.resolve import person
+    from auditcore._inputs.times import parse_time
     from auditcore._log.retention.tombstones import Order
-    from auditcore._model.times import parse_time
 
     return Order(person(by), reason, apply, None if actions_before is None else parse_time(actions_before))
 
@@ -115,8 +115,8 @@ def prune(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Delete the content of old runs, under signed tombstones."""
+    from auditcore._inputs.times import parse_time
     from auditcore._log.retention import erasure
-    from auditcore._model.times import parse_time
 
     order = _order(by, reason, apply, actions_before)
     _show_erasure(output, erasure.prune(_existing(source), parse_time(before), order))

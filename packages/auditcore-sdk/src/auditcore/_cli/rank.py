@@ -6,7 +6,7 @@ import typer
 
 from auditcore._cli.filters import filtered
 from auditcore._cli.options import Format, OutputFormat, RunId, Source
-from auditcore._model.filters import RunFilter
+from auditcore._inputs.filters import RunFilter
 
 commands = typer.Typer()
 

@@ -9,7 +9,7 @@ import typer
 
 from auditcore._cli.filters import filtered
 from auditcore._cli.options import Format, OutputFormat, RunId, Source
-from auditcore._model.filters import RunFilter
+from auditcore._inputs.filters import RunFilter
 from auditcore._model.trace import Trace
 from auditcore._report.text import inline, json_text
 

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 from auditcore._gate.declare.signatures import Signature, signature_of, takes
 from auditcore._gate.declare.tools import Read, Unmarked, Write, tool_of
 from auditcore._gate.entry import gated
+from auditcore._inputs.templates import Namer, Template, ToolCall
 from auditcore._model.errors import InputError, suggestion, warn
 from auditcore._model.records import Action, Policy
-from auditcore._model.templates import Namer, Template, ToolCall
 
 F = TypeVar("F", bound=Callable[..., Any])
 ExceptionTypes = type[BaseException] | Sequence[type[BaseException]]

@@ -17,8 +17,8 @@ from auditcore._gate.declare.signatures import Bound
 from auditcore._gate.declare.tools import ATTRIBUTE, Read, Tool, Write, tool_of
 from auditcore._gate.running.deferred import hides_a_coroutine
 from auditcore._gate.running.runners import SYNC, Async, Runner, as_raised, finish
+from auditcore._inputs.templates import ToolCall
 from auditcore._model.guarded import Review
-from auditcore._model.templates import ToolCall
 from auditcore._model.threads import make_way, on_event_loop
 from auditcore._model.values import detached
 

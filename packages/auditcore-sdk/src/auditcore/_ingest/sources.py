@@ -12,13 +12,13 @@ from auditcore._ingest.formats import NoSteps, read_document
 from auditcore._ingest.spans.inspect_log import is_archive, read_archive
 from auditcore._ingest.spans.otel import WITHOUT_SPANS
 from auditcore._inputs.files import read_text
+from auditcore._inputs.filters import RunFilter
+from auditcore._inputs.times import When
 from auditcore._log.bundles.archive import bundle_traces, is_bundle
 from auditcore._log.opening import is_log
 from auditcore._log.reading.search import search
 from auditcore._model.errors import InputError, warn
-from auditcore._model.filters import RunFilter
 from auditcore._model.settings import StrPath
-from auditcore._model.times import When
 from auditcore._model.trace import Trace
 
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".eval", ".db")

@@ -1,35 +1,15 @@
 """Runs as OpenTelemetry spans. Nothing is sent until `export_otel` is told where."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from auditcore._ingest.sources import load_traces
 from auditcore._model.errors import InputError, missing_extra
 from auditcore._model.trace import Trace
+from auditcore._otel.handle import OtelExport
 
 if TYPE_CHECKING:
     from opentelemetry.trace import TracerProvider
-
-CLOSE_SECONDS = 2.0
-
-
-class OtelExport:
-    """How many `runs` and `spans` have been sent, and how many runs a live export has `dropped`."""
-
-    runs = spans = dropped = 0
-
-    def flush(self, timeout: float = 30.0) -> bool:
-        """Wait until every run that has ended was sent or dropped. False if the time ran out."""
-        return True
-
-    def close(self, timeout: float = CLOSE_SECONDS) -> None:
-        """Stop a live export, waiting up to `timeout` seconds for what is queued."""
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 def export_otel(

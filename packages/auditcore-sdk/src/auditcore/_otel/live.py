@@ -19,7 +19,7 @@ from auditcore._log.payloads import RunEnded, StepTaken
 from auditcore._log.reading.traces import read_trace
 from auditcore._model.errors import describe, warn
 from auditcore._model.trace import Trace
-from auditcore._otel.export import CLOSE_SECONDS, OtelExport
+from auditcore._otel.handle import CLOSE_SECONDS, OtelExport
 from auditcore._otel.spans import Destination, Stretch
 
 _MOST_WAITING = 1000

@@ -5,9 +5,9 @@ from os import PathLike
 from typing import Any
 
 from auditcore._ingest.sources import load_traces
+from auditcore._inputs.filters import RunFilter
 from auditcore._log.opening import is_log
 from auditcore._model.errors import InputError
-from auditcore._model.filters import RunFilter
 from auditcore._model.trace import Trace
 from auditcore._rank.peers import Tasks
 

@@ -5,9 +5,9 @@ from typing import Any, NoReturn, Self
 
 from auditcore._ingest.sources import load_traces
 from auditcore._inputs.files import write_file
+from auditcore._inputs.filters import RunFilter
 from auditcore._log.integrity.verify import Verification
 from auditcore._model.errors import InputError
-from auditcore._model.filters import RunFilter
 from auditcore._model.records import DecisionRecord, Verdict
 from auditcore._model.settings import StrPath
 from auditcore._model.trace import Trace

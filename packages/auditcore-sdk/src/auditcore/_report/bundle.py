@@ -3,12 +3,12 @@
 from contextlib import ExitStack, closing
 from typing import Any
 
+from auditcore._inputs.filters import RunFilter
 from auditcore._log.bundles.archive import Packer, is_bundle
 from auditcore._log.bundles.gather import Gathered, gather
 from auditcore._log.opening import is_log
 from auditcore._log.reading.traces import read_trace
 from auditcore._model.errors import InputError, warn
-from auditcore._model.filters import RunFilter
 from auditcore._model.settings import StrPath
 from auditcore._report.audit.as_csv import actions_csv
 from auditcore._report.audit_report import report_on

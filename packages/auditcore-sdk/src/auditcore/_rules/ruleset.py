@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Any
 
-from auditcore._model.templates import Template
+from auditcore._inputs.templates import Template
 from auditcore._rules.expressions.compiled import Expression
 from auditcore._rules.expressions.tree import Input
 from auditcore._rules.outcomes import Outcome, Reviewers

@@ -11,11 +11,11 @@ from auditcore._gate.declare.registry import NOT_FOUND, find_tool
 from auditcore._gate.declare.signatures import RECEIVERS, Bound
 from auditcore._gate.declare.tools import Read, Tool
 from auditcore._gate.running.runners import Runner, as_raised
+from auditcore._inputs.templates import Name, ToolCall
 from auditcore._log.log import Log
 from auditcore._log.payloads import ReadCall, StoredEvidence, WithEvidence
 from auditcore._model.errors import InputError, describe
 from auditcore._model.guarded import Evidence
-from auditcore._model.templates import Name, ToolCall
 from auditcore._model.values import decode, detached, encode, find_withheld
 
 gate_is_reading: ContextVar[bool] = ContextVar("auditcore_gate_is_reading", default=False)

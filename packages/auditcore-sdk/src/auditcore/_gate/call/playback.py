@@ -11,11 +11,11 @@ from auditcore._gate.call.request import action_of
 from auditcore._gate.declare.signatures import Bound
 from auditcore._gate.declare.tools import Read, Write, defined
 from auditcore._gate.running.runners import Runner
+from auditcore._inputs.templates import ToolCall
 from auditcore._log.reading.pauses import PAUSED_BY
 from auditcore._model.errors import warn
 from auditcore._model.guarded import Evidence
 from auditcore._model.records import FixAction
-from auditcore._model.templates import ToolCall
 from auditcore._model.trace import Step
 from auditcore._model.values import find_withheld
 

@@ -17,6 +17,7 @@ from auditcore._gate.call.facts import Fact, recalled
 from auditcore._gate.declare.registry import NOT_FOUND, find_tool
 from auditcore._gate.declare.tools import Ruled, Write
 from auditcore._gate.running.originals import Originals
+from auditcore._inputs.templates import ToolCall
 from auditcore._log.events import Event
 from auditcore._log.payloads import WriteCall
 from auditcore._log.reading.actions import Attempt
@@ -24,7 +25,6 @@ from auditcore._log.redaction import REDACTED_MARK
 from auditcore._model.errors import AuditError, InputError
 from auditcore._model.records import Action
 from auditcore._model.settings import settings
-from auditcore._model.templates import ToolCall
 from auditcore._model.values import decode, detached, find_withheld
 
 _current: ContextVar[Action | None] = ContextVar("auditcore_action", default=None)

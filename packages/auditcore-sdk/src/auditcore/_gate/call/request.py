@@ -10,12 +10,12 @@ from auditcore._gate.call.facts import Fact, Resource
 from auditcore._gate.declare.identity import classes, essence
 from auditcore._gate.declare.signatures import Bound
 from auditcore._gate.declare.tools import Read, Write
+from auditcore._inputs.templates import ToolCall, follow
 from auditcore._log.events import Event
 from auditcore._log.payloads import WriteCall
 from auditcore._model.errors import InputError
 from auditcore._model.records import Action
 from auditcore._model.sameness import fingerprint, is_lossy
-from auditcore._model.templates import ToolCall, follow
 from auditcore._model.values import detached, encode
 
 if TYPE_CHECKING:

@@ -12,13 +12,13 @@ from auditcore._gate.declare.tools import Tool
 from auditcore._gate.running.locking import Hold
 from auditcore._gate.running.originals import Originals
 from auditcore._gate.running.runners import Runner
+from auditcore._inputs.templates import ToolCall
 from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Log, Survey, Wanted
 from auditcore._log.payloads import ReadMade
 from auditcore._log.reading.actions import latest_attempt
 from auditcore._model.errors import StoreError
-from auditcore._model.templates import ToolCall
 
 _reads: Originals[Fact] = Originals()
 

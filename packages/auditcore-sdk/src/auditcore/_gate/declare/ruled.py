@@ -10,12 +10,12 @@ from auditcore._capture.scopes import Scope, current, rules_in
 from auditcore._gate.declare.identity import essence
 from auditcore._gate.declare.signatures import Signature
 from auditcore._gate.declare.tools import Read, Ruled, Tool, Unmarked, Write, tool_of
+from auditcore._inputs.templates import Template, ToolCall
 from auditcore._model.errors import AuditError, InputError, describe, warn
 from auditcore._model.guarded import Outcome
 from auditcore._model.plan import Declaration
 from auditcore._model.sameness import fingerprint
 from auditcore._model.settings import StrPath, are_resolved, settings
-from auditcore._model.templates import Template, ToolCall
 from auditcore._model.threads import in_thread, on_event_loop
 from auditcore._model.values import encode
 

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from weakref import WeakValueDictionary
 
 from auditcore._gate.declare.signatures import Signature
+from auditcore._inputs.templates import Name, Namer, Template, ToolCall, computed, names_from
 from auditcore._model.errors import InputError
 from auditcore._model.plan import Declaration, Reviewed
 from auditcore._model.records import Policy
 from auditcore._model.sameness import fingerprint
-from auditcore._model.templates import Name, Namer, Template, ToolCall, computed, names_from
 from auditcore._model.values import encode
 
 if TYPE_CHECKING:

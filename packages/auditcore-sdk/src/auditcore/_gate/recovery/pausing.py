@@ -2,13 +2,13 @@
 
 from auditcore._gate.call.facts import Resource
 from auditcore._gate.recovery.resolve import person
+from auditcore._inputs.templates import Name
 from auditcore._log.events import Draft, Kind
 from auditcore._log.log import Log
 from auditcore._log.opening import existing_log
 from auditcore._log.payloads import PauseOrder
 from auditcore._log.reading import pauses
 from auditcore._model.errors import InputError
-from auditcore._model.templates import Name
 
 
 def pause(

@@ -14,6 +14,7 @@ from auditcore._gate.recovery.resolve import locks_of, recorded
 from auditcore._gate.recovery.undo import reverse
 from auditcore._gate.running.locking import Hold, locked
 from auditcore._gate.running.runners import SYNC, Async, Runner, finish
+from auditcore._inputs.times import parse_time
 from auditcore._log.events import Kind
 from auditcore._log.index import term
 from auditcore._log.opening import existing_log
@@ -21,7 +22,6 @@ from auditcore._log.payloads import Intent
 from auditcore._log.reading.actions import Attempt, latest_attempt
 from auditcore._model.errors import AuditError, ReviewRequired, describe
 from auditcore._model.guarded import Evidence
-from auditcore._model.times import parse_time
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from auditcore._ingest.documents import embedded
 from auditcore._ingest.fields import Record, amount, count, sequence, word
 from auditcore._ingest.spans.activity import Activity
 from auditcore._ingest.spans.otel_span import Span
+from auditcore._inputs.filters import RUN_STATUSES
 from auditcore._model.errors import InputError
-from auditcore._model.filters import RUN_STATUSES
 from auditcore._model.trace import DependencyEdge, Step, Trace
 from auditcore._model.values import decode, encode
 

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping
 
+from auditcore._inputs.templates import LABELS
 from auditcore._lint.resources import overlap, shape
 from auditcore._model.effects import name_words
 from auditcore._model.plan import PlanNode
-from auditcore._model.templates import LABELS
 
 _FIELD = re.compile(r"\{([^{}.\[:!]+)([^{}]*)\}")
 _GENERIC = frozenset({"id", "name", "key", "number", "no", "code", "ref"})

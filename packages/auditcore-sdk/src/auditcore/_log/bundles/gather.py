@@ -6,6 +6,7 @@ from itertools import islice
 from typing import Any
 
 from auditcore._inputs.files import require_within_limit
+from auditcore._inputs.filters import RunFilter
 from auditcore._log.bundles.archive import EVENTS, Line, Packer, as_shown
 from auditcore._log.bundles.check import BundleVerification, EventCheck, cited_reads
 from auditcore._log.events import Event, Kind, is_chained
@@ -22,7 +23,6 @@ from auditcore._log.signing.keys import Signer, load_signer
 from auditcore._log.statements import read_checkpoint, sign_statement
 from auditcore._log.stores.queries import END
 from auditcore._model.errors import InputError, StoreError, VerificationError
-from auditcore._model.filters import RunFilter
 from auditcore._model.settings import StrPath
 
 SOURCE_NAME = "this bundle"

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import groupby
 
+from auditcore._inputs.filters import RunFilter
 from auditcore._log.index import OPEN_ACTION, OPEN_RUN, term
 from auditcore._log.log import Log
 from auditcore._log.opening import current_log, open_log
 from auditcore._log.reading.traces import find_run, read_trace
 from auditcore._log.stores.queries import END
-from auditcore._model.filters import RunFilter
 from auditcore._model.settings import StrPath
 from auditcore._model.trace import Trace
 

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass
 from math import inf
 
+from auditcore._inputs.filters import RunFilter
 from auditcore._log.events import Kind
 from auditcore._log.log import Log
 from auditcore._log.payloads import Labelled
@@ -20,7 +21,6 @@ from auditcore._log.retention.tombstones import (
     label_values,
 )
 from auditcore._model.errors import InputError
-from auditcore._model.filters import RunFilter
 
 
 def erase(

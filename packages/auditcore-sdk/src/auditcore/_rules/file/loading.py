@@ -5,11 +5,11 @@ from contextlib import contextmanager
 from typing import Any
 
 from auditcore._inputs.documents import Document, Place, load_document
+from auditcore._inputs.templates import Template
+from auditcore._inputs.times import parse_duration
 from auditcore._model.errors import InputError, suggestion
 from auditcore._model.records import digest_of
 from auditcore._model.settings import StrPath
-from auditcore._model.templates import Template
-from auditcore._model.times import parse_duration
 from auditcore._model.values import encode
 from auditcore._rules import ruleset
 from auditcore._rules.expressions.compiled import Expression

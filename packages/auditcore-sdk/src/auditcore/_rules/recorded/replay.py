@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
+from auditcore._inputs.templates import Name, Template, ToolCall
 from auditcore._model.effects import delegate_of
 from auditcore._model.errors import InputError
-from auditcore._model.templates import Name, Template, ToolCall
 from auditcore._model.trace import Step, Trace, is_users_call
 from auditcore._model.values import Withheld, find_withheld
 from auditcore._rules import contributions

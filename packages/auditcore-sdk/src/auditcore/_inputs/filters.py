@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, Self
 
+from auditcore._inputs.times import When, parse_time
 from auditcore._model.errors import InputError, suggestion
-from auditcore._model.times import When, parse_time
 from auditcore._model.trace import STATUSES, Trace
 
 RUN_STATUSES = ("ok", "error", "paused", "incomplete")
