@@ -9,7 +9,7 @@ NEEDS_CREWAI := tests/crewai_adapter tests/sdk/regress/run/test_app_conversation
 # The tests start many processes, which would each compile the frameworks again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test snapshots lint format bench faults kills fuzz picture dist check-dist
+.PHONY: demo test floors snapshots lint format bench faults kills fuzz picture dist check-dist
 
 demo: | $(UV)
 	$(MAIN) python examples/end_to_end.py
@@ -17,6 +17,9 @@ demo: | $(UV)
 test: | $(UV)
 	$(CREWAI) pytest -q -n 2 $(NEEDS_CREWAI)
 	$(MAIN) pytest -q -n 2
+
+floors: | $(UV)
+	UV=$(UV) $(MAIN) python tests/release/floors.py $(FLOORS)
 
 snapshots: | $(UV)
 	UPDATE_SNAPSHOTS=1 $(MAIN) pytest -q tests/snapshots

@@ -1,7 +1,6 @@
 from crewai import LLM
 
 import auditcore_crewai
-from auditcore_crewai._capture.seams import TESTED_WITH
 from conformance.driver import BaseDriver, Result
 from support.crews import ScriptedLLM, agent, crew_of, delegates, task
 from support.scripts import MODEL
@@ -10,9 +9,6 @@ from support.scripts import MODEL
 class Driver(BaseDriver):
     adapter = auditcore_crewai
     pauses = False
-
-    def __init__(self):
-        self.versions = {"crewai": TESTED_WITH}
 
     def build(self, script, functions, *, helper=None, url=None):
         llm = LLM(model=f"openai/{MODEL}", base_url=url, api_key="none") if url else ScriptedLLM(script)

@@ -19,8 +19,6 @@ class Result:
 class BaseDriver(ABC):
     adapter: ModuleType
     """The package with `instrument`, `guard`, `lower` and `playback`."""
-    versions: dict[str, str]
-    """The releases that the adapter was tested with, by distribution."""
     pauses: bool
     """Whether the framework has a pause of its own. Without one, a review is queued."""
 

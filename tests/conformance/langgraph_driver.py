@@ -15,9 +15,6 @@ class Driver(BaseDriver):
     adapter = auditcore_langgraph
     pauses = True
 
-    def __init__(self):
-        self.versions = {"langgraph": "1.3.6", "langchain-core": "1.9.6", "langchain": "1.7.1"}
-
     def build(self, script, functions, *, helper=None, url=None):
         model = chat_openai(url) if url else ScriptedModel(script)
         tools = [tool(function) for function in functions]

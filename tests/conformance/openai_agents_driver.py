@@ -4,7 +4,6 @@ from agents import OpenAIResponsesModel, Runner, RunState
 from openai import AsyncOpenAI
 
 import auditcore_openai_agents
-from auditcore_openai_agents._sdk import TESTED_WITH
 from conformance.driver import BaseDriver, Result
 from support.scripts import MODEL, call
 from support.sdk_agents import ScriptModel, agent
@@ -12,7 +11,6 @@ from support.sdk_agents import ScriptModel, agent
 
 class Driver(BaseDriver):
     adapter = auditcore_openai_agents
-    versions = {"openai-agents": TESTED_WITH}  # noqa: RUF012
     pauses = True
 
     def build(self, script, functions, *, helper=None, url=None):

@@ -3,7 +3,6 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from importlib.metadata import version
 
 import pytest
 
@@ -37,11 +36,6 @@ def observed_calls(run, step):
 
 def decisions(run):
     return [step for step in run.steps if step.kind == "decision"]
-
-
-def test_the_frameworks_are_the_versions_that_the_adapter_declares(driver):
-    assert driver.versions
-    assert {name: version(name) for name in driver.versions} == driver.versions
 
 
 def test_the_quick_start_pays_and_records_what_the_payment_rested_on(driver):

@@ -2,10 +2,10 @@
 
 import asyncio
 import threading
+from importlib import import_module
 
 import pytest
 from crewai import Agent, Crew, PlanningConfig, Process, Task
-from crewai.agents.agent_executor import AgentExecutor
 from crewai.project import CrewBase
 from crewai.project import agent as agent_method
 from crewai.project import crew as crew_method
@@ -14,6 +14,7 @@ from crewai.tasks.conditional_task import ConditionalTask
 
 import auditcore
 from auditcore_crewai import _instrument, _invoke, instrument, playback
+from auditcore_crewai._private import LOOP
 from support.bank import Bank, payment, read_budget
 from support.crews import ScriptedLLM, agent, crew_of, delegates, node, only_run, solo, statuses, steps, task
 from support.scripts import Script, asks, call, says
@@ -309,13 +310,14 @@ def test_bad_options_are_named(options, message):
 @pytest.mark.parametrize("change", ["removed", "reshaped", "attribute"])
 def test_instrument_says_what_has_moved_in_crewai(monkeypatch, change):
     crew, name = solo(Script()), "_execute_single_native_tool_call"
+    executor = import_module(LOOP).AgentExecutor
     if change == "removed":
-        monkeypatch.delattr(AgentExecutor, name)
+        monkeypatch.delattr(executor, name)
     elif change == "reshaped":
-        monkeypatch.setattr(AgentExecutor, name, lambda self, calls: None)
+        monkeypatch.setattr(executor, name, lambda self, calls: None)
     else:
         monkeypatch.delitem(Task.__private_attributes__, name := "_original_description")
     _instrument._install.cache_clear()
 
-    with pytest.raises(auditcore.AuditError, match=f"{name}, which crewai .* has moved"):
+    with pytest.raises(auditcore.AuditError, match=f"{name}.*has moved.*You have crewai"):
         instrument(crew)

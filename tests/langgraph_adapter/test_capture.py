@@ -450,7 +450,7 @@ def test_a_private_name_that_has_moved_is_reported_at_instrument(monkeypatch):
     graph = build(wa=lambda _: None).compile()
     monkeypatch.setattr("langgraph._internal._constants.CONFIG_KEY_SEND", "__moved")
 
-    with pytest.raises(auditcore.AuditError, match=r"needs __pregel_send.*tested with langgraph 1"):
+    with pytest.raises(auditcore.AuditError, match=r"needs __pregel_send.*supports langgraph 1"):
         instrument(graph)
 
 

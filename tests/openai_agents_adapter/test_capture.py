@@ -619,7 +619,7 @@ def test_a_private_name_that_has_moved_is_reported_at_instrument(monkeypatch):
     monkeypatch.delattr(agents.Handoff, "_agent_ref")
     _sdk.check.cache_clear()
 
-    with pytest.raises(auditcore.AuditError, match=r"no agents.handoffs.Handoff._agent_ref.*tested with"):
+    with pytest.raises(auditcore.AuditError, match=r"needs agents.handoffs:Handoff._agent_ref.*supports"):
         instrument(Agent("payer"))
 
 

@@ -5,10 +5,6 @@ from functools import cache
 from os import PathLike
 from typing import Any, Literal, TypeVar
 
-from crewai import Agent, Task
-from crewai.flow.runtime import Flow
-from crewai.tools.structured_tool import CrewStructuredTool
-
 from auditcore import InputError
 from auditcore.adapter import Options, add_locator, patch, rule_file
 from auditcore_crewai._apps import Inputs, is_project, mark, options_of, require_app
@@ -18,18 +14,14 @@ from auditcore_crewai._capture import models as _models
 from auditcore_crewai._capture import tasks as _tasks
 from auditcore_crewai._capture import tools as _tools
 from auditcore_crewai._capture.frames import locate
-from auditcore_crewai._capture.seams import Function, keep_installed, moved, reinstall
+from auditcore_crewai._capture.seams import Function, keep_installed, reinstall
 from auditcore_crewai._gate.ruling import prepare
 from auditcore_crewai._playback import muting as _muting
+from auditcore_crewai._private import NEEDED
+from auditcore_crewai._versions import FRAMEWORK
 
 App = TypeVar("App")
 _SEAMS = [seam for part in (_kickoffs, _tasks, _flows, _models, _tools, _muting) for seam in part.SEAMS]
-_PRIVATE = {
-    Task: ["_original_description"],
-    Agent: ["_original_role", "_times_executed"],
-    Flow: ["_definition", "_state"],
-    CrewStructuredTool: ["_original_tool"],
-}
 
 
 class _Portable(Options):
@@ -86,12 +78,7 @@ def install() -> None:
 
 
 def check() -> None:
-    """Say now what has moved in CrewAI, and not by recording less."""
-    for seam in _SEAMS:
-        seam.check()
-    for kind, names in _PRIVATE.items():
-        for name in set(names) - set(kind.__private_attributes__):  # type: ignore[attr-defined]
-            raise moved(f"{kind.__name__}.{name}")
+    FRAMEWORK.require([*map(str, _SEAMS), *NEEDED])
 
 
 @cache

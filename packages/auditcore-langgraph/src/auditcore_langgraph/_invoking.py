@@ -9,7 +9,6 @@ from typing import Any
 from uuid import uuid4
 
 from langchain_core.runnables import RunnableConfig
-from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 
@@ -18,6 +17,7 @@ from auditcore_langgraph._capture.watched_graph import unwatched
 from auditcore_langgraph._context.options import Graph
 from auditcore_langgraph._instrument import instrument
 from auditcore_langgraph._messages import final_output
+from auditcore_langgraph._private import is_tool_node
 
 
 def invoke(app: Graph, input: Any) -> Any:
@@ -71,5 +71,5 @@ def _needs_loop(runnable: Any) -> bool:
     runnable = unwatched(runnable)
     if isinstance(runnable, Pregel):
         return any(_needs_loop(node.bound) for node in runnable.nodes.values())
-    parts = runnable.tools_by_name.values() if isinstance(runnable, ToolNode) else [runnable]
+    parts = runnable.tools_by_name.values() if is_tool_node(runnable) else [runnable]
     return any(getattr(part, "func", True) is None for part in parts)

@@ -7,7 +7,6 @@ from typing import Any
 
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
-from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
 from auditcore.adapter import declaration, report_unmatched
@@ -15,6 +14,7 @@ from auditcore_langgraph._capture.watched_graph import unwatched
 from auditcore_langgraph._context.options import Graph, Options
 from auditcore_langgraph._gate.bodies import bodies, body_of
 from auditcore_langgraph._gate.guard import ruled
+from auditcore_langgraph._private import is_tool_node
 
 _DEPTH, _ITEMS = 12, 1000
 
@@ -51,7 +51,7 @@ def _tools_in(graph: Graph) -> Iterator[BaseTool | str]:
 def _held_by(value: Any) -> Iterable[Any]:
     if isinstance(value, Pregel):
         return [node.bound for node in value.nodes.values()]
-    if isinstance(value, ToolNode):
+    if is_tool_node(value):
         return value.tools_by_name.values()
     if isinstance(value, BaseTool):
         return bodies(value)

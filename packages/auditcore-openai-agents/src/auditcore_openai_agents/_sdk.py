@@ -3,57 +3,57 @@
 import copy
 import json
 from collections.abc import Callable
-from functools import cache, reduce
+from functools import cache, partial
 from importlib import import_module
-from inspect import getattr_static
+from inspect import getclosurevars, isawaitable
 from typing import Any, TypeVar
 
 import agents
 from agents import Agent, FunctionTool, Handoff, RunContextWrapper, RunState
+from packaging.version import Version
 
-from auditcore import AuditError
+from auditcore_openai_agents._versions import FRAMEWORK
 
-TESTED_WITH = "0.28.0"
 T = TypeVar("T")
 
-_NEEDED = {
-    "agents.agent": ["AgentBase.get_all_tools"],
-    "agents.handoffs": ["Handoff._agent_ref"],
-    "agents.result": ["RunResultBase._trace_state", "RunResultStreaming.run_loop_task"],
-    "agents.run": ["AgentRunner", "get_default_agent_runner", "set_default_agent_runner"],
-    "agents.tool": [
-        "FunctionTool.__wrapped__",
-        "FunctionTool._agent_instance",
-        "FunctionTool._mcp_server_ref",
-        "FunctionTool._mcp_tool_binding",
-        "_DEFAULT_FAILURE_HANDLED_ATTR",
-        "_get_function_tool_invoke_context",
-        "maybe_invoke_function_tool_failure_error_function",
-        "set_function_tool_failure_error_function",
-        "with_function_tool_failure_error_handler",
-    ],
-    "agents.tracing.traces": ["TraceState.from_json"],
-    "agents.util._approvals": ["evaluate_function_tool_approval"],
-}
+_RELEASE = Version(agents.__version__).release
+_NEEDED = (
+    "agents.agent:AgentBase.get_all_tools",
+    "agents.handoffs:Handoff._agent_ref",
+    "agents.result:RunResultBase._trace_state",
+    "agents.result:RunResultStreaming.run_loop_task",
+    "agents.run:AgentRunner",
+    "agents.run:get_default_agent_runner",
+    "agents.run:set_default_agent_runner",
+    "agents.tool:FunctionTool.__wrapped__",
+    "agents.tool:FunctionTool._agent_instance",
+    "agents.tool:_DEFAULT_FAILURE_HANDLED_ATTR",
+    "agents.tool:_get_function_tool_invoke_context",
+    "agents.tool:maybe_invoke_function_tool_failure_error_function",
+    "agents.tool:set_function_tool_failure_error_function",
+    "agents.tool:with_function_tool_failure_error_handler",
+    "agents.tracing.traces:TraceState.from_json",
+)
 _NEEDED_ON_A_STATE = ("_context", "_trace_state")
+_MCP_ORIGIN = "_auditcore_mcp_origin"
+
+# A release that should have one of these and has not is refused: the older way may be wrong for it.
+_NAMES_MCP_SERVERS = _RELEASE >= (0, 28) or hasattr(FunctionTool, "_mcp_server_ref")
+_INSPECTS_APPROVALS = _RELEASE >= (0, 22, 3) or hasattr(
+    import_module("agents.util._approvals"), "evaluate_function_tool_approval"
+)
 
 
 @cache
 def check() -> None:
-    """Raise rather than record less in silence."""
     state: RunState[Any] = RunState(RunContextWrapper(None), "", Agent("probe"))
-    missing = [f"agents.RunState.{name}" for name in _NEEDED_ON_A_STATE if not hasattr(state, name)]
-    for module, names in _NEEDED.items():
-        for name in names:
-            try:
-                reduce(getattr_static, name.split("."), import_module(module))
-            except (ImportError, AttributeError):
-                missing.append(f"{module}.{name}")
-    if missing:
-        raise AuditError(
-            f"openai-agents {agents.__version__} has no {', '.join(missing)}, which auditcore-openai-agents "
-            f"needs. It was tested with openai-agents=={TESTED_WITH}: install that, or a newer adapter."
-        )
+    missing = [f"agents:RunState.{name}" for name in _NEEDED_ON_A_STATE if not hasattr(state, name)]
+    needed = list(_NEEDED)
+    if _NAMES_MCP_SERVERS:
+        needed += ["agents.tool:FunctionTool._mcp_server_ref", "agents.tool:FunctionTool._mcp_tool_binding"]
+    if _INSPECTS_APPROVALS:
+        needed += ["agents.util._approvals:evaluate_function_tool_approval"]
+    FRAMEWORK.require(needed, missing=missing)
 
 
 def altered(original: T, **changes: Any) -> T:
@@ -72,6 +72,8 @@ def with_failure_handler(tool: FunctionTool, handler: Callable[..., Any] | None)
 def with_body(tool: FunctionTool, body: Callable[..., Any], **changes: Any) -> FunctionTool:
     """A copy that runs `body(context, arguments)`, and reports its failures as `tool` does."""
     invoker = agents.tool.with_function_tool_failure_error_handler(body, lambda *_: None)
+    if not _NAMES_MCP_SERVERS:
+        changes[_MCP_ORIGIN] = mcp_origin(tool)
     return copy.copy(altered(tool, on_invoke_tool=invoker, **changes))
 
 
@@ -98,6 +100,9 @@ async def asks_for_approval(tool: FunctionTool, context: Any, given: dict[str, A
     """The tool's own `needs_approval`, with the SDK's rules for arguments that it cannot inspect."""
     if isinstance(tool.needs_approval, bool):
         return tool.needs_approval
+    if not _INSPECTS_APPROVALS:
+        answer = tool.needs_approval(context, given, call_id)
+        return bool(await answer if isawaitable(answer) else answer)
     evaluate = import_module("agents.util._approvals").evaluate_function_tool_approval
     return bool((await evaluate(tool, context, json.dumps(given), call_id)).outcome != "invoke")
 
@@ -117,8 +122,21 @@ def handoff_target(handoff: Any) -> Agent[Any] | None:
 
 def mcp_origin(tool: FunctionTool) -> tuple[Any, str] | None:
     """The local MCP server that a tool came from, and its name there."""
+    if not _NAMES_MCP_SERVERS:
+        return vars(tool).get(_MCP_ORIGIN) or _mcp_origin_in_body(tool)
     server = tool._mcp_server_ref and tool._mcp_server_ref()
     return (server, tool._mcp_tool_binding[1]) if server and tool._mcp_tool_binding else None
+
+
+def _mcp_origin_in_body(tool: FunctionTool) -> tuple[Any, str] | None:
+    """Before 0.28 only the body knows: a partial function, and from 0.26 a closure."""
+    body: Any = getattr(tool.on_invoke_tool, "_invoke_tool_impl", None)
+    if getattr(getattr(body, "func", body), "__module__", None) != "agents.mcp.util":
+        return None
+    if isinstance(body, partial):
+        return body.args[0], body.args[1].name
+    held = getclosurevars(body).nonlocals
+    return held["server"], held["tool"].name
 
 
 def context_of(state: RunState[Any]) -> RunContextWrapper[Any]:

@@ -17,6 +17,7 @@ from auditcore._gate.declare.signatures import signature_of
 from auditcore._gate.decorators import by_rules
 from auditcore._gate.entry import pending_review
 from auditcore._ingest.usage import pricing_fields
+from auditcore._kit.framework import Framework
 from auditcore._kit.options import Options
 from auditcore._kit.patches import patch
 from auditcore._kit.resuming import fetch_run
@@ -32,6 +33,7 @@ __all__ = [
     "REDACTED_MARK",
     "Declaration",
     "Departure",
+    "Framework",
     "OpenStep",
     "Options",
     "Part",

@@ -132,10 +132,10 @@ def watch_models() -> bool:
 
 @cache
 def _watch_new_models() -> None:
-    original = vars(BaseLLM)["__init_subclass__"].__func__
+    original = vars(BaseLLM).get("__init_subclass__")  # Earlier releases have none of their own.
 
     def __init_subclass__(kind: type[BaseLLM], /, **keywords: Any) -> None:
-        original(kind, **keywords)
+        (original.__get__(None, kind) if original else super(BaseLLM, kind).__init_subclass__)(**keywords)
         _watch(kind)
 
     BaseLLM.__init_subclass__ = classmethod(__init_subclass__)  # type: ignore[assignment, method-assign]
@@ -145,6 +145,5 @@ _BASE = "crewai.llms.base_llm:BaseLLM"
 SEAMS = [
     Seam(_BASE, "call", "messages"),
     Seam(_BASE, "acall", "messages"),
-    Seam(_BASE, "_wrap_call_method"),
     Seam(_BASE, "_track_token_usage_internal", "usage_data", _tracking),
 ]

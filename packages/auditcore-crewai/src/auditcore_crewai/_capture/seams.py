@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import version
 from pkgutil import resolve_name
 from typing import Any
 
@@ -19,7 +18,6 @@ from auditcore import AuditError
 from auditcore.adapter import patch
 from auditcore_crewai._capture.frames import Frame, here
 
-TESTED_WITH = "1.15.44"
 Function = Callable[..., Any]
 Wrap = Callable[[Function], Function]
 _installers: list[Callable[[], bool]] = []
@@ -35,15 +33,8 @@ class Seam:
     parameters: str = ""
     wrap: Wrap | None = None
 
-    def check(self) -> None:
-        wanted = self.parameters.split()
-        try:
-            function = getattr(resolve_name(self.owner), self.name)
-            found = [name for name in inspect.signature(function).parameters if name != "self"]
-        except (AttributeError, ImportError):
-            found = None
-        if found is None or found[: len(wanted)] != wanted:
-            raise moved(f"{self.owner}.{self.name}")
+    def __str__(self) -> str:
+        return f"{self.owner}{'.' if ':' in self.owner else ':'}{self.name}({self.parameters})"
 
     def install(self) -> bool:
         return self.wrap is not None and patch(_resolved(self.owner), self.name, self.wrap)
@@ -70,13 +61,6 @@ def lost(what: str) -> AuditError:
         f"{what} is instrumented, but this kickoff went around auditcore's wrapper, which another library "
         "may have removed. It was stopped, since CrewAI's retries could repeat a write. The wrapper is back: "
         "kick off again"
-    )
-
-
-def moved(what: str) -> AuditError:
-    return AuditError(
-        f"auditcore-crewai needs {what}, which crewai {version('crewai')} has moved or changed. "
-        f"It was tested with crewai {TESTED_WITH}: install that, or a newer auditcore-crewai."
     )
 
 

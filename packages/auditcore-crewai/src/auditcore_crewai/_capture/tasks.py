@@ -15,6 +15,7 @@ from auditcore_crewai._capture.kickoffs import Kickoff, is_recorded, restores, s
 from auditcore_crewai._capture.seams import Seam, framed, lost
 from auditcore_crewai._plan.order import context_of, predecessors
 from auditcore_crewai._playback.player import player
+from auditcore_crewai._private import LOOP
 
 
 class Work(Frame):
@@ -163,7 +164,7 @@ def _agent(
         return None
     request, kickoff, relayed = _request_in(messages), None, outer is not None
     if outer is None or options_of(agent):
-        thread = agent.as_flow().flow_id if agent.conversational else None
+        thread = agent.as_flow().flow_id if getattr(agent, "conversational", False) else None
         outer = kickoff = Kickoff(outer, agent, *start(agent, {"messages": request}, outer, thread))
     elif playing := player.get():
         playing.admit(agent)
@@ -191,7 +192,7 @@ def _outside_a_loop(enter: Any) -> Any:
     return lambda *args, **kwargs: None if is_inside_event_loop() else enter(*args, **kwargs)
 
 
-_EXECUTOR = "crewai.agents.agent_executor:AgentExecutor"
+_EXECUTOR = f"{LOOP}:AgentExecutor"
 _KICKOFF = "messages response_format input_files from_checkpoint"
 SEAMS = [
     Seam("crewai:Task", "_execute_core", "agent context tools", framed(_task)),

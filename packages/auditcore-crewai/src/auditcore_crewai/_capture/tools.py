@@ -22,6 +22,7 @@ from auditcore_crewai._capture.seams import Function, Seam, framed
 from auditcore_crewai._capture.tasks import work_around
 from auditcore_crewai._gate.ruling import call_ruled, ruled
 from auditcore_crewai._playback.player import player
+from auditcore_crewai._private import LOOP
 
 
 class Call(Frame):
@@ -164,13 +165,13 @@ def _reading_the_cache(original: Function) -> Function:
     return read
 
 
-_LOOP, _PLAN = "crewai.agents.agent_executor", "crewai.agents.step_executor"
+_PLAN = "crewai.agents.step_executor"
 SEAMS = [
-    Seam(f"{_LOOP}:AgentExecutor", "_execute_single_native_tool_call", "tool_call", framed(_native_in_loop)),
+    Seam(f"{LOOP}:AgentExecutor", "_execute_single_native_tool_call", "tool_call", framed(_native_in_loop)),
     Seam(_PLAN, "execute_single_native_tool_call", "tool_call", framed(_native_in_plan)),
     *(
         Seam(module, "execute_tool_and_check_finality", "agent_action tools", framed(_react))
-        for module in (_LOOP, _PLAN, "crewai.lite_agent")
+        for module in (LOOP, _PLAN, "crewai.lite_agent")
     ),
     Seam("crewai.utilities.agent_utils", "convert_tools_to_openai_schema", "tools", _entering_native),
     Seam("crewai.tools.structured_tool:CrewStructuredTool", "invoke", "input", _entering_react),

@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from crewai.mcp.client import MCPClient
-from crewai.mcp.content import content_blocks_to_text
 from crewai.mcp.transports.http import HTTPTransport
 from crewai.tools import mcp_tool_wrapper
 from crewai.tools.mcp_native_tool import MCPNativeTool
 from crewai.tools.mcp_tool_wrapper import MCPToolWrapper
 
 from auditcore.adapter import Declaration, mcp_value
+from auditcore_crewai._private import mcp_text
 
 MCPTool = MCPNativeTool | MCPToolWrapper
 
@@ -50,7 +50,7 @@ def ask(tool: MCPTool, arguments: dict[str, Any], *, once: bool) -> Answer:
         why = str(error) or type(error).__name__
         raise RuntimeError(f"Error executing MCP tool {tool.original_tool_name}: {why}") from error
     result, schema = asked.result()
-    text = content_blocks_to_text(result.content)
+    text = mcp_text(result)
     if result.isError:
         raise RuntimeError(text)
     return Answer(mcp_value(result.content, result.structuredContent, schema), text)

@@ -5,6 +5,7 @@ from typing import Any
 
 from auditcore_crewai._capture.seams import Function, Seam, Wrap
 from auditcore_crewai._playback.player import Player, player
+from auditcore_crewai._private import SAVES_ARTIFACTS
 
 
 def _in_playback(instead: Callable[..., Any]) -> Wrap:
@@ -28,7 +29,7 @@ _FEEDBACK = _in_playback(lambda playing, method_name, **_: playing.feedback(meth
 _FLOW = "crewai.flow.runtime:Flow"
 SEAMS = [
     Seam("crewai:Task", "_save_file", "", _SKIP),
-    Seam("crewai:Task", "_save_artifact", "", _SKIP),
+    *([Seam("crewai:Task", "_save_artifact", "", _SKIP)] if SAVES_ARTIFACTS else []),
     Seam("crewai:Crew", "_store_execution_log", "", _SKIP),
     Seam("crewai.utilities.task_output_storage_handler:TaskOutputStorageHandler", "reset", "", _SKIP),
     Seam(_FLOW, "_persist_method_completion", "", _SKIP),

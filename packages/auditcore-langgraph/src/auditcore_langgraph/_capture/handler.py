@@ -8,7 +8,6 @@ from uuid import UUID
 
 from langchain_core.messages import BaseMessage
 from langchain_core.tracers.context import register_configure_hook
-from langgraph.callbacks import GraphCallbackHandler, GraphInterruptEvent
 from langgraph.constants import START
 from langgraph.types import Command
 
@@ -17,7 +16,8 @@ from auditcore_langgraph._capture.runs import RunFrame
 from auditcore_langgraph._capture.steps import RetrievalFrame, ToolFrame, TurnFrame
 from auditcore_langgraph._context.frames import Frame, ambient, find, frames, lingering, unobserved
 from auditcore_langgraph._context.options import Call, Labels, Options, Refusals, Undeclared
-from auditcore_langgraph._gate.tool_calls import wrap_tool_calls
+from auditcore_langgraph._gate.tool_calls import call_id_of, wrap_tool_calls
+from auditcore_langgraph._private import GraphCallbackHandler, report_pauses
 
 starting: ContextVar[Call | None] = ContextVar("auditcore_langgraph_starting", default=None)
 """From an instrumented graph to the first callback of its call, which clears it."""
@@ -73,7 +73,7 @@ class AuditCallbackHandler(GraphCallbackHandler):
 
     def on_tool_start(self, serialized: Any, input_str: str, *, run_id: UUID, **event: Any) -> None:
         arguments = {"input": input_str} if event.get("inputs") is None else event["inputs"]
-        name, call_id = serialized["name"], event.get("tool_call_id")
+        name, call_id = serialized["name"], call_id_of(event)
         self._step(run_id, serialized, arguments, event, lambda at: ToolFrame(at, name, arguments, call_id))
 
     def on_retriever_start(self, serialized: Any, query: str, *, run_id: UUID, **event: Any) -> None:
@@ -89,9 +89,8 @@ class AuditCallbackHandler(GraphCallbackHandler):
     on_llm_end = on_tool_end = on_retriever_end = on_chain_end  # type: ignore[assignment]
     on_llm_error = on_tool_error = on_retriever_error = on_chain_error
 
-    def on_interrupt(self, event: GraphInterruptEvent) -> None:
-        if frame := frames.get(event.run_id):
-            frame.run.note_pause(frame)
+    def on_interrupt(self, event: Any) -> None:
+        _note_pause(event.run_id)
 
     def _step(
         self,
@@ -153,6 +152,7 @@ class _InsideAuditedRun:
 @cache
 def _register() -> None:
     register_configure_hook(cast(Any, _InsideAuditedRun()), True, AuditCallbackHandler)
+    report_pauses(_note_pause)
 
 
 def _install() -> None:
@@ -180,8 +180,13 @@ def _chain(parent: Frame, given: Any, name: str | None, metadata: Mapping[str, A
     if namespace and namespace != parent.namespace and name == metadata.get("langgraph_node") != START:
         return NodeFrame(parent, given, metadata)
     frame = Frame(parent)
-    frame.given, frame.namespace = given, namespace
+    frame.given, frame.namespace, frame.chain = given, namespace, name
     return frame
+
+
+def _note_pause(run_id: UUID) -> None:
+    if frame := frames.get(run_id):
+        frame.run.note_pause(frame)
 
 
 def _keep(run_id: UUID, frame: Frame) -> None:

@@ -15,7 +15,7 @@ from auditcore_langgraph._context.frames import Frame
 from auditcore_langgraph._context.options import Graph
 from auditcore_langgraph._gate.reviews import review_in
 from auditcore_langgraph._messages import fields, is_history, is_tool_request, plain
-from auditcore_langgraph._private import PUSH
+from auditcore_langgraph._private import PUSH, agent_name
 
 
 class NodeFrame(Frame):
@@ -32,7 +32,7 @@ class NodeFrame(Frame):
         self.node, self.given = self, given
         self.name: str = metadata["langgraph_node"]
         self.namespace = namespace = metadata["langgraph_checkpoint_ns"]
-        self.agent = metadata.get("lc_agent_name") or parent.agent
+        self.agent = agent_name(metadata, parent.chain) or parent.agent
         self.task: str = namespace.rpartition(":")[2]
         route = metadata["langgraph_path"]
         pushed, called = route[0] == PUSH, route[-1] is True

@@ -60,6 +60,8 @@ class Frame:
     run: RunAround
     node: NodeAround | None = None
     namespace: str | None = None
+    chain: str | None = None
+    """The name of the nested graph or runnable that this is."""
     """LangGraph's name for the task around it."""
     path = ""
     """The nodes around it, as "outer/inner"."""

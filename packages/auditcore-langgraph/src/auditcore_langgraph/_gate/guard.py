@@ -67,7 +67,8 @@ def _copy(tool: BaseTool, foreign: "_Foreign") -> BaseTool:
     )
 
 
-_SETTINGS = ("return_direct", "tags", "metadata", "callbacks", "extras")
+_SETTINGS = {"return_direct", "tags", "metadata", "callbacks", "extras"} & BaseTool.model_fields.keys()
+"""Early releases of langchain-core 1 have no `extras`."""
 _HANDLING = {"response_format": "content", "handle_tool_error": False, "handle_validation_error": False}
 
 

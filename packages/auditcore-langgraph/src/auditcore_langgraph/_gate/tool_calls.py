@@ -34,6 +34,12 @@ def calling() -> BaseTool | None:
     return boundary.tool if (boundary := _crossed.get()) else None
 
 
+def call_id_of(started: Mapping[str, Any]) -> str | None:
+    """Early releases of langchain-core 1 leave it out of `on_tool_start`."""
+    boundary = _crossed.get()
+    return started.get("tool_call_id") if "tool_call_id" in started or not boundary else boundary.call_id
+
+
 class _StandIn(BaseTool):
     """Takes a tool's place, so that the call is reported as usual while the tool itself does not run."""
 
@@ -72,7 +78,7 @@ def _to_run(tool: BaseTool, frame: Frame | None, given: Any, call_id: str | None
 
 class _Boundary:
     def __init__(self, tool: BaseTool, frame: Frame | None, given: Any, call_id: str | None) -> None:
-        self.frame, self._call_id = frame, call_id
+        self.frame, self.call_id = frame, call_id
         self.tool = _to_run(tool, frame, given, call_id)
         self.refusal: ToolMessage | str | None = None
 
@@ -82,9 +88,9 @@ class _Boundary:
         try:
             yield
         except Refusal as refusal:
-            if self.frame and self._call_id is not None:
+            if self.frame and self.call_id is not None:
                 self.refusal = ToolMessage(
-                    str(refusal), name=self.tool.name, tool_call_id=self._call_id, status="error"
+                    str(refusal), name=self.tool.name, tool_call_id=self.call_id, status="error"
                 )
             elif self._returns_refusal():
                 self.refusal = str(refusal)

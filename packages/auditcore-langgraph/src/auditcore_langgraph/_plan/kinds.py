@@ -9,12 +9,12 @@ from langchain_core.prompts import BasePromptTemplate
 from langchain_core.runnables import RunnableSequence, RunnableWithFallbacks
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.tools import BaseTool
-from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.types import Overwrite, interrupt
 
 from auditcore.adapter import declaration
 from auditcore_langgraph._capture.watched_graph import unwatched
+from auditcore_langgraph._private import is_tool_node
 
 _AGENT_FACTORIES = ("langchain.agents.factory", "langgraph.prebuilt.chat_agent_executor")
 
@@ -48,7 +48,7 @@ def is_task(value: Any) -> bool:
 
 def tools_in(value: Any) -> list[BaseTool]:
     """The tools of a ToolNode, or of a list or dict from which a hand-written tool node picks."""
-    if isinstance(value, ToolNode):
+    if is_tool_node(value):
         value = value.tools_by_name
     items = list(value.values()) if type(value) is dict else value if type(value) in (list, tuple) else []
     return list(items) if all(isinstance(item, BaseTool) for item in items) else []

@@ -159,7 +159,7 @@ class _Lowering:
         self._branch(name, list(spec.ends or ()), jumps, together=False)
         if not spec.ends and any(jump.target is None for jump in jumps):
             self._unknown(name, "it picks its goto while running, and declares no destinations")
-        if handler := self._graph.nodes[name].error_handler_node:
+        if handler := getattr(self._graph.nodes[name], "error_handler_node", None):  # New in LangGraph 1.2.
             self._plan.handoff(self._part(name), self._part(handler))
 
     def _branch(self, source: str, declared: list[str], jumps: list[Jump], *, together: bool) -> None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from langchain_core.tools import BaseTool
-from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 from langgraph.types import interrupt
 from pydantic import BaseModel, PydanticUserError
@@ -16,6 +15,7 @@ from auditcore_langgraph._context.flow import STATE
 from auditcore_langgraph._context.options import Graph
 from auditcore_langgraph._gate.bodies import body_of
 from auditcore_langgraph._plan import deep_agents, kinds
+from auditcore_langgraph._private import is_tool_node
 from auditcore_langgraph._source import Code, Jump, read_code
 
 
@@ -32,7 +32,7 @@ Nest = Callable[[str, Graph, Collection[str], bool], Lowered]
 
 def tools_run_by(runnable: Any) -> list[BaseTool] | None:
     """None unless it is a ToolNode, or a function that does the same by hand."""
-    if isinstance(runnable, ToolNode):
+    if is_tool_node(runnable):
         return kinds.tools_in(runnable)
     function = kinds.function_of(runnable)
     code = None if function is None or kinds.is_prebuilt(function) else read_code(function)

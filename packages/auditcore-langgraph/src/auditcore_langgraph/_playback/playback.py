@@ -92,7 +92,7 @@ def _play(graph: Graph, trace: Trace, config: RunnableConfig, context: Any) -> P
 
 def _way_on(graph: Graph, config: RunnableConfig, recording: Recording, answers: list[Step]) -> list[Any]:
     """The input with which the recorded run went on from this pause. Empty if there is none."""
-    if not (graph.checkpointer and (snapshot := graph.get_state(config)).next):
+    if not (graph.checkpointer and (snapshot := graph.get_state(config)).tasks):
         return []
     if not (waiting := waiting_in(snapshot)):
         today = latest_run(config["configurable"]["thread_id"])
