@@ -1,6 +1,7 @@
 """Each dump was written by a release (tests/formats/make_postgres.py), and must open for good."""
 
 import shutil
+import subprocess
 from pathlib import Path
 
 import psycopg
@@ -8,6 +9,7 @@ import pytest
 
 import auditcore
 from auditcore._log.stores.postgres import schema
+from support.postgres import program
 from support.refunds import paid, serve
 
 FORMATS = Path(__file__).parents[2] / "formats"
@@ -69,18 +71,24 @@ def test_an_upgrade_renews_grants_and_shuts_out_the_first_release(
     def sql(statement, url=postgres_store):
         return postgres_server.sql(f"SET search_path = auditcore; {statement}", url=url)
 
+    def back_up(url):
+        subprocess.run([program("pg_dump"), "-n", "auditcore", "-f", "log.sql", url], check=True)
+
     worker, reader = (f"{name}_{postgres_store.rpartition('/')[2]}" for name in ("worker", "reader"))
     as_worker, as_reader = (postgres_store.replace("postgres@", f"{role}@") for role in (worker, reader))
     sql(f"""CREATE ROLE {worker} LOGIN; CREATE ROLE {reader} LOGIN;
         GRANT USAGE ON SCHEMA auditcore TO {worker}, {reader};
         GRANT SELECT ON meta, events, terms, unfinished TO {worker}, {reader};
         GRANT INSERT ON events, terms, unfinished TO {worker}; GRANT DELETE ON unfinished TO {worker}""")
+    back_up(as_reader)
     refused = cli("upgrade", as_worker)
     assert refused.code == 2 and "owner" in refused.err
     with monkeypatch.context() as cut_short:
         cut_short.setattr(schema, "_OWNER", "SELECT pg_terminate_backend(pg_backend_pid())")
         assert cli("upgrade").code == 2
     assert cli("upgrade", "--format", "json").json["roles"] == [worker]
+    back_up(as_reader)
+    back_up(as_worker)
 
     old_insert = (
         "INSERT INTO events SELECT 999, 'r', 1, kind, at, envelope, signature FROM events WHERE seq = 1"

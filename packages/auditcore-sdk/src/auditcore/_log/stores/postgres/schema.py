@@ -14,6 +14,8 @@ _GRANTEES = """SELECT r.rolname, bool_or(a.privilege_type = 'INSERT')
     WHERE c.oid = 'events'::regclass AND a.grantee <> c.relowner AND a.privilege_type IN ('SELECT', 'INSERT')
     GROUP BY 1 ORDER BY 1"""
 _OWNER = "SELECT pg_get_userbyid(relowner) FROM pg_class WHERE oid = 'events'::regclass"
+_READ_POSITION = "SELECT ON ALL SEQUENCES IN SCHEMA auditcore"
+"""`pg_dump` needs it. It does not allow `setval`."""
 
 
 def create(session: Session) -> None:
@@ -52,7 +54,8 @@ def upgrade(session: Session) -> list[str]:
         session.execute(f"ALTER {made} OWNER TO {Identifier(owner).as_string()}")
     grantees = list(session.execute(_GRANTEES))
     for role, writes in grantees:
-        session.execute(f"GRANT SELECT ON seals TO {Identifier(role).as_string()}")
+        for privilege in ("SELECT ON seals", _READ_POSITION):
+            session.execute(f"GRANT {privilege} TO {Identifier(role).as_string()}")
         if writes:
             session.execute(f"REVOKE INSERT ON events FROM {Identifier(role).as_string()}")
             _grant(session, role)
@@ -82,6 +85,7 @@ def _grant(session: Session, role: str) -> None:
     for privilege in (
         "USAGE ON SCHEMA auditcore",
         "SELECT ON meta, events, terms, unfinished, seals",
+        _READ_POSITION,
         "INSERT (run, run_seq, kind, at, envelope, signature, salt, content) ON events",
         "INSERT ON terms, unfinished, seals",
         "DELETE ON unfinished",
