@@ -30,7 +30,7 @@ def test_a_pause_holds_the_writes_that_it_names_until_it_is_lifted(cli, flags, e
         assert writes(5) == expected
         assert "is paused by ops (an incident)" in str(chat.refusal)
         assert "is paused by ops (an incident)" in cli("status").out
-        assert cli("unpause", *flags).out == "Nothing is paused.\n"
+        assert cli("unpause", *flags).out == "The pause is lifted.\nNothing else is paused.\n"
         assert writes(6) == ["ok"] * 3
     assert (len(auditcore.runs()), cli("verify").code, cli("unpause", *flags).code) == (1, 0, 2)
 

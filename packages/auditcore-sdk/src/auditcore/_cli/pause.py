@@ -38,6 +38,7 @@ def unpause(
     from auditcore._gate.recovery import pausing
 
     pausing.unpause(tool=tool, resource=resource, model=model, by=by, reason=reason)
+    typer.echo("The pause is lifted.")
     _show_pauses()
 
 
@@ -46,4 +47,4 @@ def _show_pauses() -> None:
     from auditcore._log.reading.pauses import pauses
     from auditcore._report.operations.maintenance import pause_lines
 
-    typer.echo("\n".join(pause_lines(pauses(existing_log()))) or "Nothing is paused.")
+    typer.echo("\n".join(pause_lines(pauses(existing_log()))) or "Nothing else is paused.")
