@@ -214,7 +214,8 @@ def test_every_kind_of_rule_acts_in_the_retail_example(driver, monkeypatch, caps
         for name in ("shop", "chat"):
             sys.modules.pop(name, None)
 
-    *calls, effects = capsys.readouterr().out.splitlines()
+    # Earlier releases of CrewAI print boxes of their own.
+    *calls, effects = [line for line in capsys.readouterr().out.splitlines() if line[:1].isalpha()]
     stopped = [line for line in calls if not line.endswith(" ok")]
     expected = [
         ("delete_account blocked", "no deletes"),

@@ -18,6 +18,7 @@ NEEDED = (
     "crewai.flow.runtime:Flow._definition",
     "crewai.flow.runtime:Flow._state",
     "crewai.tools.structured_tool:CrewStructuredTool._original_tool",
+    "crewai.tools.base_tool:BaseTool._claim_usage",
 )
 
 
