@@ -1,9 +1,12 @@
 """A rule file over the tools of middleware and of other people's multi-agent libraries."""
 
+from typing import Annotated
+
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import TodoListMiddleware
-from langchain_core.tools import BaseTool, tool
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool, InjectedToolCallId, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
@@ -46,6 +49,49 @@ def test_a_tool_that_middleware_adds_is_ruled(invoke):
         [("write_todos", "blocked"), ("write_todos", "ok")],
         [todo],
     )
+
+
+def desk(*steps):
+    @tool
+    def look_up(customer: str, call_id: Annotated[str, InjectedToolCallId]) -> ToolMessage:
+        """Find a customer."""
+        if customer == "ann":
+            return ToolMessage('{"iban": "NL01", "open": true}', tool_call_id=call_id)
+        return ToolMessage("No such customer.", tool_call_id=call_id, status="error")
+
+    @tool
+    def refund(customer: str, iban: str, call_id: Annotated[str, InjectedToolCallId]) -> str:
+        """Refund a customer."""
+        return "refunded"
+
+    return create_agent(ScriptedModel(Script(*map(asks, steps), says("Ok."))), [look_up, refund])
+
+
+LOOK_UP = 'tools:\n  look_up: {reads: "customer:{customer}"}\n'
+
+
+@pytest.mark.parametrize("more", [[], ["name: few, tools: look_up, limit: {max: 9, within: run}"]])
+def test_a_read_that_answers_with_an_error_message_has_not_succeeded(invoke, more):
+    app = desk(call("look_up", customer="bo"), call("refund", customer="bo", iban="NL01"))
+    rules = rule_file("name: first, tools: refund, after: {tool: look_up}", *more, tools=LOOK_UP)
+
+    state = invoke(instrument(app, rules=rules), user("Refund"), THREAD)
+
+    assert calls(only_run()) == [("look_up", "error"), ("refund", "blocked")]
+    assert (state["messages"][2].status, state["messages"][2].text) == ("error", "No such customer.")
+
+
+def test_rules_see_the_content_of_a_message_that_a_tool_returns(invoke):
+    app = desk(call("look_up", customer="ann"), call("refund", customer="ann", iban="NL01"))
+    rules = rule_file(
+        "name: open, tools: refund, require: state.account.open",
+        "name: known, tools: refund, sourced: [iban]",
+        tools=LOOK_UP + '  refund: {writes: refunds, relies_on: {account: "customer:{customer}"}}\n',
+    )
+
+    invoke(instrument(app, rules=rules), user("Refund"), THREAD)
+
+    assert calls(only_run()) == [("look_up", "ok"), ("refund", "ok")]
 
 
 def test_a_ruled_tool_keeps_its_own_state(invoke):

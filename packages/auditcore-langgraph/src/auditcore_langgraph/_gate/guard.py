@@ -77,7 +77,7 @@ def _has_async_body(tool: BaseTool) -> bool:
 
 
 class _Failed(ToolException):
-    """A write has answered with an error message. `no_effect` finds that message's fields here."""
+    """A tool has answered with an error message. `no_effect` finds that message's fields here."""
 
     def __init__(self, message: ToolMessage) -> None:
         super().__init__(message.text)
@@ -186,9 +186,14 @@ class _Foreign:
         if (returned := self._returned.get()) is not None:
             returned.append(response)
         content, artifact = response if self._has_artifact else (response, None)
-        if self._is_write and isinstance(content, ToolMessage) and content.status == "error":
-            raise _Failed(content)
+        if isinstance(content, ToolMessage):
+            content = self._of_message(content)
         return mcp_value(content, artifact.get("structured_content") if isinstance(artifact, dict) else None)
+
+    def _of_message(self, message: ToolMessage) -> Any:
+        if self._is_write and message.status == "error":
+            raise _Failed(message)
+        return message
 
     def _response(self, data: Any, returned: list[Any]) -> Any:
         """A repeat has only the stored data."""
@@ -202,6 +207,12 @@ class _Ruled(_Foreign):
         super().__init__(tool, decorator)
         if not hasattr(tool, "func"):  # It may keep state, which its owner reads.
             vars(self._tool).update(_run=tool._run, _arun=tool._arun)
+
+    def _of_message(self, message: ToolMessage) -> Any:
+        """As a run with no gate records it, so that a rule means the same live as it did in `check`."""
+        if message.status == "error":
+            raise _Failed(message)
+        return message.content
 
     @contextmanager
     def _once(self) -> Iterator[RunnableConfig]:
