@@ -27,7 +27,7 @@ snapshots: | $(UV)
 lint: | $(UV)
 	$(MAIN) ruff check .
 	$(MAIN) ruff format --check .
-	$(MAIN) lint-imports --no-logo
+	PYTHONPATH=packages/auditcore-crewai/src $(MAIN) lint-imports --no-logo
 	$(MAIN) mypy packages/auditcore-sdk/src packages/auditcore-langgraph/src packages/auditcore-openai-agents/src action
 	$(CREWAI) mypy --cache-dir .mypy_cache/crewai packages/auditcore-crewai/src
 

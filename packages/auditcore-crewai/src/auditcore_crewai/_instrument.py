@@ -11,12 +11,12 @@ from auditcore_crewai._apps import Inputs, is_project, mark, options_of, require
 from auditcore_crewai._capture import flows as _flows
 from auditcore_crewai._capture import kickoffs as _kickoffs
 from auditcore_crewai._capture import models as _models
+from auditcore_crewai._capture import muting as _muting
 from auditcore_crewai._capture import tasks as _tasks
 from auditcore_crewai._capture import tools as _tools
 from auditcore_crewai._capture.frames import locate
 from auditcore_crewai._capture.seams import Function, keep_installed, reinstall
 from auditcore_crewai._gate.ruling import prepare
-from auditcore_crewai._playback import muting as _muting
 from auditcore_crewai._private import NEEDED
 from auditcore_crewai._versions import FRAMEWORK
 

@@ -12,9 +12,9 @@ from auditcore.adapter import OpenStep, Run, current, open_run
 from auditcore_crewai._apps import app_name, options_of, plain
 from auditcore_crewai._capture.frames import Frame, here, record_request
 from auditcore_crewai._capture.kickoffs import Kickoff, is_recorded, never, restores, start
+from auditcore_crewai._capture.order import triggers
 from auditcore_crewai._capture.seams import Function, Seam, framed, lost, reinstall
-from auditcore_crewai._plan.order import triggers
-from auditcore_crewai._plan.state import state_use
+from auditcore_crewai._capture.state import state_use
 
 _SAVED = "auditcore"
 """Where, in a paused Flow's metadata, `resume` finds the run."""

@@ -12,7 +12,7 @@ from typing import Any
 from crewai.events.stream_context import add_stream_sink, reset_stream_sinks
 
 from auditcore.adapter import Scope, current
-from auditcore_crewai._playback.player import player
+from auditcore_crewai._capture.player import player
 
 here: ContextVar["Frame | None"] = ContextVar("auditcore_crewai_frame", default=None)
 

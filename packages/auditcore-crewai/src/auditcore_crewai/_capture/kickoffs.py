@@ -11,8 +11,8 @@ from auditcore import Step
 from auditcore.adapter import OpenStep, Options, Run, current, warn
 from auditcore_crewai._apps import Inputs, app_name, mark, options_of, plain
 from auditcore_crewai._capture.frames import Frame, here
+from auditcore_crewai._capture.player import player
 from auditcore_crewai._capture.seams import Function, Seam, framed, lost, reinstall
-from auditcore_crewai._playback.player import player
 
 
 class Kickoff(Frame):

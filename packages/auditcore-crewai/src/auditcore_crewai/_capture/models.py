@@ -10,9 +10,9 @@ from crewai.llms.base_llm import BaseLLM
 from auditcore.adapter import OpenStep, patch, report_ungated
 from auditcore_crewai._capture.answers import arguments, requests, system_prompt, tokens
 from auditcore_crewai._capture.frames import Frame, here
+from auditcore_crewai._capture.player import player
 from auditcore_crewai._capture.seams import Function, Seam, framed
 from auditcore_crewai._capture.tasks import work_around
-from auditcore_crewai._playback.player import player
 
 _RESPONSES_USAGE = "_extract_responses_token_usage"
 

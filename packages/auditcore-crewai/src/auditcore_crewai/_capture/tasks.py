@@ -12,9 +12,9 @@ from auditcore.adapter import OpenStep, Scope
 from auditcore_crewai._apps import app_name, options_of, plain, role, task_name
 from auditcore_crewai._capture.frames import Frame, record_request
 from auditcore_crewai._capture.kickoffs import Kickoff, is_recorded, restores, start
+from auditcore_crewai._capture.order import context_of, predecessors
+from auditcore_crewai._capture.player import player
 from auditcore_crewai._capture.seams import Seam, framed, lost
-from auditcore_crewai._plan.order import context_of, predecessors
-from auditcore_crewai._playback.player import player
 from auditcore_crewai._private import LOOP
 
 

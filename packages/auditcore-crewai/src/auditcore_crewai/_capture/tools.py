@@ -18,10 +18,10 @@ from auditcore.adapter import OpenStep, declaration, undeclared
 from auditcore_crewai._apps import body_of
 from auditcore_crewai._capture.answers import arguments
 from auditcore_crewai._capture.frames import Frame, here
+from auditcore_crewai._capture.player import player
 from auditcore_crewai._capture.seams import Function, Seam, framed
 from auditcore_crewai._capture.tasks import work_around
 from auditcore_crewai._gate.ruling import call_ruled, ruled
-from auditcore_crewai._playback.player import player
 from auditcore_crewai._private import LOOP
 
 

@@ -12,7 +12,7 @@ from pydantic import PydanticUserError
 
 from auditcore.adapter import Declaration, Part, PlanBuilder, PlanTool, Source, declaration
 from auditcore_crewai._apps import body_of, role, task_name
-from auditcore_crewai._plan.order import context_of, predecessors
+from auditcore_crewai._capture.order import context_of, predecessors
 
 # Delegating only brings back the coworker's answer. What the coworker does is in the plan beside it.
 _DELEGATION = [

@@ -17,10 +17,10 @@ from crewai.tools.base_tool import BaseTool
 from auditcore import Plan
 from auditcore.adapter import Part, PlanBuilder, PlanTool, Source, declaration, definition, find_calls
 from auditcore_crewai._apps import app_name, built, is_flow_class, is_project, options_of, require_app
+from auditcore_crewai._capture.order import triggers
+from auditcore_crewai._capture.state import StateUse, has_fields, state_use
 from auditcore_crewai._instrument import check
 from auditcore_crewai._plan.crews import add_agent, add_crew, plan_tool, spanning
-from auditcore_crewai._plan.order import triggers
-from auditcore_crewai._plan.state import StateUse, has_fields, state_use
 
 _LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
 _INERT = {

@@ -14,8 +14,8 @@ from auditcore import InputError, Trace, capture
 from auditcore.adapter import Playback, Recording
 from auditcore_crewai._apps import built, plain
 from auditcore_crewai._capture.frames import here
+from auditcore_crewai._capture.player import Player, player
 from auditcore_crewai._instrument import install
-from auditcore_crewai._playback.player import Player, player
 
 
 def playback(app: Any, run: Trace | str) -> Playback:

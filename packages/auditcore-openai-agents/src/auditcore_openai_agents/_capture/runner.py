@@ -31,8 +31,8 @@ from auditcore import Trace
 from auditcore.adapter import patch
 from auditcore_openai_agents import _sdk
 from auditcore_openai_agents._capture import tools as _tools
+from auditcore_openai_agents._capture.pauses import consult_log
 from auditcore_openai_agents._capture.watch import Stage, Watch, watching
-from auditcore_openai_agents._gate.pauses import consult_log
 from auditcore_openai_agents._options import options_of
 
 _OURS = "_auditcore_covers"

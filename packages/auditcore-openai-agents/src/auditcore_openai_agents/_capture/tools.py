@@ -21,10 +21,10 @@ from agents.tool_context import ToolContext
 from auditcore import ActionBlocked, Refusal, Review
 from auditcore.adapter import declaration, pending_review, report_ungated, undeclared, unwrap_content, warn
 from auditcore_openai_agents import _items, _sdk
+from auditcore_openai_agents._capture import pauses as _pauses
 from auditcore_openai_agents._capture.recorder import Call
 from auditcore_openai_agents._capture.watch import Watch, delegating, watching
 from auditcore_openai_agents._gate import mcp as _mcp
-from auditcore_openai_agents._gate import pauses as _pauses
 from auditcore_openai_agents._gate.guard import GATED, body_of, context_parameter, ruled
 from auditcore_openai_agents._options import options_of
 

@@ -14,8 +14,8 @@ from agents.result import RunResultBase
 from auditcore import Trace
 from auditcore.adapter import current
 from auditcore_openai_agents import _items, _sdk
+from auditcore_openai_agents._capture import pauses as _pauses
 from auditcore_openai_agents._capture.recorder import Call, Recorder
-from auditcore_openai_agents._gate import pauses as _pauses
 from auditcore_openai_agents._options import Options, options_of
 
 ListTools = Callable[[Agent[Any], RunContextWrapper[Any]], Awaitable[list[Tool]]]

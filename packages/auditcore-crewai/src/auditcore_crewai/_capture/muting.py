@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+from auditcore_crewai._capture.player import Player, player
 from auditcore_crewai._capture.seams import Function, Seam, Wrap
-from auditcore_crewai._playback.player import Player, player
 from auditcore_crewai._private import SAVES_ARTIFACTS
 
 
