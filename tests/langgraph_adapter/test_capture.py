@@ -436,8 +436,8 @@ def test_a_turn_stores_only_what_is_new(conversation):
     [
         (StateGraph(MessagesState), {}, "not compiled"),
         (StrOutputParser(), {}, "AuditCallbackHandler"),
-        (None, {"undeclared": "deny"}, '"allow" or "block"'),
-        (None, {"review": "wait"}, '"pause" or "queue"'),
+        (None, {"undeclared": "deny"}, "'allow' or 'block'"),
+        (None, {"review": "wait"}, "'pause' or 'queue'"),
         (None, {"labels": "north"}, "mapping or a function"),
     ],
 )

@@ -10,6 +10,7 @@ from langchain_core.tools import BaseTool, InjectedToolCallId, tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.types import Command
 
+import auditcore
 from auditcore_langgraph import instrument
 from conformance.test_rules import AFFORDABLE, pays, plain_bank, rule_file
 from langgraph_adapter.test_other_peoples_apps import deep, of_the_payer, script_for, teams
@@ -79,6 +80,28 @@ def test_a_read_that_answers_with_an_error_message_has_not_succeeded(invoke, mor
 
     assert calls(only_run()) == [("look_up", "error"), ("refund", "blocked")]
     assert (state["messages"][2].status, state["messages"][2].text) == ("error", "No such customer.")
+
+
+def test_a_decorated_read_that_answers_with_an_error_message_has_not_succeeded(invoke):
+    @tool
+    @auditcore.reads("customer:{customer}")
+    def look_up(customer: str, call_id: Annotated[str, InjectedToolCallId]) -> ToolMessage:
+        """Find a customer."""
+        return ToolMessage("No such customer.", tool_call_id=call_id, status="error")
+
+    @tool
+    def refund(customer: str) -> str:
+        """Refund a customer."""
+        return "refunded"
+
+    script = Script(asks(call("look_up", customer="bo")), asks(call("refund", customer="bo")), says("Ok."))
+    rules = rule_file("name: first, tools: refund, after: {tool: look_up}", tools=LOOK_UP)
+
+    invoke(
+        instrument(create_agent(ScriptedModel(script), [look_up, refund]), rules=rules), user("Go"), THREAD
+    )
+
+    assert calls(only_run()) == [("look_up", "ok"), ("refund", "blocked")]
 
 
 def test_rules_see_the_content_of_a_message_that_a_tool_returns(invoke):

@@ -299,6 +299,11 @@ class OpenStep(Scope):
 
         if record.taken.status is None:
             record.report(result, error, status)
+        elif error is not None and (record.taken.effect, record.taken.status) == ("read", "ok"):
+            attrs = {
+                **(attrs or {}),
+                "failed": True,
+            }  # It returned, but with its framework's mark of an error.
         with self.observing():
             if attrs:
                 extra = {name: run.journal.log.conceal(value) for name, value in attrs.items()}

@@ -71,9 +71,8 @@ class StepRecord:
         if taken.effect == "write":
             began, effect = [], taken.status in ("ok", "duplicate") or None
         else:
-            effect = notes.had_effect(
-                name, self.result, None if taken.status in ("ok", "duplicate") else taken.error or "it failed"
-            )
+            succeeded = taken.status in ("ok", "duplicate") and "failed" not in (taken.attrs or ())
+            effect = notes.had_effect(name, self.result, None if succeeded else taken.error or "it failed")
             began = [] if effect is False else notes.of_start(name, self.arguments)
         trusted = self.trusted and not {"handoff", "delegate"} & set(taken.attrs or ())
         return began + (

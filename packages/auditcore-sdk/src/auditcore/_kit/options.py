@@ -31,7 +31,7 @@ class Options:
             if (value := getattr(self, name)) not in (one, other):
                 raise InputError(f"{name} is {one!r} or {other!r}, not {value!r}")
         if not (self.labels is None or callable(self.labels) or isinstance(self.labels, Mapping)):
-            raise InputError(f"labels is a mapping, or a function that gives one; not {self.labels!r}")
+            raise InputError(f"labels is a mapping or a function that gives one, not {self.labels!r}")
 
     def __deepcopy__(self, memo: object) -> Self:
         """A copy of an app asks the same functions, and not copies of their owners."""

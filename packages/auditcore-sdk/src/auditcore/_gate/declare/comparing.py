@@ -16,13 +16,17 @@ _ENVELOPE = frozenset({"content", "message", "output", "text"})
 
 
 @singledispatch
+def _content_of_one(value: Any) -> Any:
+    return value
+
+
 def _content(value: Any) -> Any:
-    return [_content(item) for item in value] if type(value) is list else value
+    return list(map(_content_of_one, value)) if type(value) is list else _content_of_one(value)
 
 
 def compare_by(kind: type[_Kind], content: Callable[[_Kind], Any]) -> None:
     """Compare reads' results of this class by `content(result)`, without ids that each call makes anew."""
-    _content.register(kind, content)
+    _content_of_one.register(kind, content)
 
 
 def digest(log: Log, read: Read, value: Any) -> str | None:

@@ -120,7 +120,8 @@ class RunReplay:
             return _EFFECT_OF_STATE[step.guard.state]
         if step.status == "in_doubt" or step.node_attrs.get("no_result"):
             return None
-        error = (step.error or "it failed") if step.status == "error" else None
+        failed = step.status == "error" or (step.effect == "read" and step.node_attrs.get("failed"))
+        error = (step.error or "it failed") if failed else None
         return contributions.had_effect(self._rules, name, step.result, error)
 
     def _judge(
