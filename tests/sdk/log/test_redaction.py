@@ -152,7 +152,7 @@ def test_neither_a_refusal_nor_a_resource_gives_a_secret_field_away():
     account = {"cvv": 98765, "passphrase": "open sesame", "iban": "DE89370400440532013000", "left": 1}
     read = auditcore.reads("session:{token}")(lambda token: account)
     write = auditcore.writes("x:{token}", relies_on={"account": "session:{token}"})(lambda token: None)
-    with pytest.raises(auditcore.ActionBlocked, match="open sesame"), auditcore.capture("test"):
+    with pytest.raises(auditcore.ActionBlocked, match="left was 1"), auditcore.capture("test"):
         read("tok_abcdef")
         account["left"] = 0
         write("tok_abcdef")
