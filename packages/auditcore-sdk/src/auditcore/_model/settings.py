@@ -105,7 +105,7 @@ def _key(setting: str) -> Callable[[Any, Path], str | Inline]:
 def _secret(value: Any, folder: Path) -> str | Inline:
     """A path that is mistyped, or not mounted yet, must not become a secret that anyone can guess."""
     if isinstance(value, str) and len(text := value.strip()) >= MIN_SECRET_LENGTH:
-        like_path = re.search(r"[/\\]|\.[a-z]{1,6}$", text)
+        like_path = re.search(r"[/\\]|\.[a-z]{1,6}$|-----BEGIN", text)  # A key is refused as a path is.
         random = text.endswith("=") or sum(map(str.isupper, text)) > len(text) / 5
         like_base64 = random and re.fullmatch(r"[A-Za-z0-9+/\s]{40,}+=*", text)
         if (like_base64 or not like_path) and not os.path.lexists(folder / value):

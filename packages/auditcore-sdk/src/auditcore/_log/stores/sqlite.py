@@ -8,6 +8,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from auditcore._log.stores import tables
 from auditcore._log.stores.base import Store
 from auditcore._log.stores.batch import Batch
 from auditcore._log.stores.locks import LockSpace, file_locks
-from auditcore._log.stores.queries import FORMAT_QUERY
+from auditcore._log.stores.queries import FORMAT_QUERY, NEWEST, Found, Wanted
 from auditcore._log.stores.tables import Session, schema
 from auditcore._log.stores.wal_guard import Guard, guard_for, try_statement
 from auditcore._model.errors import InputError, StoreError
@@ -27,6 +28,8 @@ _HAS_WAL_RESET_BUG = sqlite3.sqlite_version_info < (3, 51, 3)
 _REFUSE_FORMAT_1 = f"""CREATE TRIGGER refuse_format_1 BEFORE INSERT ON events
     WHEN CAST(substr(NEW.envelope, 1, 7) AS TEXT) = '{{"v":1,'
     BEGIN SELECT RAISE(ABORT, '{tables.UPGRADED}'); END"""
+_COLUMNS_AT_ONCE = 500
+_UNSETTLED = "(SELECT group_concat(id) FROM unfinished WHERE resource = ? AND resource <> '')"
 _ADVICE = {
     "SQLITE_BUSY": "another program has held it for longer than the lock_timeout setting",
     "SQLITE_CORRUPT": "restore it from a backup",
@@ -120,6 +123,21 @@ class SqliteStore(Store):
                 also(session)
             batch.sending()
         batch.answered()
+
+    def survey(self, wanted: Sequence[Wanted], resources: Sequence[str]) -> Found:
+        """Here subqueries cost more than round trips. Most terms have no event, so it asks that first."""
+        columns = [*[NEWEST] * len(wanted), *[_UNSETTLED] * len(resources)]
+        given, answers = [*(asked.term for asked in wanted), *resources], list[Any]()
+        for start in range(0, len(given), _COLUMNS_AT_ONCE):
+            part = slice(start, start + _COLUMNS_AT_ONCE)
+            answers += self.query(f"SELECT {', '.join(columns[part])}", given[part])[0]
+        unsettled = zip(resources, answers[len(wanted) :], strict=True)
+        found = Found([], {}, {resource: ids.split(",") if ids else [] for resource, ids in unsettled})
+        for (term, limit, upto), position in zip(wanted, answers, strict=False):
+            newest = found.newest.setdefault(term, position)
+            rows = self.tagged(term, upto=newest if upto is None else min(upto, newest), page=limit or 500)
+            found.rows.append(list(islice(rows, limit)) if newest else [])
+        return found
 
     def upgrade(self) -> list[str]:
         with self.writing(durable=True) as session:
