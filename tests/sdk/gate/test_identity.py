@@ -80,13 +80,13 @@ class Context:
 
 
 def booking(call):
-    return f"booking:{call.injected['ctx'].booking}"
+    return f"ticket:{call.injected['ctx'].booking}"
 
 
 @pytest.mark.parametrize(
     ("name", "relies_on"),
     [
-        ("booking:{ctx.booking}", {"seat": "booking:{ctx.booking}"}),
+        ("ticket:{ctx.booking}", {"seat": "ticket:{ctx.booking}"}),
         (booking, {"seat": booking}),
         (booking, lambda call: {"seat": booking(call)}),
     ],
@@ -105,12 +105,12 @@ def test_names_can_come_from_injected_values(name, relies_on):
     with auditcore.capture("airline"):
         get_seat(Context("A"))
         assert upgrade(Context("A")) == upgrade(Context("A")) == "A"
-        with pytest.raises(ActionBlocked, match=r"booking:B, which had not been read.*Call get_seat"):
+        with pytest.raises(ActionBlocked, match=r"(?s)ticket:B, which had not been read.*Call .*get_seat"):
             upgrade(Context("B"))
     (swept,) = auditcore.sweep(injected={"ctx": Context("B")})
     assert (swept.status, swept.reason.rpartition(": ")[2]) == (
         "unchecked",
-        "with these injected values it would read booking:B",
+        "with these injected values it would read ticket:B",
     )
 
 

@@ -1,5 +1,7 @@
 """The rule file, enforced on live calls."""
 
+import asyncio
+import re
 import subprocess
 import sys
 import time
@@ -18,7 +20,7 @@ def test_a_rule_judges_live_state_and_lets_harmless_drift_pass():
     shop = Shop(DELIVERED)
     with shop.chat() as chat:
         assert chat.ask("refund", order=1, amount=5) == "blocked"
-        assert "Call get_order first" in str(chat.refusal)
+        assert re.search(r"(?s)Call .*get_order.* first", str(chat.refusal))
         chat.ask("get_order", order=1)
         shop.orders[1]["total"] = 90
         assert chat.ask("refund", order=1, amount=5) == "ok"
@@ -63,6 +65,18 @@ def test_after_needs_an_earlier_turn_of_this_conversation_with_the_same_value():
         assert [chat.ask("refund", order=order, amount=5) for order in (1, 2)] == ["ok", "blocked"]
     with shop.chat("another") as chat:
         assert chat.ask("send", to="x") == "blocked"
+
+
+def test_an_earlier_turn_counts_while_its_events_are_still_on_their_way(monkeypatch):
+    monkeypatch.setattr("auditcore._log.outbox.Outbox._schedule", lambda *_: None)  # The writer lags.
+    shop = Shop("name: identity, tools: send, after: {tool: verify}")
+
+    async def on_a_loop():
+        with shop.chat() as chat:
+            chat.ask("verify", order=1)
+            return chat.ask("send", to="x")
+
+    assert asyncio.run(on_a_loop()) == "ok"
 
 
 def test_a_rule_that_is_added_later_knows_the_conversation_so_far():

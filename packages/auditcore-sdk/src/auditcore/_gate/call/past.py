@@ -26,7 +26,6 @@ class Past:
     ) -> None:
         """`retried` was in doubt until just now and equals this call, which is therefore a retry of it."""
         self._request, self._log = request, request.log
-        request.site.journal.flush_inputs()
         keyed = {key: Wanted(term("key", key)) for key in request.keys}
         reviews = Wanted(term("request", request.request_tag), 1)
         queries = {resource.tag: SnapshotQuery(request.site, resource) for _, resource in request.relied}
