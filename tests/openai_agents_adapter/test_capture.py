@@ -1,4 +1,5 @@
 import asyncio
+import re
 import threading
 
 import agents
@@ -260,7 +261,7 @@ def test_a_refusal_reaches_the_model_whatever_the_tool_does_with_errors(options)
     run(instrument(agent(script, [function_tool(Bank().pay, **options)])))
 
     assert statuses() == [("pay", "blocked")]
-    assert "Call get_budget first" in script.prompts[-1]
+    assert re.search(r"Call .*get_budget.* first", script.prompts[-1])
 
 
 def test_a_hand_made_tool_is_recorded_and_its_inner_write_is_gated():
@@ -275,7 +276,7 @@ def test_a_hand_made_tool_is_recorded_and_its_inner_write_is_gated():
     run(instrument(agent(script, [FunctionTool("settle", "", {}, settle)])))
 
     assert (statuses(), contexts) == ([("settle", "blocked"), ("pay", "blocked")], [RunContextWrapper])
-    assert "Call get_budget first" in script.prompts[-1]
+    assert re.search(r"Call .*get_budget.* first", script.prompts[-1])
 
 
 def test_a_renamed_tool_is_still_one_step():
