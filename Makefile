@@ -2,9 +2,11 @@
 UV := $(or $(shell command -v uv),.tools/bin/uv)
 MAIN := $(UV) run --quiet
 CREWAI := UV_PROJECT_ENVIRONMENT=.venv-crewai $(UV) run --quiet --no-group main --group crewai
+MCP := UV_PROJECT_ENVIRONMENT=.venv-mcp $(UV) run --quiet --no-group main --group mcp
 BENCHMARKS := log gate busy_resource startup langgraph_overhead openai_agents_overhead slow_link \
 	rules lint analyze_run import_scaling diff_scale report_scale
 NEEDS_CREWAI := tests/crewai_adapter tests/sdk/regress/run/test_app_conversations.py tests/conformance tests/release/test_surface.py
+NEEDS_MCP := tests/release/test_surface.py
 
 # The tests start many processes, which would each compile the frameworks again.
 unexport PYTHONDONTWRITEBYTECODE
@@ -16,6 +18,7 @@ demo: | $(UV)
 
 test: | $(UV)
 	$(CREWAI) pytest -q -n 2 $(NEEDS_CREWAI)
+	$(MCP) pytest -q -n 2 $(NEEDS_MCP)
 	$(MAIN) pytest -q -n 2
 
 floors: | $(UV)
@@ -27,8 +30,10 @@ snapshots: | $(UV)
 lint: | $(UV)
 	$(MAIN) ruff check .
 	$(MAIN) ruff format --check .
-	PYTHONPATH=packages/auditcore-crewai/src $(MAIN) lint-imports --no-logo
-	$(MAIN) mypy packages/auditcore-sdk/src packages/auditcore-langgraph/src packages/auditcore-openai-agents/src action
+	PYTHONPATH=packages/auditcore-crewai/src:packages/auditcore-mcp/src $(MAIN) lint-imports --no-logo
+	$(MAIN) mypy packages/auditcore-sdk/src packages/auditcore-langgraph/src packages/auditcore-openai-agents/src \
+		packages/auditcore-console/src action
+	$(MCP) mypy --cache-dir .mypy_cache/mcp packages/auditcore-mcp/src
 	$(CREWAI) mypy --cache-dir .mypy_cache/crewai packages/auditcore-crewai/src
 
 format: | $(UV)

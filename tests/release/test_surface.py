@@ -10,6 +10,7 @@ from support.shop import Shop, chat
 
 SNAPSHOT = Path(__file__).with_name("surface.txt")
 PLAN = {"nodes": [{"idx": 0, "agent": "a", "kind": "tool_call", "writes": ["order"]}]}
+ADDED_COMMANDS = {"$ auditcore serve ": "auditcore_console", "$ auditcore mcp ": "auditcore_mcp"}
 COMMANDS = [
     "runs",
     "show",
@@ -58,7 +59,8 @@ def test_the_public_surface_is_the_one_that_was_promised(cli):
         assert result.code in (0, 1), result.err
         today.update(json_fields(f"json {command.split()[0]} ", result.json))
 
-    absent = tuple(name for name in ADAPTERS if not find_spec(name))
+    homes = {name: name for name in ADAPTERS} | ADDED_COMMANDS
+    absent = tuple(start for start, package in homes.items() if not find_spec(package))
     listed = set(SNAPSHOT.read_text().splitlines())
     if os.environ.get("UPDATE_SURFACE"):
         listed |= today

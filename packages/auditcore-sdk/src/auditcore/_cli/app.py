@@ -6,10 +6,11 @@ import re
 import sys
 import warnings
 from importlib import import_module
+from importlib.metadata import entry_points
 
 import typer
 
-from auditcore._model.errors import AuditError, AuditWarning
+from auditcore._model.errors import AuditError, AuditWarning, InputError
 from auditcore._report.text import printable
 
 # Each module has a `commands` group, and imports what a command needs inside that command.
@@ -27,6 +28,8 @@ _MODULES = (
     "log",
     "operations",
 )
+# Commands that other packages add, through the entry points `auditcore.commands`.
+_ELSEWHERE = {"serve": "auditcore-console", "mcp": "auditcore-mcp"}
 
 
 def build() -> typer.Typer:
@@ -42,7 +45,20 @@ def build() -> typer.Typer:
     app.callback()(_options)
     for name in _MODULES:
         app.add_typer(import_module(f"auditcore._cli.{name}").commands)
+    added = entry_points(group="auditcore.commands")
+    for point in added:
+        app.add_typer(point.load())
+    for name in sorted(_ELSEWHERE.keys() - added.names):
+        _add_missing(app, name, _ELSEWHERE[name])
     return app
+
+
+def _add_missing(app: typer.Typer, name: str, package: str) -> None:
+    anything = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+    @app.command(name, help=f"Needs {package}.", context_settings=anything, add_help_option=False)
+    def missing() -> None:
+        raise InputError(f"`auditcore {name}` is in another package: pip install {package}")
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,0 +1,7 @@
+"""`auditcore mcp`. Every command loads this module, so each imports what it needs when it runs."""
+
+import typer
+
+commands = typer.Typer()
+mcp = typer.Typer(help="Guard an MCP server, or serve the log as one.", no_args_is_help=True)
+commands.add_typer(mcp, name="mcp")
