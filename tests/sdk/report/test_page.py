@@ -57,7 +57,7 @@ def test_a_click_shows_a_step_and_lights_both_directions(visit):
     assert page.locator(".relation").all_inner_texts() == ["↑ basis of 3"] * 2 + ["", "", "↓ rests on 3"]
     page.click(".gutter [data-row='2']")
     assert "rain" in card(page) and steps(page, ".upstream") + steps(page, ".downstream") == []
-    assert page.url.endswith("#r0-2")
+    assert page.url.endswith("#run-forked--2")
 
 
 def test_layers_and_grades_differ_without_colour_and_meet_their_rows(visit):
@@ -98,6 +98,8 @@ def test_the_keyboard_reaches_every_step(visit):
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     assert card(page).startswith("Step 0")
+    page.keyboard.press("Escape")
+    assert steps(page, ":focus") == ["0"]
 
 
 def test_it_reads_without_javascript(visit):
@@ -133,7 +135,7 @@ def test_it_prints_light_and_whole(visit):
     page.set_viewport_size({"width": 700, "height": 1000})
     assert style(page, "body", "backgroundColor") == "rgb(255, 255, 255)"
     assert not page.is_visible("#print")
-    assert page.is_visible("#r0-60") and len(steps(page, ":visible")) == 100
+    assert page.is_visible(".card[data-step='60']") and len(steps(page, ":visible")) == 100
     assert page.evaluate("document.documentElement.scrollWidth") <= 700
     assert 3 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 6
 
@@ -149,7 +151,7 @@ def test_a_run_of_5000_steps_is_folded_and_every_step_can_be_reached(visit):
     assert "4998" in steps(page, ".downstream")
 
     page.locator(".folded").last.click()
-    page.click(".card.chosen a[href='#r0-4000']")
+    page.click(".card.chosen a[href$='--4000']")
     assert "ORD-001999" in card(page)
     assert "3002" in steps(page, ".upstream") and "2" not in steps(page, ".upstream")
 
@@ -191,8 +193,8 @@ def test_200_real_runs_can_be_searched_and_filtered(visit, shared):
 
 def test_a_link_opens_its_run_and_its_step(visit):
     pay()
-    pay(invoice="INV-2")
-    assert "INV-2" in card(visit(AuditReport.from_source().to_html(), "#r1-1"))
+    run = pay(invoice="INV-2")
+    assert "INV-2" in card(visit(AuditReport.from_source().to_html(), f"#run-{run}--1"))
 
 
 def test_a_plan_with_a_loop(visit, cli):

@@ -28,6 +28,7 @@ from auditcore._log.redaction import REDACTED_MARK
 from auditcore._model.display import json_or_text
 from auditcore._model.errors import warn
 from auditcore._model.plan import Declaration, Source
+from auditcore._report.embedding import page_asset, run_html
 
 __all__ = [
     "REDACTED_MARK",
@@ -59,6 +60,7 @@ __all__ = [
     "latest_run",
     "mcp_value",
     "open_run",
+    "page_asset",
     "patch",
     "pending_review",
     "pricing_fields",
@@ -66,6 +68,7 @@ __all__ = [
     "report_unmatched",
     "rule_file",
     "ruled_copy",
+    "run_html",
     "signature_of",
     "undeclared",
     "unwrap_content",

@@ -17,6 +17,14 @@ _LANE = 11
 _CLEARANCE = 22
 _CORNER = 5
 _MOST_LANES = {-1: 12, 1: 6}
+_MARKS = {
+    "message": "m-4.5 0a4.5 4.5 0 0 0 9 0a4.5 4.5 0 0 0 -9 0",
+    "decision": "m0 -6.5l6.5 6.5 -6.5 6.5 -6.5 -6.5z",
+    "tool_call": "m-4.5 -4.5h9v9h-9z",
+    "write": "m-5 -5h10v10h-10z",
+    "node": "m-3 -3h6a3 3 0 0 1 0 6h-6a3 3 0 0 1 0 -6",
+    "fold": "m-6 -4h12m-12 4h12m-12 4h12",
+}
 
 
 class Edge(NamedTuple):
@@ -53,6 +61,10 @@ class Drawing:
 
 def middle(row: int) -> int:
     return row * ROW + ROW // 2
+
+
+def mark(shape: str, x: int, y: int) -> str:
+    return f"M{x} {y}{_MARKS.get(shape, _MARKS['node'])}"
 
 
 def draw(rows: int, edges: Iterable[Edge], first: Collection[int]) -> Drawing:

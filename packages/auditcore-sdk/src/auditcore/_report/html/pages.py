@@ -4,15 +4,15 @@ import base64
 import hashlib
 from collections import Counter
 from functools import cache
-from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from auditcore._model.display import display
 from auditcore._model.effects import Effects
-from auditcore._rank.analysis import TRIAGE
+from auditcore._model.trace import Trace
+from auditcore._rank.analysis import TRIAGE, analyze_together
 from auditcore._regress.choices import FailOn
 from auditcore._regress.diff.findings import Diff
 from auditcore._regress.diff.flat_calls import plain
@@ -23,7 +23,9 @@ from auditcore._report.audit.log_check import LogCheck
 from auditcore._report.audit.story import OUTCOMES, amount
 from auditcore._report.check import outline as check_words
 from auditcore._report.diff import words as diff_words
+from auditcore._report.embedding import page_asset
 from auditcore._report.html import drawing, values
+from auditcore._report.html.anchors import anchor, anchors
 from auditcore._report.html.graphs import MOST_ROWS, Graph
 from auditcore._report.html.sides import Comparison
 from auditcore._report.html.subjects import PlanSubject, RunSubject
@@ -46,17 +48,24 @@ class Listed(NamedTuple):
 
 def report_page(content: Content) -> str:
     effects, cards = Effects(), _MOST_CARDS
-    listed = []
+    listed, ids = [], anchors("run", (run.analysis.trace.id for run in content.runs))
     for place, run in enumerate(content.by_urgency[:_MOST_LISTED]):
         graph = None
         if place < _MOST_DRAWN and cards >= MOST_ROWS:
-            graph = Graph(f"r{run.position}", RunSubject(run, effects), run.findings, cards)
+            graph = Graph(ids[run.position], RunSubject(run, effects), run.findings, cards)
             cards -= len(graph.cards)
         listed.append(Listed(run, graph))
     rules = Counter(rule for run, _ in listed for rule in dict.fromkeys(f.rule for f in run.findings))
     return _render(
         "report.html", content=content, listed=listed, rules=rules, plan_graph=_plan_graph(content)
     )
+
+
+def run_view(trace: Trace) -> str:
+    content = Content(LogCheck("unchecked", ""), analyze_together([trace]))
+    (run,) = content.runs
+    drawn = Graph(anchor("run", trace.id), RunSubject(run, Effects()), run.findings, _MOST_CARDS)
+    return _render("run.html", content=content, run=run, drawn=drawn)
 
 
 def plan_page(report: PreReport) -> str:
@@ -99,9 +108,9 @@ def _as_text(value: object) -> object:
     return value if isinstance(value, Markup | int | float) else printable(str(value), multiline=True)
 
 
-def _asset(name: str) -> tuple[Markup, str]:
+def _asset(name: Literal["page.css", "page.js"]) -> tuple[Markup, str]:
     """A file to inline, and the source that lets it through the content security policy."""
-    text = files(__package__).joinpath(name).read_text("utf-8")
+    text = page_asset(name)
     return Markup(text), f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
