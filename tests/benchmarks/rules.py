@@ -77,7 +77,7 @@ def one_call(earlier_turns):
     print(f"20 rules after {earlier_turns:,} turns: {cost:.0f} µs of CPU a call (goal: at most 300)")
 
 
-def in_the_gate():
+def in_the_gate(what, tests):
     """The same rules on a live write, which also looks up their history, locks and records them."""
     record = {"status": "delivered", "total": 80.5, "refunded": 10, "currency": "EUR", "customer": "c"}
     record |= {"items": ["a", "b"], "flagged": False, "placed": "2026-03-01T12:00:00Z"}
@@ -103,7 +103,7 @@ def in_the_gate():
         return call
 
     with scratch():
-        rules = [{"name": f"rule {n}", "tools": "refund", **rule} for n, rule in enumerate(TWENTY)]
+        rules = [{"name": f"rule {n}", "tools": "refund", **rule} for n, rule in enumerate(tests)]
         rules = [
             rule | {"limit": rule["limit"] | {"max": 10**9}} if "limit" in rule else rule for rule in rules
         ]
@@ -111,7 +111,7 @@ def in_the_gate():
         os.utime("rules.json", (0, 0))
         ruled, plain = interleaved(9, 50, conversation(rule_file("rules.json")), conversation(None))
     added = (ruled - plain) * 1e3
-    print(f"20 rules add {added:.2f} ms to a guarded write of {plain * 1e3:.2f} ms (goal: at most 0.3)")
+    print(f"20 {what} add {added:.2f} ms to a guarded write of {plain * 1e3:.2f} ms (goal: at most 0.3)")
 
 
 def cpu_of(*arguments):
@@ -150,7 +150,8 @@ def findings(folder):
 if __name__ == "__main__":
     one_call(10)
     one_call(10_000)
-    in_the_gate()
+    in_the_gate("rules of every kind", TWENTY)
+    in_the_gate("rules that are expressions", (TWENTY[:11] * 2)[:20])
     for given in sys.argv[1:]:
         findings(given)
         beside_rank(given)

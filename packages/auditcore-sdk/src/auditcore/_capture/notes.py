@@ -1,6 +1,6 @@
 """What each step adds to its conversation for the rules, as tags that the log's index can find."""
 
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from auditcore._log.log import Log
@@ -28,11 +28,8 @@ def _what_is_kept(rules: Rules) -> str | None:
 
 class Notes:
     def __init__(self, log: Log, rules: Rules, conversation: str) -> None:
-        self._log, self._rules, self._conversation = log, rules, conversation
+        self._rules, self._tag = rules, cache(partial(log.tag, "note", conversation))
         self.are_needed = _what_is_kept(rules) is not None
-
-    def _tag(self, *parts: str) -> str:
-        return self._log.tag("note", self._conversation, *parts)
 
     def kept_from_the_start(self) -> str:
         """A conversation's first event has it. Without it, the notes that these rules need may be missing."""

@@ -89,7 +89,7 @@ class Scope:
         self._in_a_call: bool = parent._in_a_call if parent else False
         self._agent: str = parent._agent if parent else "agent"
         self._step_id: str | None = None
-        self._frontier: list[str] = []
+        self._frontier: dict[str, None] = {}
         """The finished children that no later child has followed yet."""
         self._place: Place = Place(parent._place if parent else None, site, shared_site)
 
@@ -294,8 +294,9 @@ class OpenStep(Scope):
             if self.ended:
                 return
             self.ended = True
-            followed = record.taken.after or ()
-            parent._frontier = [*(s for s in parent._frontier if s not in followed), self._step_id or ""]
+            for followed in record.taken.after or ():
+                parent._frontier.pop(followed, None)
+            parent._frontier[record.id] = None
 
         if record.taken.status is None:
             record.report(result, error, status)

@@ -24,7 +24,7 @@ _ONE = Decimal(1)
 class Inquiry:
     """The judging of one call, in two stages: `needs` is known at once, and `judge` takes the answers.
 
-    `judge` may be called again, as when a held call runs, but make a new one if time has passed.
+    `judge` may be called again, and takes the call's `now` afresh. Its limits' buckets stay.
     """
 
     def __init__(self, rules: Rules, call: Proposal) -> None:
@@ -34,13 +34,12 @@ class Inquiry:
             "labels": call.labels,
             "tool": call.tool,
             "model": call.model or _NOT_RECORDED,
-            "now": _NOT_RECORDED if call.now is None else call.now,
         }
         self._precedents: dict[Rule, Precedent] = {}
         self._charges: dict[Rule, Charge] = {}
         self._values: dict[Rule, dict[str, str]] = {}
         self._unknown: dict[Rule, str] = {}
-        scope = Scope(self._tool.limit_inputs, self._roots)
+        scope = Scope(self._tool.limit_inputs, {**self._roots, "now": self._now})
         for rule in self._tool.rules:
             try:
                 if isinstance(test := rule.test, After):
@@ -51,6 +50,10 @@ class Inquiry:
                     self._values[rule] = _values_to_source(test, call.args)
             except Unknown as why:
                 self._unknown[rule] = str(why)
+
+    @property
+    def _now(self) -> Any:
+        return _NOT_RECORDED if self._call.now is None else self._call.now
 
     @property
     def needs(self) -> Needs:
@@ -78,7 +81,7 @@ class Inquiry:
         known = dict.fromkeys(filter(None, tool.all_state), _NOT_RELIED_ON)
         known.update({name: parsed(value) for name, value in state.items()})
         seen = {name: _or_unknown(history.results(name)) for name in tool.seen}
-        scope = Scope(tool.inputs, {**self._roots, "state": known, "seen": seen})
+        scope = Scope(tool.inputs, {**self._roots, "now": self._now, "state": known, "seen": seen})
         results, state_read = [], set[str | None]()
         charges: list[Charge] = []
         for rule in tool.rules:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from auditcore._gate.call.facts import Fact, read_afresh
 from auditcore._gate.call.lookup import look_up
@@ -19,9 +19,6 @@ from auditcore._log.reading.actions import Attempt
 from auditcore._model.guarded import Decision, Review
 from auditcore._model.records import FixAction
 from auditcore._model.values import Withheld
-
-if TYPE_CHECKING:
-    from auditcore._gate.rules.consultation import Consultation
 
 _OPAQUE = "one of its arguments cannot be compared: pass plain data or a model, or name it in injected="
 
@@ -54,7 +51,7 @@ class Decider:
 
     def __init__(self, runner: Runner, request: Request, hold: Hold | None) -> None:
         self._runner, self._request, self._hold, self._log = runner, request, hold, request.log
-        self._rules: Consultation | None = None
+        self._rules = request.rules
         self.past: Past
         """What the ruling was made on."""
 
@@ -81,8 +78,7 @@ class Decider:
         def look() -> Past:
             # A turn learns what it had seen only once it is stored, and the rules ask about that.
             self._request.site.journal.flush_inputs()
-            self._rules = self._request.consult()
-            return Past(self._request, self._hold, self._rules, retried)
+            return Past(self._request, self._hold, retried)
 
         past = self.past = await self._runner.io(look)
         if past.other_doubts and not past.own_doubts and self._repeat(past):

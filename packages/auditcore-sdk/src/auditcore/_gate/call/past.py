@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from itertools import chain, islice
-from typing import TYPE_CHECKING
 
 from auditcore._gate.call.facts import Fact
 from auditcore._gate.call.request import Request
@@ -16,16 +15,12 @@ from auditcore._log.reading.actions import Attempt, latest_attempt, verified_rev
 from auditcore._log.reading.pauses import LATEST_ORDER, pauses
 from auditcore._model.guarded import Review
 
-if TYPE_CHECKING:
-    from auditcore._gate.rules.consultation import Consultation
-
 
 class Past:
-    def __init__(
-        self, request: Request, hold: Hold | None, rules: "Consultation | None", retried: Attempt | None
-    ) -> None:
+    def __init__(self, request: Request, hold: Hold | None, retried: Attempt | None) -> None:
         """`retried` was in doubt until just now and equals this call, which is therefore a retry of it."""
-        self._request, self._log = request, request.log
+        self._request, self._log, rules = request, request.log, request.rules
+        history = rules and rules.look_back()
         keyed = {key: Wanted(term("key", key)) for key in request.keys}
         reviews = Wanted(term("request", request.request_tag), 1)
         queries = {resource.tag: SnapshotQuery(request.site, resource) for _, resource in request.relied}
@@ -41,7 +36,7 @@ class Past:
             *(Wanted(name, 0) for name in (*self._always_fenced, *taken_over)),
         ]
         wanted += [asked for query in queries.values() for asked in query.wanted]
-        survey = self._log.survey([*wanted, *(rules.history.wanted if rules else ())], [request.resource.tag])
+        survey = self._log.survey([*wanted, *(history.wanted if history else ())], [request.resource.tag])
 
         self._newest = survey.newest
         self.pauses = pauses(self._log, survey)
@@ -49,8 +44,8 @@ class Past:
         self.snapshots = {tag: query.answer(survey) for tag, query in queries.items()}
         self.seen = self._seen()
         """The facts as they were read, or the first resource that never was."""
-        if rules:
-            rules.history.read(survey)
+        if history:
+            history.read(survey)
 
         under = {
             key: [e.action for e in survey.events[asked][::-1] if e.action] for key, asked in keyed.items()

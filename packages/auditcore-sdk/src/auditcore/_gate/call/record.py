@@ -2,7 +2,7 @@
 
 import os
 import time
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from auditcore._capture.call_site import CallSite
 from auditcore._gate.call import recall, refusals
@@ -116,7 +116,7 @@ class Recorder:
         if ruling.verdict:
             call.policy, call.policy_digest = write.policy_identity
         if write.ruled:
-            call.rules = list(map(asdict, ruling.rules.verdicts))
+            call.rules = [dict(vars(verdict)) for verdict in ruling.rules.verdicts]
         review = ruling.review.id if ruling.review else None
         draft = Draft(Kind.VERDICT, site.run, call.content, site.step.id, ruling.action_id, review)
         if ruling.decision == "allowed":

@@ -97,7 +97,8 @@ class Request:
             if asked.resource != self.resource.name or self.difference_from(asked):
                 raise InputError("its injected values are not those of the call that was approved")
 
-    def consult(self) -> "Consultation | None":
+    @cached_property
+    def rules(self) -> "Consultation | None":
         if self.write.ruled is None:
             return None
         from auditcore._gate.rules.consultation import Consultation
@@ -119,8 +120,7 @@ class Request:
 
     @cached_property
     def locks(self) -> list[str]:
-        rules = self.consult()
-        return sorted({self.key, *self.resource_tags, *(rules.locks if rules else ())})
+        return sorted({self.key, *self.resource_tags, *(self.rules.locks if self.rules else ())})
 
     def action_id(self, generation: int) -> str:
         return self.log.tag("action", self.key, self.arguments_tag, str(generation))

@@ -2,9 +2,11 @@
 
 import time
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from auditcore._capture.call_site import CallSite
+from auditcore._capture.notes import Notes
 from auditcore._gate.declare.tools import Ruled
 from auditcore._gate.rules.history import LoggedHistory
 from auditcore._gate.rules.said import RulesSaid
@@ -23,7 +25,7 @@ class Consultation:
     ) -> None:
         """`relied` gives each resource's tag, by its name."""
         rules, turn = ruled.rules, site.place.deciding_turn
-        call = Proposal(
+        call = self._call = Proposal(
             ruled.name,
             dict(arguments),
             labels=site.labels,
@@ -34,32 +36,25 @@ class Consultation:
             relies_on=list(relied),
         )
         self._inquiry, self._scrub = Inquiry(rules, call), site.journal.log.scrub
-        needs = self._inquiry.needs
-        history = self.history = LoggedHistory(site, rules, needs, relied)
+        needs, log = self._inquiry.needs, site.journal.log
+        notes = Notes(log, rules, site.conversation_key)
+        self._buckets = {charge.bucket: log.tag("limit", *charge.bucket) for charge in needs.charges}
+        self._new_history = partial(LoggedHistory, site, rules, needs, relied, notes, self._buckets)
         precedents = contributions.precedents(rules, ruled.name, call.args)
-        self.begins = [history.notes.ran(precedent) for precedent in precedents]
+        self.begins = list(map(notes.ran, precedents))
         """The tags under which later calls find that this one has begun."""
-        barring = (
-            {rule.test.tools for rule in rules.rules if isinstance(rule.test, After) and rule.test.negated}
-            if precedents
-            else ()
-        )
-        self.locks = [
-            *(history.tag_of(charge.bucket) for charge in needs.charges),
-            *(
-                history.notes.ran(p)
-                for p in (*needs.may_have_run, *precedents)
-                if p in needs.may_have_run or p.tools in barring
-            ),
-        ]
-        self.fenced = [
-            *(history.tag_of(charge.bucket) for charge in needs.charges),
-            *map(history.notes.ran, needs.may_have_run),
-        ]
+        self.fenced = [*self._buckets.values(), *map(notes.ran, needs.may_have_run)]
+        barring = {r.test.tools for r in rules.rules if isinstance(r.test, After) and r.test.negated}
+        self.locks = [*self.fenced, *(notes.ran(p) for p in precedents if p.tools in barring)]
+
+    def look_back(self) -> LoggedHistory:
+        """The past that `judge` will go by, as of now."""
+        self._call.now, self._history = time.time(), self._new_history()
+        return self._history
 
     def judge(self, state: Mapping[str, Any], *, in_shadow: bool) -> RulesSaid:
         """`in_shadow`, the gate records what would have happened, so rules in shadow mode count too."""
-        judgement = self._inquiry.judge(state, self.history)
+        judgement = self._inquiry.judge(state, self._history)
 
         def those(outcome: str) -> list[RuleResult]:
             return [r for r in judgement.results if (r.outcome if in_shadow else r.effect) == outcome]
@@ -84,7 +79,7 @@ class Consultation:
             needs=[[role and role.casefold(), people] for role, people in dict.fromkeys(reviewers)],
             state_read=judgement.state_read,
             charges={
-                self.history.tag_of(c.bucket): number_text(c.amount)
+                self._buckets[c.bucket]: number_text(c.amount)
                 for c in judgement.charges
                 if c.amount is not None
             },

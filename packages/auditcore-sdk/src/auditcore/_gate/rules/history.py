@@ -24,15 +24,17 @@ from auditcore._rules.ruleset import Limit, Rules
 class LoggedHistory:
     """Survey `wanted` and give the answer to `read`. After that, no method touches the store."""
 
-    def __init__(self, site: CallSite, rules: Rules, needs: Needs, relied: Mapping[str, str]) -> None:
-        self._site, self._log, self._rules, self._needs, self._relied = (
-            site,
-            site.journal.log,
-            rules,
-            needs,
-            relied,
-        )
-        notes = self.notes = Notes(self._log, rules, site.conversation_key)
+    def __init__(
+        self,
+        site: CallSite,
+        rules: Rules,
+        needs: Needs,
+        relied: Mapping[str, str],
+        notes: Notes,
+        buckets: Mapping[Bucket, str],
+    ) -> None:
+        self._site, self._log, self._rules, self._needs = site, site.journal.log, rules, needs
+        self._relied, self._notes, self._buckets = relied, notes, buckets
         turn = site.place.turn if isinstance(site.place.turn, Turn) else None
         self._turn, self._upto = turn, (turn.began.position or 0) if turn else None
         earlier = [*map(notes.succeeded, needs.succeeded), *map(notes.vouched, needs.vouched)]
@@ -52,7 +54,7 @@ class LoggedHistory:
                 for asked in (*needs.succeeded, *needs.may_have_run)
             },
             **{
-                self.tag_of(bucket): ledger(self._log, self.tag_of(bucket), seconds, sums=bucket.rule in sums)
+                buckets[bucket]: ledger(self._log, buckets[bucket], seconds, sums=bucket.rule in sums)
                 for bucket, _, seconds in needs.charges
             },
         }
@@ -64,9 +66,6 @@ class LoggedHistory:
         self._running: set[Precedent] = set()
         self._is_confirmed = False
 
-    def tag_of(self, bucket: Bucket) -> str:
-        return self._log.tag("limit", *bucket)
-
     def read(self, survey: Survey) -> None:
         log, site, needs = self._log, self._site, self._needs
         self._totals = {tag: found.total(log, survey) for tag, found in self._ledgers.items()}
@@ -74,14 +73,14 @@ class LoggedHistory:
             tag: [event for event in survey.events[wanted] if tag in Noted.of(log.vouch(event)).notes]
             for tag, wanted in self._noted.items()
         }
-        if self._noted and not self._found[self.notes.kept_from_the_start()]:
+        if self._noted and not self._found[self._notes.kept_from_the_start()]:
             self._replayed = self._replay()
         if needs.vouched:
             self._given = contributions.said_tokens([*site.prompts(), *site.labels.values()])
         for call in site.open_calls() if needs.may_have_run else ():
             if call.taken.effect != "write" and not self._rules.tool(name := call.taken.name or "").gated:
                 self._running.update(contributions.precedents(self._rules, name, call.arguments))
-        if needs.user_spoke and (spoke := self._found[self.notes.spoke()]):
+        if needs.user_spoke and (spoke := self._found[self._notes.spoke()]):
             self._is_confirmed = all(self._was_known_at(tag, spoke[0].seq) for tag in self._relied.values())
 
     def _was_known_at(self, resource: str, position: int) -> bool:
@@ -112,11 +111,11 @@ class LoggedHistory:
     def succeeded(self, precedent: Precedent) -> bool | None:
         if self._replayed:
             return self._replayed.succeeded(precedent)
-        steps = map(StepTaken.of, self._found[self.notes.succeeded(precedent)])
-        return any(step.effect != "write" or self._totals[self.notes.ran(precedent)] for step in steps)
+        steps = map(StepTaken.of, self._found[self._notes.succeeded(precedent)])
+        return any(step.effect != "write" or self._totals[self._notes.ran(precedent)] for step in steps)
 
     def may_have_run(self, precedent: Precedent) -> bool | None:
-        if self._totals[tag := self.notes.ran(precedent)] or precedent in self._running:
+        if self._totals[tag := self._notes.ran(precedent)] or precedent in self._running:
             return True
         return self._replayed.may_have_run(precedent) if self._replayed else bool(self._found[tag])
 
@@ -126,7 +125,7 @@ class LoggedHistory:
     def results(self, tool: str) -> Sequence[Any] | None:
         if self._replayed:
             return self._replayed.results(tool)
-        steps = map(StepTaken.of, reversed(self._found[self.notes.result(tool)]))
+        steps = map(StepTaken.of, reversed(self._found[self._notes.result(tool)]))
         latest = {contributions.arguments_key(decode(step.args or {})): step.result for step in steps}
         return [contributions.parsed(decode(result)) for result in latest.values()]
 
@@ -134,8 +133,8 @@ class LoggedHistory:
         if token in self._given:
             return True
         return (
-            self._replayed.vouched(token) if self._replayed else bool(self._found[self.notes.vouched(token)])
+            self._replayed.vouched(token) if self._replayed else bool(self._found[self._notes.vouched(token)])
         )
 
     def total(self, bucket: Bucket, seconds: float | None) -> Decimal | None:
-        return self._totals[self.tag_of(bucket)]
+        return self._totals[self._buckets[bucket]]

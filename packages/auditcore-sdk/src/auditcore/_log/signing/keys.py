@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
@@ -29,11 +29,36 @@ def public_pem(key: Ed25519PublicKey) -> str:
     ).decode()
 
 
+_good: set[tuple[str, bytes, bytes]] = set()
+"""Signatures that this process lately made or checked. The gate meets the same few again at each call."""
+_MOST_GOOD = 1024
+
+
+def _remember(key: str, signature: bytes, message: bytes) -> None:
+    if len(_good) >= _MOST_GOOD:
+        _good.clear()
+    _good.add((key, signature, message))
+
+
+def is_signed_by(key: str, public: Ed25519PublicKey, signature: bytes, message: bytes) -> bool:
+    try:
+        if (key, signature, message) not in _good:
+            public.verify(signature, message)
+            _remember(key, signature, message)
+    except (InvalidSignature, TypeError):
+        return False
+    return True
+
+
 class Signer:
     def __init__(self, key: Ed25519PrivateKey) -> None:
-        self.sign = key.sign
+        self._key = key
         self.public = key.public_key()
         self.id = key_id(self.public)
+
+    def sign(self, message: bytes) -> bytes:
+        _remember(self.id, signature := self._key.sign(message), message)
+        return signature
 
 
 class Secret:

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
 from auditcore._inputs.files import read_text
-from auditcore._log.signing.keys import inline_pem, key_id, load_signer
+from auditcore._log.signing.keys import inline_pem, is_signed_by, key_id, load_signer
 from auditcore._model.errors import InputError, suggestion
 from auditcore._model.settings import Inline, Settings, StrPath
 
@@ -63,11 +63,7 @@ class Trust:
         return role is None or allowed is None or role in allowed
 
     def signed(self, key: str, signature: bytes, message: bytes) -> bool:
-        try:
-            self.keys[key].key.verify(signature, message)
-        except (InvalidSignature, TypeError):
-            return False
-        return True
+        return is_signed_by(key, self.keys[key].key, signature, message)
 
 
 def load_trust(settings: Settings, paths: Iterable[StrPath] = ()) -> Trust:
