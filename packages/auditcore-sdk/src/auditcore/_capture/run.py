@@ -6,7 +6,9 @@ from pathlib import Path
 from types import TracebackType
 from typing import Any
 
-from auditcore._capture.scopes import OpenStep, Pause, RunState, Scope, current
+from auditcore._capture.call_site import Pause
+from auditcore._capture.run_state import RunState
+from auditcore._capture.scopes import OpenStep, Scope, current
 from auditcore._capture.streaming import follow_generators, stop_following
 from auditcore._log.events import Draft, Kind
 from auditcore._log.index import term

@@ -1,6 +1,5 @@
 """Runs and steps while they are open. No method here raises: a failure warns and marks the run incomplete."""
 
-import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -8,24 +7,21 @@ from contextvars import ContextVar
 from itertools import count
 from typing import TYPE_CHECKING, Any
 
-from auditcore._capture.journal import Journal
+from auditcore._capture.call_site import CallSite, Pause
 from auditcore._capture.places import Place
+from auditcore._capture.run_state import RunState
 from auditcore._capture.steps import StepRecord
-from auditcore._capture.turns import ToolRequest, Turn, TurnQuery, Turns
+from auditcore._capture.turns import ToolRequest, Turn, TurnQuery
 from auditcore._log.events import Draft, Kind
 from auditcore._log.log import Log, Survey
-from auditcore._log.outbox import Entry, settle
+from auditcore._log.outbox import Entry
 from auditcore._log.payloads import Context, StepTaken
-from auditcore._log.reading.traces import read_trace
 from auditcore._model.errors import InputError
-from auditcore._model.guarded import Review
 from auditcore._model.trace import Step, Trace
 
 if TYPE_CHECKING:
     from auditcore._capture.notes import Notes
     from auditcore._rules.ruleset import Rules
-
-Pause = Callable[[Review], bool]
 
 _active: ContextVar["Scope | None"] = ContextVar("auditcore_scope", default=None)
 _locators: list[Callable[[], "Scope | None"]] = []
@@ -58,20 +54,6 @@ def add_locator(locate: Callable[[], "Scope | None"]) -> None:
         _locators.append(locate)
 
 
-class RunState:
-    """What all the scopes of one run share."""
-
-    def __init__(self, run_id: str) -> None:
-        self.id = run_id
-        self.journal = Journal()
-        self.turns = Turns()
-        self.mutex = threading.Lock()
-        self.prompts: set[str] = set()
-        self.open_calls: dict[StepRecord, None] = {}
-        self.resumed = False
-        self.earlier: Trace | None = None
-
-
 class Scope:
     """An open run or step: something that steps can begin inside."""
 
@@ -100,12 +82,7 @@ class Scope:
     @property
     def earlier(self) -> Trace | None:
         """For a resumed run: what was recorded before. Its steps serve in `depends_on` and `after`."""
-        run = self._run
-        if run.resumed and run.earlier is None:
-            with self.observing():
-                settle()
-                run.earlier = read_trace(run.journal.log, run.id)
-        return run.earlier
+        return self._run.recorded_earlier()
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -223,8 +200,8 @@ class OpenStep(Scope):
         function: object,
     ) -> None:
         super().__init__(parent._run, parent, site, shared_site)
-        self._record = StepRecord(self._run.journal, kind, name)
-        self._step_id, self._agent, self._function = self._record.id, agent or self._agent, function
+        self._record = StepRecord(self._run.journal, kind, name, function)
+        self._step_id, self._agent = self._record.id, agent or self._agent
         self._began = Entry(position=0)
         self._follows_turn = False
         self._in_a_call |= kind == "tool_call"
@@ -256,6 +233,17 @@ class OpenStep(Scope):
         taken.after = before or ([parent._step_id] if parent._step_id else None if run.resumed else [])
         self._follows_turn = after is None
         self._link_to(place.turn, taken)
+
+    def _hand_over(self) -> CallSite:
+        return CallSite(
+            self._run,
+            self._place,
+            self._record,
+            self.conversation,
+            self.labels,
+            self._pause,
+            self._rules_file,
+        )
 
     def _link_to(self, turn: Turn | TurnQuery | None, taken: StepTaken) -> None:
         if isinstance(turn, Turn) and turn.run == self.run_id:

@@ -1,7 +1,9 @@
 """A step's event, filled in by the adapter around a tool and by the gate inside it."""
 
+import re
 import time
 from collections.abc import Iterable, Mapping
+from inspect import unwrap
 from typing import TYPE_CHECKING, Any
 
 from auditcore._capture.journal import Journal
@@ -16,7 +18,7 @@ if TYPE_CHECKING:
 class StepRecord:
     """No method raises: a failure warns, and marks the run incomplete."""
 
-    def __init__(self, journal: Journal, kind: str, name: str | None) -> None:
+    def __init__(self, journal: Journal, kind: str, name: str | None, body: object) -> None:
         self.id, self.number = journal.next_step()
         self.taken = StepTaken(kind=kind, name=name, started_at=time.time())
         self.claimed = False
@@ -25,8 +27,16 @@ class StepRecord:
         self.arguments: Any = None
         self.result: Any = None
         """Both as they were given, for the rules."""
-        self._journal = journal
+        self._journal, self._body = journal, body
         self._deps: dict[tuple[str, str, str | None], None] = {}
+
+    def is_for(self, name: str, function: Any) -> bool:
+        """Whether this is that function's own call. A tool that only wraps it says so by having its name."""
+        if self.claimed or self.taken.kind != "tool_call":
+            return False
+        if function and callable(self._body) and unwrap(self._body) is unwrap(function):
+            return True
+        return _letters(self.taken.name or "") == _letters(name)
 
     def declare(self, effect: Effect, arguments: Mapping[str, Any]) -> None:
         self.claimed, self.taken.effect, self.arguments = True, effect, arguments
@@ -82,3 +92,7 @@ class StepRecord:
     def dependencies(self) -> list[list[str | None]]:
         scrub = self._journal.log.scrub
         return [[step, grade, resource and scrub(resource)] for step, grade, resource in self._deps]
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).lower()

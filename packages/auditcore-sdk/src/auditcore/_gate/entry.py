@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
-from auditcore._capture.call_site import call_site, names_of_call
+from auditcore._capture.claiming import call_site, names_of_call
 from auditcore._capture.playback import playing
 from auditcore._capture.scopes import current
 from auditcore._gate.call.facts import Fact, Resource, gate_is_reading

@@ -5,7 +5,7 @@ from copy import copy
 from typing import NamedTuple
 
 from auditcore._graph.field_values import Value, Vocabulary
-from auditcore._model.trace import DependencyEdge, Grade, Step, Trace
+from auditcore._model.trace import DependencyEdge, Grade, Step, Trace, is_turn
 
 
 class _Place(NamedTuple):
@@ -53,11 +53,6 @@ def _starts_and_ends(steps: Sequence[Step]) -> Iterator[tuple[Step, bool]]:
         ending.setdefault(max(position, last_inside[step.idx]), []).append(step)
         for ended in reversed(ending.pop(position, ())):
             yield ended, False
-
-
-def is_turn(step: Step) -> bool:
-    """Whether a step is a model speaking. A decision record has arguments, and is more like a call."""
-    return step.kind == "decision" and "record_id" not in step.node_attrs
 
 
 def could_see(step: Step, earlier: Step) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypeVar
 
 from auditcore._model.errors import InputError, suggestion
 from auditcore._model.guarded import GuardedCall
+from auditcore._model.records import DecisionRecord
 
 KINDS = ("message", "decision", "tool_call", "node")
 STATUSES = ("ok", "error", "blocked", "held", "duplicate", "in_doubt", "undone")
@@ -83,6 +84,8 @@ class Step:
     started_at: float | None = None
     ended_at: float | None = None
     guard: GuardedCall | None = None
+    record: DecisionRecord | None = field(default=None, repr=False, compare=False)
+    """For a step that `audit` recorded, as it is stored."""
 
     def __post_init__(self) -> None:
         if self.kind == "llm":
@@ -155,9 +158,14 @@ class Trace:
         for step, part in zip(self.steps, parts, strict=True):
             if part is not None:
                 known.append(part)
-            elif step.kind == "decision" and step.status == "ok" and "record_id" not in step.node_attrs:
+            elif is_turn(step) and step.status == "ok":
                 return None
         return sum(known) if known else None
+
+
+def is_turn(step: Step) -> bool:
+    """Whether a step is a model speaking. A decision record has arguments, and is more like a call."""
+    return step.kind == "decision" and "record_id" not in step.node_attrs
 
 
 def is_users_call(step: Step) -> bool:

@@ -19,6 +19,7 @@ from uuid import UUID
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from auditcore._model.settings import Settings
+from auditcore._model.trees import leaves_of
 
 TAG = "$t"
 PREVIEW_CHARS = 200
@@ -245,15 +246,7 @@ def _deep_copy(value: Any) -> Any:
 
 def find_withheld(value: Any) -> Withheld | None:
     """The first stand-in inside a decoded value."""
-    pending, entered = [value], set()
-    while pending:
-        item = pending.pop()
-        if isinstance(item, Withheld):
-            return item
-        if isinstance(item, dict | list | tuple | set | frozenset) and id(item) not in entered:
-            entered.add(id(item))
-            pending += [*item, *item.values()] if isinstance(item, dict) else item
-    return None
+    return next((leaf for leaf in leaves_of(value, keys=True) if isinstance(leaf, Withheld)), None)
 
 
 def canonical_json(tree: Any) -> bytes:

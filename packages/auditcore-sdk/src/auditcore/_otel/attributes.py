@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from auditcore._ingest.spans.own_attributes import edge_attributes, run_attributes, step_attributes
 from auditcore._model.display import display, readable
 from auditcore._model.guarded import GuardedCall
-from auditcore._model.trace import DependencyEdge, Step, Trace
+from auditcore._model.trace import DependencyEdge, Step, Trace, is_turn
 
 Attributes = dict[str, Any]
 
@@ -35,7 +35,7 @@ def describe_step(trace: Trace, step: Step, asked_for: list[Step], *, content: b
     words: list[str | None] = [step.name or step.kind]
     if step.kind == "tool_call":
         words, fields = ["execute_tool", step.name], _tool(step, content)
-    elif step.kind == "decision" and "record_id" not in step.node_attrs:
+    elif is_turn(step):
         words, fields = ["chat", step.model], _turn(step, asked_for, content)
     elif step.kind == "message" and content:
         fields["input.messages"] = _messages("user", _text_parts(step.result))

@@ -4,8 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from auditcore._graph.field_values import TOKEN, Vocabulary, fields
-from auditcore._graph.matching import is_turn
-from auditcore._model.trace import Step, Trace
+from auditcore._model.trace import Step, Trace, is_turn
 
 # A result is often a small number, which is too common to make an edge but is a claim all the same.
 _NUMBER = re.compile(r"(?<![\w.,:-])(?!0\d)\d+(?:,\d{3})*(?:\.\d+)?(?![\w-]|[.,:]\d)")

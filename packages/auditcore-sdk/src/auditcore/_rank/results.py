@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from auditcore._graph.matching import is_turn
 from auditcore._model.findings import RUN_CHECKS, Severity
-from auditcore._model.trace import Step
+from auditcore._model.trace import Step, is_turn
 
 
 def label_of(step: Step) -> str:

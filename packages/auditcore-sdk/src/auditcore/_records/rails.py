@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol, runtime_checkable
 
-from auditcore._capture.call_site import CallSite, call_site
+from auditcore._capture.call_site import CallSite
+from auditcore._capture.claiming import call_site
 from auditcore._gate.call.effects import Effect
 from auditcore._gate.call.facts import to_store
 from auditcore._gate.recovery.resolve import recorded

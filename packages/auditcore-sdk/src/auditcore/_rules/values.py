@@ -7,6 +7,7 @@ from typing import Any
 
 from auditcore._model.display import readable
 from auditcore._model.sameness import number_text
+from auditcore._model.trees import leaves_of
 from auditcore._model.values import Withheld, canonical_json, decode, encode
 
 DECIMAL = Context(prec=60)
@@ -116,15 +117,9 @@ def spelling(value: Any) -> str:
 
 def leaves(value: Any, *, keys: bool = False) -> Iterator[str | Withheld]:
     """Each text and number inside `value`, as text; and each part that is not known."""
-    pending = [value if type(value) is str else _built_in(value)]
-    while pending:
-        item = pending.pop()
+    for item in leaves_of(value if type(value) is str else _built_in(value), keys=keys):
         if type(item) is str or isinstance(item, Withheld):
             yield item
-        elif isinstance(item, dict):
-            pending += [*item, *item.values()] if keys else item.values()
-        elif isinstance(item, list | tuple | set | frozenset):
-            pending += item
         elif type(item) in (int, float, Decimal):
             yield number_text(Decimal(str(item)) if type(item) is float else Decimal(item))
         elif item is not None and type(item) is not bool:

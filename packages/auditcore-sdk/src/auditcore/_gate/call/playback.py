@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from auditcore._capture.call_site import CallSite, call_site
+from auditcore._capture.call_site import CallSite
+from auditcore._capture.claiming import call_site
 from auditcore._capture.playback import Recording
 from auditcore._gate.call.facts import Fact
 from auditcore._gate.call.policies import judge, why_review

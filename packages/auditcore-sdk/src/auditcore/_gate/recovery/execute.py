@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from auditcore._capture.call_site import call_site
+from auditcore._capture.claiming import call_site
 from auditcore._capture.run import added_to
 from auditcore._capture.scopes import rules_in
 from auditcore._gate.call import recall

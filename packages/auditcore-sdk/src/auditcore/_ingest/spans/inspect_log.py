@@ -6,6 +6,7 @@ import sys
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
@@ -33,6 +34,7 @@ from auditcore._inputs.files import require_within_limit
 from auditcore._model.errors import InputError
 from auditcore._model.settings import StrPath
 from auditcore._model.trace import Trace
+from auditcore._model.trees import mapped
 
 _HEADERS = ("header.json", "_journal/start.json")
 _ATTACHMENT = "attachment://"
@@ -103,7 +105,7 @@ def _run(sample: Record, spec: Record) -> Trace:
     """The events have what the final messages lose: sub-agents, trimmed history and each call's usage."""
     name = f"{word(spec.get('task')) or 'sample'}-{word(sample.get('id'))}-epoch-{word(sample.get('epoch'))}"
     try:
-        sample = _resolved(sample, record(sample.get("attachments")))
+        sample = mapped(sample, partial(_attached, record(sample.get("attachments"))))
         activities = list(_Events(sample, name).activities(records(sample.get("events")), None))
         traces = read_runs(activities) if any(activity.role == "model" for activity in activities) else []
         trace = traces[0] if traces else read_conversation(read_messages(sequence(sample.get("messages"))))
@@ -125,20 +127,6 @@ def _verdict(value: Any) -> bool | None:
     if isinstance(value, str):
         return _VERDICTS.get(value)
     return value == 1 if isinstance(value, int | float) and value in (0, 1) else None
-
-
-def _resolved(value: Any, attachments: Record) -> Any:
-    if isinstance(value, str):
-        return (
-            attachments.get(value.removeprefix(_ATTACHMENT), value)
-            if value.startswith(_ATTACHMENT)
-            else value
-        )
-    if isinstance(value, list):
-        return [_resolved(item, attachments) for item in value]
-    if isinstance(value, dict):
-        return {key: _resolved(item, attachments) for key, item in value.items()}
-    return value
 
 
 class _Events:
@@ -211,3 +199,8 @@ class _Events:
         if spans := self._tool_spans[activity.name]:
             span = spans.pop()
             activity.parent, span.parent = span.parent, activity.id
+
+
+def _attached(attachments: Record, value: Any) -> Any:
+    is_link = isinstance(value, str) and value.startswith(_ATTACHMENT)
+    return attachments.get(value.removeprefix(_ATTACHMENT), value) if is_link else value

@@ -187,6 +187,7 @@ def _record_step(event: Event) -> Step:
         model=str(record.model.model_id) or None,
         started_at=record.decided_at,
         node_attrs={"record_id": record.record_id, "record": decode(event.content)},
+        record=record,
     )
 
 

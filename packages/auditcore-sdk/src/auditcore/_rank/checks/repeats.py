@@ -2,9 +2,8 @@
 
 from collections.abc import Hashable, Iterator, Mapping
 
-from auditcore._graph.matching import is_turn
 from auditcore._model.effects import name_words
-from auditcore._model.trace import Step, Trace
+from auditcore._model.trace import Step, Trace, is_turn
 from auditcore._rank.results import Finding, label_of
 from auditcore._rank.tool_uses import OVERWRITES, REVERSES, ToolUse, identity_of
 

@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from auditcore._graph.matching import is_turn
-from auditcore._model.trace import Step, Trace
+from auditcore._model.trace import Step, Trace, is_turn
 from auditcore._model.values import find_withheld
 from auditcore._rank.tool_uses import ToolUse
 

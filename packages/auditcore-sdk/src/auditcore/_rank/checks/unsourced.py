@@ -6,8 +6,8 @@ from itertools import groupby
 from typing import Any
 
 from auditcore._graph.field_values import WITHHELD, Field, fields
-from auditcore._graph.matching import could_see, is_turn
-from auditcore._model.trace import Step, Trace
+from auditcore._graph.matching import could_see
+from auditcore._model.trace import Step, Trace, is_turn
 from auditcore._rank.checks.sight import is_hidden, replies, shows_its_start
 from auditcore._rank.results import Finding
 from auditcore._rank.tool_uses import ONE_TIME, ToolUse, argument_words, has_id_shape

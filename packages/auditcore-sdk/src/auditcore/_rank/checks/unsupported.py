@@ -4,9 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from auditcore._graph.field_values import TOKEN, fields
-from auditcore._graph.matching import is_turn
 from auditcore._model.display import display
-from auditcore._model.trace import Step, Trace
+from auditcore._model.trace import Step, Trace, is_turn
 from auditcore._rank.checks.sight import is_hidden, replies, shows_its_start
 from auditcore._rank.results import Finding
 from auditcore._rank.tool_uses import ToolUse, has_id_shape

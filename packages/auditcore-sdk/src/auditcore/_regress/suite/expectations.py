@@ -12,6 +12,7 @@ from uuid import UUID
 
 from auditcore._model.display import display
 from auditcore._model.trace import Step, Trace, agent_calls, is_users_call
+from auditcore._model.trees import mapped
 from auditcore._model.values import decode, encode
 from auditcore._regress.suite.checks import failed_check
 from auditcore._regress.suite.schema import ORDER, Check, Expect, ExpectedCalls, Prohibitions
@@ -157,7 +158,7 @@ def _arguments(
     seen = [decode(encode(call.args)) for call in calls if call.name == tool]
     fits = [[n for n, args in enumerate(seen) if contains(args, item, tool, rules)] for item in wanted]
     for position in _unpaired(fits):
-        expected = display(_as_typed(wanted[position]), _SHOWN)
+        expected = display(mapped(wanted[position], _as_typed), _SHOWN)
         if not seen:
             yield f"missing a call to {tool} with {expected}: it was never called"
         elif fits[position]:
@@ -209,10 +210,6 @@ def _like(value: Any, other: Any) -> Any:
 
 
 def _as_typed(expected: Any) -> Any:
-    if isinstance(expected, dict):
-        return {key: _as_typed(item) for key, item in expected.items()}
-    if isinstance(expected, list):
-        return [_as_typed(item) for item in expected]
     return expected.text if isinstance(expected, Either) else expected
 
 

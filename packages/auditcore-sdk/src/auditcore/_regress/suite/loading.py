@@ -13,6 +13,7 @@ from auditcore._inputs.documents import Document, Place, load_document
 from auditcore._inputs.syntax import Node
 from auditcore._model.errors import InputError, suggestion, warn
 from auditcore._model.settings import StrPath
+from auditcore._model.trees import mapped
 from auditcore._regress.choices import Split
 from auditcore._regress.suite.expectations import Either
 from auditcore._regress.suite.rule_file import RuleFile
@@ -156,11 +157,5 @@ def _digest(data: Any) -> str:
     try:
         text = json.dumps(data, sort_keys=True, separators=(",", ":"), default=str)
     except TypeError:
-        return _digest(_with_text_keys(data))
+        return _digest(mapped(data, key=str))
     return hashlib.sha256(text.encode()).hexdigest()[:12]
-
-
-def _with_text_keys(data: Any) -> Any:
-    if isinstance(data, dict):
-        return {str(key): _with_text_keys(item) for key, item in data.items()}
-    return [_with_text_keys(item) for item in data] if isinstance(data, list) else data

@@ -10,7 +10,7 @@ from auditcore._model.display import display
 from auditcore._model.guarded import Evidence, GuardedCall
 from auditcore._model.records import Action, DecisionRecord, FixAction, Verdict, record_from
 from auditcore._model.trace import Step, Trace
-from auditcore._model.values import decode, encode
+from auditcore._model.values import decode
 from auditcore._report.audit.story import Story
 
 _GRAVITY = (None, "allow", "human_review", "rollback", "block")
@@ -21,14 +21,12 @@ def stories_of(
 ) -> list[Story]:
     placed = [(run, step) for run, trace in enumerate(traces) for step in trace.steps]
     calls = _last_of_each_review([_of_call(step.guard, run, step) for run, step in placed if step.guard])
-    decided = {
-        step.node_attrs["record_id"]: _of_record(_stored(step.node_attrs["record"]), run, step.idx)
-        for run, step in placed
-        if step.node_attrs.keys() >= {"record", "record_id"}
-        and traces[run].format in ("auditcore", "auditable")
+    decided: dict[object, Story] = {
+        step.record.record_id: _of_record(step.record, run, step.idx) for run, step in placed if step.record
     }
     for record in records:
-        decided.setdefault(record.record_id or id(record), _of_record(_stored(record.to_dict(), True)))
+        as_stored = record_from(record.to_dict(), signed=True)  # And so redacted.
+        decided.setdefault(record.record_id or id(record), _of_record(as_stored))
     joined = _join(calls, decided)
     unjoined = [story for key, story in decided.items() if key not in joined]
     stories = [*calls, *unjoined]
@@ -37,11 +35,6 @@ def stories_of(
     for number, story in enumerate(stories, 1):
         story.number = number
     return stories
-
-
-def _stored(fields: Any, encoded: bool = False) -> DecisionRecord:
-    """Records are shown as they are stored, and so redacted."""
-    return record_from(fields if encoded else encode(fields), signed=True)
 
 
 def _of_call(call: GuardedCall, run: int, step: Step) -> Story:
