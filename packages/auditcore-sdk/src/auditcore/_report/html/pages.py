@@ -4,7 +4,8 @@ import base64
 import hashlib
 from collections import Counter
 from functools import cache
-from typing import Any, Literal, NamedTuple
+from importlib.resources import files
+from typing import Any, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
@@ -23,7 +24,6 @@ from auditcore._report.audit.log_check import LogCheck
 from auditcore._report.audit.story import OUTCOMES, amount
 from auditcore._report.check import outline as check_words
 from auditcore._report.diff import words as diff_words
-from auditcore._report.embedding import page_asset
 from auditcore._report.html import drawing, values
 from auditcore._report.html.anchors import anchor, anchors
 from auditcore._report.html.graphs import MOST_ROWS, Graph
@@ -108,9 +108,9 @@ def _as_text(value: object) -> object:
     return value if isinstance(value, Markup | int | float) else printable(str(value), multiline=True)
 
 
-def _asset(name: Literal["page.css", "page.js"]) -> tuple[Markup, str]:
+def _asset(name: str) -> tuple[Markup, str]:
     """A file to inline, and the source that lets it through the content security policy."""
-    text = page_asset(name)
+    text = files(__package__).joinpath(name).read_text("utf-8")
     return Markup(text), f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
 
 
