@@ -11,7 +11,7 @@ from auditcore._log.events import Draft, Event, Kind
 from auditcore._log.log import Fence, Log
 from auditcore._log.opening import current_log, is_ready
 from auditcore._log.outbox import Entry, Outbox, outbox_of
-from auditcore._model.errors import StoreError, describe, warn
+from auditcore._model.errors import StoreError, cause_of, warn
 from auditcore._model.threads import done_within, in_thread, on_event_loop
 
 
@@ -147,7 +147,7 @@ class Journal:
     def _warn(self, error: BaseException) -> None:
         if not self._warned:
             self._warned = True
-            warn(f"auditcore could not record part of this run, which goes on: {describe(error)}")
+            warn(f"auditcore could not record part of this run, which goes on: {cause_of(error)}")
 
 
 def _readied() -> Log:

@@ -15,7 +15,7 @@ from auditcore._log.events import Draft, Event, Kind, dump_content
 from auditcore._log.log import Fence, Log, Overtaken
 from auditcore._log.payloads import Context
 from auditcore._log.stores.batch import Unstorable
-from auditcore._model.errors import StoreError, describe, warn
+from auditcore._model.errors import StoreError, cause_of, warn
 from auditcore._model.threads import promise
 
 __all__ = ["Entry", "Outbox", "outbox_of", "settle"]
@@ -203,7 +203,7 @@ class Outbox:
                 self._bytes -= self._entries.popleft().size
             if failure:
                 self._rest = min(max(self._rest * 2, _SHORTEST_REST_SECONDS), _LONGEST_REST_SECONDS)
-                self._due, self._trouble = time.monotonic() + self._rest, describe(failure)
+                self._due, self._trouble = time.monotonic() + self._rest, cause_of(failure)
             elif sent or not self._entries:
                 self._rest, self._stored_at = 0.0, time.monotonic()
                 self._count_the_dropped()
@@ -273,7 +273,7 @@ def _carry_out(duty: Callable[[], None]) -> None:
         if isinstance(error, StoreError | OSError) and not _is_about_the_events(error):
             raise
         with suppress(Warning):
-            warn(f"auditcore could not record an outcome, so its action stays in doubt: {describe(error)}")
+            warn(f"auditcore could not record an outcome, so its action stays in doubt: {cause_of(error)}")
 
 
 _outboxes: weakref.WeakKeyDictionary[Log, Outbox] = weakref.WeakKeyDictionary()

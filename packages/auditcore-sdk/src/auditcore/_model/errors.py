@@ -78,6 +78,11 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {text}" if text else type(error).__name__
 
 
+def cause_of(error: BaseException) -> str:
+    """Our own errors say what happened. Any other needs its type."""
+    return str(error) if isinstance(error, AuditError) else describe(error)
+
+
 def suggestion(word: Any, known: Iterable[str]) -> str:
     """The tail of a message about an unknown name: the nearest spelling, or else the choices."""
     choices = sorted(known)

@@ -11,7 +11,7 @@ from auditcore._log.log import Fence, Log, Overtaken, Wanted
 from auditcore._log.outbox import outbox_of
 from auditcore._log.payloads import Sequel
 from auditcore._log.reading.actions import STATE_AFTER, Attempt
-from auditcore._model.errors import describe, warn
+from auditcore._model.errors import cause_of, warn
 from auditcore._model.guarded import ActionState
 from auditcore._model.threads import promise
 
@@ -91,8 +91,7 @@ class Effect:
 
             outbox_of(self._log).insist(again)
             if self.announced and not wait([stored], _PATIENCE_SECONDS * waits).done:
-                cause = describe(error)
-                warn(f"action {self.announced.action} stays in doubt in the log for now: {cause}")
+                warn(f"action {self.announced.action} stays in doubt in the log for now: {cause_of(error)}")
 
     def _announcement(self) -> Event | None:
         """One that got no answer is sent again: that stores it once, and leaves none on its way."""

@@ -19,7 +19,7 @@ from auditcore._gate.running.runners import Runner, as_raised
 from auditcore._log.events import Kind
 from auditcore._log.log import Overtaken, new_id
 from auditcore._log.payloads import Sequel
-from auditcore._model.errors import ActionBlocked, AuditError, describe, warn
+from auditcore._model.errors import ActionBlocked, AuditError, cause_of, describe, warn
 from auditcore._model.guarded import Review
 from auditcore._model.records import Action
 from auditcore._model.settings import settings
@@ -124,7 +124,7 @@ class GuardedWrite:
         except Exception as error:
             if self._began:
                 raise
-            cause = str(error) if isinstance(error, AuditError) else describe(error)
+            cause = cause_of(error)
             self._recorder.unchecked(self._bound, cause)
             raise ActionBlocked(
                 f"{self._write.name} did not run: it could not be checked: {cause}"
