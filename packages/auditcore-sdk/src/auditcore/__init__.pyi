@@ -1,4 +1,3 @@
-from ._capture.run import capture as capture
 from ._gate.call.recall import current_action as current_action
 from ._gate.decorators import reads as reads
 from ._gate.decorators import writes as writes
@@ -19,6 +18,7 @@ from ._gate.recovery.undo import undo as undo
 from ._ingest.normalize import normalize_trace as normalize_trace
 from ._ingest.sources import runs as runs
 from ._inputs.templates import ToolCall as ToolCall
+from ._kit.watching import capture as capture
 from ._lint.plans.declared import declared_plan_v1 as declared_plan_v1
 from ._model.errors import ActionBlocked as ActionBlocked
 from ._model.errors import ActionInDoubt as ActionInDoubt
@@ -55,6 +55,7 @@ from ._otel.export import export_otel as export_otel
 from ._rank.adapters import Adapter as Adapter
 from ._rank.adapters import own_record_v1 as own_record_v1
 from ._rank.adapters import tau_bench_prior_db_reads_v1 as tau_bench_prior_db_reads_v1
+from ._rank.live import follow as follow
 from ._records.audit import Decision as Decision
 from ._records.audit import audit as audit
 from ._records.audit import default_sink as default_sink

@@ -18,6 +18,8 @@ from auditcore._model.threads import done_within, in_thread, on_event_loop
 class Journal:
     def __init__(self) -> None:
         self.lost = False
+        self.listeners: Sequence[Callable[[], None]] = ()
+        """Each is called when an event has been added."""
         self._lost_input = self._warned = False
         self._log: Log | None = None
         self._begin_segment()
@@ -69,6 +71,8 @@ class Journal:
             self._last_input = entry
         if soon or outbox.has_a_batch:
             self.store(waits=soon and entry.draft is not None)
+        for listener in self.listeners:
+            listener()
 
     def mark(self) -> Entry:
         """Learns how far the log has come: every read recorded so far is at or before its position."""

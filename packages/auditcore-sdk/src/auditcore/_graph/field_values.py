@@ -99,9 +99,16 @@ class Vocabulary:
     """Finds distinctive values, and learns from a run's own prose which words are ordinary in it."""
 
     def __init__(self, speakers: Iterable[str]) -> None:
-        self._ordinary = {*_ORDINARY.split(), *_WORD.findall(" ".join(set(speakers)).lower())}
-        self._common = frozenset(self._ordinary)
+        self._common = set(_ORDINARY.split())
+        self._ordinary = set(self._common)
         self._short: dict[str, dict[str, str]] = {}
+        for speaker in set(speakers):
+            self.meet(speaker)
+
+    def meet(self, speaker: str) -> None:
+        words = _WORD.findall(speaker.lower())
+        self._common.update(words)
+        self._ordinary.update(words)
 
     def values(self, content: Any, root: str) -> list[Value]:
         found = []

@@ -34,6 +34,16 @@ class Coverage:
         return cls(total, counts, total / pairs if pairs else 0.0, evidence / total if total else 0.0)
 
 
+def best_edges(step: Step) -> dict[int, DependencyEdge]:
+    best: dict[int, DependencyEdge] = {}
+    for edge in step.deps:
+        rival = best.get(edge.src_idx)
+        if rival is None or STRENGTH[Grade(edge.grade)] < STRENGTH[Grade(rival.grade)]:
+            best[edge.src_idx] = edge
+    best.pop(step.idx, None)
+    return best
+
+
 class StepGraph:
     def __init__(self, steps: Sequence[Step]) -> None:
         self.steps = {step.idx: step for step in steps}
@@ -55,14 +65,10 @@ class StepGraph:
     @cached_property
     def dependencies(self) -> dict[int, dict[int, DependencyEdge]]:
         """For each step, the best-graded edge to each step that it rests on."""
-        layer: dict[int, dict[int, DependencyEdge]] = {}
-        for idx, step in self.steps.items():
-            best = layer[idx] = {}
-            for edge in step.deps:
-                rival = best.get(self._known(edge.src_idx, idx))
-                if rival is None or STRENGTH[Grade(edge.grade)] < STRENGTH[Grade(rival.grade)]:
-                    best[edge.src_idx] = edge
-            best.pop(idx, None)
+        layer = {idx: best_edges(step) for idx, step in self.steps.items()}
+        for idx, sources in layer.items():
+            for source in sources:
+                self._known(source, idx)
         return layer
 
     @cached_property

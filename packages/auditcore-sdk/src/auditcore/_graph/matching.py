@@ -17,7 +17,7 @@ class _Place(NamedTuple):
 
 def add_matched_edges(trace: Trace) -> Trace:
     """A copy of the trace in which each step also rests on the steps whose values it used."""
-    index = _Index(trace)
+    index = Matcher(trace)
     containers = {step.parent for step in trace.steps}
     edges: dict[int, list[DependencyEdge]] = {}
     for step, starting in _starts_and_ends(trace.steps):
@@ -29,11 +29,11 @@ def add_matched_edges(trace: Trace) -> Trace:
         else:
             index.finish(step)
     matched = copy(trace)
-    matched.steps = [_with_edges(step, edges.get(step.idx, ())) for step in trace.steps]
+    matched.steps = [with_edges(step, edges.get(step.idx, ())) for step in trace.steps]
     return matched
 
 
-def _with_edges(step: Step, edges: Sequence[DependencyEdge]) -> Step:
+def with_edges(step: Step, edges: Sequence[DependencyEdge]) -> Step:
     present = {(edge.src_idx, edge.target_path) for edge in step.deps if edge.grade == Grade.MATCHED}
     if fresh := [edge for edge in edges if (edge.src_idx, edge.target_path) not in present]:
         step = copy(step)
@@ -65,15 +65,24 @@ def could_see(step: Step, earlier: Step) -> bool:
     return step.started_at >= earlier.ended_at - (earlier.ended_at - earlier.started_at) / 10
 
 
-class _Index:
+class Matcher:
     """Where each value came from: its first appearance, or the latest repeat of the call that gave it."""
 
     def __init__(self, trace: Trace) -> None:
         self._vocabulary = Vocabulary(step.agent for step in trace.steps)
-        self._given = {key for key, _, _ in self._vocabulary.values(trace.system, "system")}
-        self._given.update(step.name.lower() for step in trace.steps if step.name)
+        self._given = {step.name.lower() for step in trace.steps if step.name}
         self._origins: dict[str, _Place] = {}
         self._passed: dict[int, set[str]] = {}
+        self.tell(trace.system)
+
+    def tell(self, prompt: str | None) -> None:
+        self._given.update(key for key, _, _ in self._vocabulary.values(prompt, "system"))
+
+    def meet(self, step: Step) -> None:
+        """For a step that the trace did not have yet. Its speaker and its name are no values."""
+        self._vocabulary.meet(step.agent)
+        if step.name:
+            self._given.add(step.name.lower())
 
     def start(self, step: Step) -> list[DependencyEdge]:
         """The edges of a step. A call uses its arguments, and a model turn what it says."""

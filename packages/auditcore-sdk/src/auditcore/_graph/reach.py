@@ -17,7 +17,7 @@ def reach_counts(successors: Mapping[int, Collection[int]]) -> dict[int, int]:
             sources[target].append(number)
 
     counts: dict[int, int] = {}
-    gathered: dict[int, _Reach] = {}
+    gathered: dict[int, Reach] = {}
     next_bit = 0
     for number, members in enumerate(components):
         low, bits, size = gathered.pop(number, (next_bit, 0, 0))
@@ -25,18 +25,18 @@ def reach_counts(successors: Mapping[int, Collection[int]]) -> dict[int, int]:
         if sources[number]:
             reach = low, bits | ((1 << len(members)) - 1) << (next_bit - low), size
             for source in sources[number]:
-                gathered[source] = _union(gathered[source], reach) if source in gathered else reach
+                gathered[source] = union(gathered[source], reach) if source in gathered else reach
         next_bit += len(members)
         for node in members:
             counts[node] = size - 1
     return {node: counts[node] for node in successors}
 
 
-_Reach = tuple[int, int, int | None]
+Reach = tuple[int, int, int | None]
 """A set of nodes as (lowest bit, bits from there on, size if known): a local reach stays a small integer."""
 
 
-def _union(one: _Reach, other: _Reach) -> _Reach:
+def union(one: Reach, other: Reach) -> Reach:
     if one[0] > other[0]:
         one, other = other, one
     shift = other[0] - one[0]

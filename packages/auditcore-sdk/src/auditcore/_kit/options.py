@@ -1,10 +1,11 @@
 """What `instrument` was told."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, ClassVar, Literal, Self
 
 from auditcore._capture.run import Run, open_run
+from auditcore._kit.watching import OnFinding, require_callback, watch
 from auditcore._model.errors import InputError
 from auditcore._model.settings import names_a_rule_file
 
@@ -20,6 +21,8 @@ class Options:
     name: str | None = None
     rules: str | None = None
     """What `rule_file` gave."""
+    _: KW_ONLY
+    on_finding: OnFinding | None = None
 
     choices: ClassVar[Mapping[str, tuple[str, str]]] = {
         "undeclared": ("allow", "block"),
@@ -32,6 +35,7 @@ class Options:
                 raise InputError(f"{name} is {one!r} or {other!r}, not {value!r}")
         if not (self.labels is None or callable(self.labels) or isinstance(self.labels, Mapping)):
             raise InputError(f"labels is a mapping or a function that gives one, not {self.labels!r}")
+        require_callback(self.on_finding)
 
     def __deepcopy__(self, memo: object) -> Self:
         """A copy of an app asks the same functions, and not copies of their owners."""
@@ -65,6 +69,7 @@ class Options:
             except Exception as error:
                 failures.append(error)
         run = open_run(self.name or name, rules=self.rules, **given)
+        watch(run, self.on_finding)
         for failure in () if given.get("resume") and run.labels else failures:
             with run.observing():
                 raise failure

@@ -1,7 +1,7 @@
 """Every rule that a plan, a run or a report is judged by: how grave it is, its words, and what to do.
 
-A new lint is a row in LINTS, and a method of that name in `_lint/checks/`. A new check of finished runs is a
-row in RUN_CHECKS, and a function of that name in `_rank/checks/`.
+A new lint is a row in LINTS, and a method of that name in `_lint/checks/`. A new check of runs is a row in
+RUN_CHECKS, and a `Check` in `_rank/checks/`.
 """
 
 from typing import Literal, NamedTuple

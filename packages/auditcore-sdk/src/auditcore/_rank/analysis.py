@@ -10,22 +10,19 @@ from auditcore._graph.layers import Coverage, StepGraph
 from auditcore._graph.matching import add_matched_edges
 from auditcore._ingest.documents import check_steps
 from auditcore._model.errors import InputError
-from auditcore._model.findings import RUN_CHECKS
 from auditcore._model.trace import Step, Trace
 from auditcore._rank import prior_reads
 from auditcore._rank.adapters import Adapter, adapter_id
-from auditcore._rank.checks import ignored, repeats, stale, unsourced, unsupported
+from auditcore._rank.checking import Checks
+from auditcore._rank.checks.sight import Sight
 from auditcore._rank.peers import Attempt, Peers, Tasks
-from auditcore._rank.results import Finding, RankedStep, Suspect, Tally, label_of, steps_text
+from auditcore._rank.results import Finding, RankedStep, Suspect, Tally, steps_text
 from auditcore._rank.suspects import suspects_of
-from auditcore._rank.tool_uses import ToolUse, calls_of
 
 State = Literal["scored", "no_score:single_decision", "no_score:low_coverage"]
 TRIAGE = "The keystone and the suspects are triage: they say where to look, not what went wrong."
 ASSUMED = "The edges are an assumption, graded inferred: every write is taken to rest on every earlier read."
 _CONTINUES = "The run continues an earlier conversation, so its ids were not checked for a source."
-_MODULES = (ignored, repeats, stale, unsourced, unsupported)
-_CHECKS = [next(getattr(m, rule) for m in _MODULES if hasattr(m, rule)) for rule in RUN_CHECKS]
 
 
 class Analysis:
@@ -53,7 +50,7 @@ class Analysis:
             if self._assumed
             else (self.graph.coverage(), self.graph.dependent_counts())
         )
-        self.state, self.no_score_reason = _state(self.coverage, len(trace.steps), self._assumed)
+        self.state, self.no_score_reason = state_of(self.coverage, len(trace.steps), self._assumed)
         self.ranked = _ranked(trace, dependents if self.state == "scored" else {})
         self.keystone = self.ranked[0] if self.state == "scored" else None
 
@@ -75,13 +72,12 @@ class Analysis:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        found = (finding for check in _CHECKS for finding in check(self._evidence, self._calls))
-        return sorted(found, key=lambda finding: finding.step)
+        return Checks(self._sight).fold(self._evidence.steps)
 
     @cached_property
     def suspects(self) -> list[Suspect]:
         """Every step, the most suspect first."""
-        return suspects_of(self._evidence, self._calls, self.findings, self.peers)
+        return suspects_of(self._evidence, self._sight.calls, self.findings, self.peers)
 
     @property
     def notes(self) -> list[str]:
@@ -94,8 +90,8 @@ class Analysis:
         return add_matched_edges(self._recorded) if self._recorded else self.trace
 
     @cached_property
-    def _calls(self) -> dict[int, ToolUse]:
-        return calls_of(self._evidence)
+    def _sight(self) -> Sight:
+        return Sight(self._evidence, self._evidence.steps)
 
 
 def analyze(trace: Trace, others: Sequence[Attempt] = ()) -> Analysis:
@@ -138,23 +134,11 @@ def tally(findings_by_run: Iterable[Iterable[Finding]]) -> list[Tally]:
 
 
 def _ranked(trace: Trace, dependents: Mapping[int, int]) -> list[RankedStep]:
-    others = len(trace.steps) - 1
-    rows = [
-        RankedStep(
-            step.idx,
-            step.kind,
-            step.agent,
-            dependents[step.idx] / others if dependents else None,
-            label_of(step),
-            step.node_attrs,
-            dependents.get(step.idx),
-        )
-        for step in trace.steps
-    ]
+    rows = [RankedStep.of(step, dependents.get(step.idx), len(trace.steps)) for step in trace.steps]
     return sorted(rows, key=lambda row: (-(row.dependents or 0), row.idx))
 
 
-def _state(coverage: Coverage, n_steps: int, assumed: bool) -> tuple[State, str | None]:
+def state_of(coverage: Coverage, n_steps: int, assumed: bool) -> tuple[State, str | None]:
     if n_steps < 2:
         return "no_score:single_decision", "the run has fewer than two steps"
     if not coverage.n_dep_edges:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from auditcore._model.findings import RUN_CHECKS, Severity
 from auditcore._model.trace import Step, is_turn
@@ -31,6 +31,11 @@ class RankedStep:
     node_attrs: dict[str, Any]
     dependents: int | None
     """How many steps rest on this one, directly or not."""
+
+    @classmethod
+    def of(cls, step: Step, dependents: int | None, n_steps: int) -> Self:
+        score = None if dependents is None else dependents / (n_steps - 1)
+        return cls(step.idx, step.kind, step.agent, score, label_of(step), step.node_attrs, dependents)
 
 
 @dataclass(frozen=True, slots=True)

@@ -102,16 +102,23 @@ def identity_of(content: object, step: Step) -> bytes | int:
     return step.idx if withheld and not withheld.digest else fingerprint(encode(content))
 
 
+class ToolUses:
+    """Tells the agent's calls from other steps."""
+
+    def __init__(self) -> None:
+        self._effects = Effects()
+        self._by_name: dict[tuple[str | None, Effect | None], Effect | None] = {}
+
+    def of(self, step: Step) -> ToolUse | None:
+        if not (step.kind == "tool_call" or step.effect) or is_users_call(step):
+            return None
+        if (tool := (step.name, step.effect)) not in self._by_name:
+            self._by_name[tool] = self._effects.of(step)
+        return ToolUse(step, self._by_name[tool])
+
+
 def calls_of(trace: Trace) -> dict[int, ToolUse]:
-    effects = Effects()
-    by_name: dict[tuple[str | None, Effect | None], Effect | None] = {}
-    calls = {}
-    for step in trace.steps:
-        if (step.kind == "tool_call" or step.effect) and not is_users_call(step):
-            if (tool := (step.name, step.effect)) not in by_name:
-                by_name[tool] = effects.of(step)
-            calls[step.idx] = ToolUse(step, by_name[tool])
-    return calls
+    return {call.step.idx: call for call in map(ToolUses().of, trace.steps) if call}
 
 
 def argument_words(path: str) -> tuple[str, ...]:

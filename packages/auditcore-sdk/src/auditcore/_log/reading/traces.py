@@ -1,6 +1,7 @@
 """A run's events as a Trace."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from auditcore._log.events import Event, Kind, refuse_newer
 from auditcore._log.index import FIRST_OF_RUN
@@ -47,16 +48,10 @@ def find_run(log: Log, prefix: str) -> str:
 def read_trace(log: Log, run: str) -> Trace:
     """One run, by its full id. Nothing is verified here: `verify` does that."""
     builder = _Builder(log, run)
-    seq = 0
-    try:
+    with builder.reading():
         for event in log.events(run=run):
-            seq = event.seq
             builder.take(event)
         return fill_costs(builder.finish())
-    except (VerificationError, AttributeError, KeyError, TypeError) as error:
-        raise InputError(
-            f"{log.store.name}: run {run} cannot be read at event {seq} ({error}); run `auditcore verify`"
-        ) from error
 
 
 class _Builder:
@@ -69,9 +64,18 @@ class _Builder:
         self._segments: dict[str, int] = {}
         self._open = self._lost = 0
         self._limit = settings().max_steps
+        self._seq = 0
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (VerificationError, AttributeError, KeyError, TypeError) as error:
+            where = f"{self._log.store.name}: run {self._trace.id} cannot be read at event {self._seq}"
+            raise InputError(f"{where} ({error}); run `auditcore verify`") from error
 
     def take(self, event: Event) -> None:
-        trace = self._trace
+        trace, self._seq = self._trace, event.seq
         if event.row.signature:
             refuse_newer(event.envelope.get("v"), f"{self._log.store.name}: event {event.seq}")
         elif trace.attrs["signed"]:
@@ -230,3 +234,50 @@ def _linked(step: Step, taken: StepTaken, idx: int, places: dict[str, int]) -> S
     if taken.after is not None:
         step.exec_preds = [places[source] for source in taken.after if source in places]
     return step
+
+
+class Tail(_Builder):
+    """A run while it is recorded. A step is stored when it ends, so one that is under way has a stand-in."""
+
+    def __init__(self, log: Log, run: str) -> None:
+        super().__init__(log, run)
+        self.trace = self._trace
+        self.step_ids: list[str] = []
+        self.position = 0
+        self._places: dict[str, int] = {}
+        self._begun: dict[str, int] = {}
+        """How many steps each process is known to have begun."""
+
+    @property
+    def has_ended(self) -> bool:
+        return bool(self.position) and self._open <= 0 and self.trace.status != "paused"
+
+    def read(self) -> Iterator[Step | str]:
+        """What was stored since the last call: steps, and a prompt or "" for what else the run is told."""
+        for event in self._log.events(run=self.trace.id, after=self.position):
+            with self.reading():
+                self.take(event)
+                step = self._placed(event) if event.kind in (Kind.STEP, Kind.RECORD) else None
+            self.position = event.seq
+            if step:
+                yield step
+            elif event.kind in (Kind.RUN_STARTED, Kind.CONTEXT):
+                yield Context.of(event).system or ""
+
+    def _placed(self, event: Event) -> Step:
+        step_id = event.step or f"events.{event.seq}"
+        segment, _, number = step_id.partition(".")
+        last = min(int(number), self._limit) if event.step else 0
+        earlier = (f"{segment}.{n}" for n in range(self._begun.get(segment, 0), last))
+        for begun in (*earlier, step_id):
+            if begun not in self._places:
+                self._places[begun] = idx = len(self.step_ids)
+                self.step_ids.append(begun)
+                self.trace.steps.append(Step("node", idx=idx, node_attrs={"open": True}))
+        self._begun[segment] = max(self._begun.get(segment, 0), last)
+        step, taken = self._steps[step_id]
+        if call := self._calls.pop(step_id, None):
+            _attach(step, guarded_call(self._log, call))
+        idx = self._places[step_id]
+        self.trace.steps[idx] = _linked(step, taken, idx, self._places)
+        return step

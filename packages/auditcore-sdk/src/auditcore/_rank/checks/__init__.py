@@ -1,1 +1,1 @@
-"""The checks of a finished run. Each is a function with the name of its row in `_model/findings.py`."""
+"""The checks of a run. Each is a `Check`, whose rules are rows of `RUN_CHECKS` in `_model/findings.py`."""

@@ -1,12 +1,14 @@
 """`ignored_error`: a call failed, and the run ended without dealing with it or saying so."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from auditcore._model.display import display
-from auditcore._model.trace import Step, Trace
+from auditcore._model.trace import Step
 from auditcore._model.values import find_withheld
+from auditcore._rank.checks.check import Check
+from auditcore._rank.checks.sight import Sight
 from auditcore._rank.results import Finding
 from auditcore._rank.tool_uses import ToolUse
 
@@ -40,20 +42,27 @@ class _Failure:
     """The user was told of a success, which a later try does not take back."""
 
 
-def ignored_error(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Finding]:
-    """A failure is dealt with by another try, by another call in its place, or by saying so at any time."""
-    asking = {call.step.turn for call in calls.values()}
-    failures: dict[str | None, _Failure] = {}
-    for step in trace.steps:
-        if call := calls.get(step.idx):
-            _after_call(call, failures)
+class IgnoredError(Check):
+    """A failure is dealt with by another try, by another call in its place, or by saying so at any time.
+
+    So no step settles a finding: only the end of the run does.
+    """
+
+    def __init__(self, sight: Sight) -> None:
+        super().__init__(sight)
+        self._failures: dict[str | None, _Failure] = {}
+
+    def take(self, step: Step, call: ToolUse | None) -> Iterable[Finding]:
+        if call:
+            _after_call(call, self._failures)
             if call.failed:
-                failures.setdefault(step.name, _Failure(call))
-        elif failures and step.kind == "decision" and step.result:
-            _after_words(step, step.idx not in asking, failures)
-    for failure in failures.values():
-        if failure.passed_over:
-            yield _finding(failure.call.step, failure.passed_over)
+                self._failures.setdefault(step.name, _Failure(call))
+        elif self._failures and step.kind == "decision" and step.result:
+            _after_words(step, step.idx not in self.sight.asking, self._failures)
+        return ()
+
+    def standing(self, found: list[Finding]) -> Iterable[Finding]:
+        return [_finding(f.call.step, f.passed_over) for f in self._failures.values() if f.passed_over]
 
 
 def _after_call(call: ToolUse, failures: dict[str | None, _Failure]) -> None:

@@ -1,56 +1,87 @@
 """`repeated_write` and `loop`: the same thing done again."""
 
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 
 from auditcore._model.effects import name_words
-from auditcore._model.trace import Step, Trace, is_turn
+from auditcore._model.trace import Step, is_turn
+from auditcore._rank.checks.check import Check
+from auditcore._rank.checks.sight import Sight
 from auditcore._rank.results import Finding, label_of
 from auditcore._rank.tool_uses import OVERWRITES, REVERSES, ToolUse, identity_of
 
 LOOP_LENGTH = 3
 
 
-def repeated_write(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Finding]:
+class RepeatedWrite(Check):
     """On, off and on again is no repeat, and neither is doing again what was reversed."""
-    standing: dict[Hashable, ToolUse] = {}
-    touched: dict[Hashable, ToolUse] = {}
-    for call in calls.values():
-        if not call.took_effect:
-            continue
-        words = name_words(call.step.name or "")
+
+    def __init__(self, sight: Sight) -> None:
+        super().__init__(sight)
+        self._in_force: dict[Hashable, ToolUse] = {}
+        self._touched: dict[Hashable, ToolUse] = {}
+
+    def take(self, step: Step, call: ToolUse | None) -> Iterable[Finding]:
+        if not (call and call.took_effect):
+            return ()
+        found = []
+        words = name_words(step.name or "")
         reverses = not REVERSES.isdisjoint(words)
-        slot = call.identity if OVERWRITES.isdisjoint(words) else (call.step.name, call.subject)
-        first = standing.get(slot)
+        slot = call.identity if OVERWRITES.isdisjoint(words) else (step.name, call.subject)
+        first = self._in_force.get(slot)
         if first and first.identity == call.identity:
-            opposites = (touched.get((not reverses, mark)) for mark in (*first.subject, first.step.idx))
+            opposites = (self._touched.get((not reverses, mark)) for mark in (*first.subject, first.step.idx))
             if not any(other and other.step.idx > first.step.idx for other in opposites):
                 evidence = f"{first.place} had already succeeded with the same arguments"
-                yield Finding(
-                    "repeated_write", call.step.idx, call.step.name, evidence, None, (first.step.idx,)
+                found.append(
+                    Finding("repeated_write", step.idx, step.name, evidence, None, (first.step.idx,))
                 )
-        standing[slot] = call
-        for mark in (*call.subject, *(edge.src_idx for edge in call.step.deps)):
-            touched[reverses, mark] = call
+        self._in_force[slot] = call
+        for mark in (*call.subject, *(edge.src_idx for edge in step.deps)):
+            self._touched[reverses, mark] = call
+        return found
 
 
-def loop(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Finding]:
-    """Progress is a word from the user, a new result or a new effect. With no calls, turns are compared."""
-    known: set[Hashable] = set()
-    rounds: dict[Hashable, list[Step]] = {}
-    for step in trace.steps:
-        call = calls.get(step.idx)
+class Loop(Check):
+    """Progress is a word from the user, a new result or a new effect. With no calls, turns are compared.
+
+    A loop comes to light in its third round. Its finding goes on counting until there is progress.
+    """
+
+    def __init__(self, sight: Sight) -> None:
+        super().__init__(sight)
+        self._known: set[Hashable] = set()
+        self._rounds: dict[Hashable, list[Step]] = {}
+        self._past: list[Finding] = []
+        self._is_looping = self._has_calls = False
+
+    def take(self, step: Step, call: ToolUse | None) -> Iterable[Finding]:
+        if call and not self._has_calls:
+            self._known, self._rounds, self._past = set(), {}, []
+            self._is_looping, self._has_calls = False, True
         if step.kind == "message":
-            yield from _long(rounds)
-            rounds = {}
-        elif (call and call.answered and step.name) or (not calls and is_turn(step) and step.result):
+            self._progress()
+        elif (call and call.answered and step.name) or (
+            not self.sight.calls and is_turn(step) and step.result
+        ):
             outcome = identity_of([step.name if call else step.agent, step.result, step.error], step)
             action = (call and call.identity, outcome)
-            if (news := action if call and call.took_effect else outcome) not in known:
-                known.add(news)
-                yield from _long(rounds)
-                rounds = {}
-            rounds.setdefault(action, []).append(step)
-    yield from _long(rounds)
+            if (news := action if call and call.took_effect else outcome) not in self._known:
+                self._known.add(news)
+                self._progress()
+            rounds = self._rounds.setdefault(action, [])
+            rounds.append(step)
+            if len(rounds) == LOOP_LENGTH and not self._is_looping:
+                self._is_looping = True
+                return _long(self._rounds)
+        return ()
+
+    def _progress(self) -> None:
+        if self._is_looping:
+            self._past += _long(self._rounds)
+        self._rounds, self._is_looping = {}, False
+
+    def standing(self, found: list[Finding]) -> Iterable[Finding]:
+        return [*self._past, *_long(self._rounds)]
 
 
 def _long(rounds: Mapping[Hashable, list[Step]]) -> Iterator[Finding]:

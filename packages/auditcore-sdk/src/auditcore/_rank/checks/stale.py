@@ -1,13 +1,15 @@
 """`stale_read`: a write that rests on a read which another write had outdated."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations, islice
 
 from auditcore._graph.field_values import WITHHELD, fields
 from auditcore._model.display import display
 from auditcore._model.effects import name_words
-from auditcore._model.trace import DependencyEdge, Grade, Trace
+from auditcore._model.trace import DependencyEdge, Grade, Step
+from auditcore._rank.checks.check import Check
+from auditcore._rank.checks.sight import Sight
 from auditcore._rank.results import Finding
 from auditcore._rank.tool_uses import OVERWRITES, REVERSES, ToolUse
 
@@ -20,17 +22,21 @@ _QUANTITIES = frozenset(
 )
 
 
-def stale_read(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Finding]:
-    written: dict[_Thing, ToolUse] = {}
-    shown: dict[_Thing, ToolUse] = {}
-    for call in calls.values():
-        if call.effect == "write" and call.ran:
-            yield from _check(call, calls, written, shown)
-        if call.took_effect:
-            for thing in _written(call):
-                written[thing] = shown[thing] = call
-        elif call.effect == "read" and call.step.status == "ok":
-            shown.update(dict.fromkeys(_read(call), call))
+class StaleRead(Check):
+    def __init__(self, sight: Sight) -> None:
+        super().__init__(sight)
+        self._written: dict[_Thing, ToolUse] = {}
+        self._shown: dict[_Thing, ToolUse] = {}
+
+    def take(self, step: Step, call: ToolUse | None) -> Iterable[Finding]:
+        if call and call.effect == "read" and step.status == "ok":
+            self._shown.update(dict.fromkeys(_read(call), call))
+        if not (call and call.effect == "write" and call.ran):
+            return ()
+        found = list(_check(call, self.sight.calls, self._written, self._shown))
+        for thing in _written(call) if call.took_effect else ():
+            self._written[thing] = self._shown[thing] = call
+        return found
 
 
 def _check(

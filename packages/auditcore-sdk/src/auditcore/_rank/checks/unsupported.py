@@ -1,12 +1,13 @@
 """`unsupported_claim`: a reply says that something was done, and no call did it."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 
 from auditcore._graph.field_values import TOKEN, fields
 from auditcore._model.display import display
-from auditcore._model.trace import Step, Trace, is_turn
-from auditcore._rank.checks.sight import is_hidden, replies, shows_its_start
+from auditcore._model.trace import Step, is_turn
+from auditcore._rank.checks.check import Check
+from auditcore._rank.checks.sight import Sight
 from auditcore._rank.results import Finding
 from auditcore._rank.tool_uses import ToolUse, has_id_shape
 
@@ -30,29 +31,55 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _STEM = 5
 
 
-def unsupported_claim(trace: Trace, calls: Mapping[int, ToolUse]) -> Iterator[Finding]:
+class UnsupportedClaim(Check):
     """A claim rests on a call that may have had an effect, or on a result or message that reports one."""
-    if not shows_its_start(trace):
-        return
-    told = replies(trace, calls)
-    acted: list[ToolUse] = []
-    heard: list[Step] = []
-    claimed: set[str] = set()
-    for step in trace.steps:
-        if is_hidden(step, trace):
-            return
-        call = calls.get(step.idx)
+
+    def __init__(self, sight: Sight) -> None:
+        super().__init__(sight)
+        self._grounds: list[ToolUse | Step] = []
+        """The calls that may have had an effect, and the other steps that the model heard."""
+        self._acted_on: set[str] = set()
+        self._supported: set[tuple[str, frozenset[str]]] = set()
+        self._claimed: set[str] = set()
+        self._unchecked: list[Step] = []
+        self._has_missed = False
+
+    def take(self, step: Step, call: ToolUse | None) -> Iterable[Finding]:
+        sight = self.sight
+        self._unchecked.append(step)
         if call and call.effect != "read" and step.status in ("ok", "duplicate", "undone"):
-            acted.append(call)
+            self._grounds.append(call)
+            if call.effect:
+                self._acted_on |= call.subject
         elif step.status == "ok" and not is_turn(step) and step.kind != "node":
-            heard.append(step)
-        elif step.idx in told:
+            self._grounds.append(step)
+        elif sight.is_reply(step) and sight.shows_its_start and not sight.is_discussion:
             for sentence, stem in _claims(step.result):
-                if stem not in claimed and not _supported(sentence, stem, acted, heard):
-                    claimed.add(stem)
+                if not (stem in self._claimed or self._has_missed or self._is_supported(sentence, stem)):
+                    if self._is_blind():
+                        break
+                    self._claimed.add(stem)
                     evidence = f'says "{display(sentence, 160)}", but no call before it did that'
-                    yield Finding("unsupported_claim", step.idx, None, evidence)
-                    break
+                    return [Finding("unsupported_claim", step.idx, None, evidence)]
+        return ()
+
+    def standing(self, found: list[Finding]) -> Iterable[Finding]:
+        return () if self.sight.is_discussion else found
+
+    def _is_blind(self) -> bool:
+        """Whether a result was hidden, which may have reported anything."""
+        self._has_missed = any(map(self.sight.is_hidden, self._unchecked))
+        self._unchecked.clear()
+        return self._has_missed
+
+    def _is_supported(self, sentence: str, stem: str) -> bool:
+        # A write may send a mail without saying so, so an address is not asked of it.
+        named = frozenset(t.lower() for t in TOKEN.findall(sentence) if has_id_shape(t) and "@" not in t)
+        if named & self._acted_on or (stem, named) in self._supported:
+            return True
+        if is_supported := any(_supports(ground, stem, named) for ground in reversed(self._grounds)):
+            self._supported.add((stem, named))
+        return is_supported
 
 
 def _claims(text: str) -> Iterator[tuple[str, str]]:
@@ -62,21 +89,14 @@ def _claims(text: str) -> Iterator[tuple[str, str]]:
             yield sentence.strip("- "), claim[claim.lastindex or 0].lower()[:_STEM]
 
 
-def _supported(sentence: str, stem: str, acted: list[ToolUse], heard: list[Step]) -> bool:
-    # A write may send a mail without saying so, so an address is not asked of it.
-    named = {token.lower() for token in TOKEN.findall(sentence) if has_id_shape(token) and "@" not in token}
-    for call in reversed(acted):
-        if not (named and call.subject) or _mentions([call.step.args, call.step.result], named):
-            return True
-    # A user who asks to cancel reports nothing, and one who says "it was cancelled" does.
-    report = re.compile(rf"\b(?:was|were|been|got) {stem}", re.IGNORECASE)
-    return any(
-        report.search(display(step.result))
-        if step.kind == "message"
-        else _mentions(step.result, {stem}) and (not named or _mentions([step.args, step.result], named))
-        for step in reversed(heard)
-    )
+def _supports(ground: ToolUse | Step, stem: str, named: frozenset[str]) -> bool:
+    if isinstance(ground, ToolUse):
+        return not (named and ground.subject) or _mentions([ground.step.args, ground.step.result], named)
+    if ground.kind == "message":
+        # A user who asks to cancel reports nothing, and one who says "it was cancelled" does.
+        return bool(re.search(rf"\b(?:was|were|been|got) {stem}", display(ground.result), re.IGNORECASE))
+    return _mentions(ground.result, [stem]) and (not named or _mentions([ground.args, ground.result], named))
 
 
-def _mentions(content: object, words: set[str]) -> bool:
+def _mentions(content: object, words: Iterable[str]) -> bool:
     return any(word in f"{field.path} {field.text}".lower() for field in fields(content) for word in words)
