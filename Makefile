@@ -11,7 +11,7 @@ NEEDS_MCP := tests/release/test_surface.py
 # The tests start many processes, which would each compile the frameworks again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test floors snapshots lint format bench faults kills fuzz picture dist check-dist
+.PHONY: demo test reference docs floors snapshots lint format bench faults kills fuzz picture dist check-dist
 
 demo: | $(UV)
 	$(MAIN) python examples/end_to_end.py
@@ -20,6 +20,13 @@ test: | $(UV)
 	$(CREWAI) pytest -q -n 2 $(NEEDS_CREWAI)
 	$(MCP) pytest -q -n 2 $(NEEDS_MCP)
 	$(MAIN) pytest -q -n 2
+
+reference: | $(UV)
+	$(MAIN) --group docs python docs/write_reference.py
+
+docs: | $(UV)
+	$(MAIN) --group docs python docs/write_reference.py --check
+	NO_MKDOCS_2_WARNING=1 $(MAIN) --group docs mkdocs build
 
 floors: | $(UV)
 	UV=$(UV) $(MAIN) python tests/release/floors.py $(FLOORS)

@@ -5,7 +5,7 @@ import pytest
 
 from support.pages import ROOT, run_code_blocks
 
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("packages/*/README.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), *ROOT.glob("packages/*/README.md")])
 # CrewAI has an environment of its own, whose tests run its page.
 WITH_CODE = [page for page in PAGES if "```python" in page.read_text() and "crewai" not in page.parent.name]
 

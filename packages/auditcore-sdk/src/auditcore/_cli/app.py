@@ -10,6 +10,7 @@ from importlib.metadata import entry_points
 
 import typer
 
+from auditcore._cli.tasks import ByTask
 from auditcore._model.errors import AuditError, AuditWarning, InputError
 from auditcore._report.text import printable
 
@@ -35,6 +36,7 @@ _ELSEWHERE = {"serve": "auditcore-console", "mcp": "auditcore-mcp"}
 def build() -> typer.Typer:
     app = typer.Typer(
         name="auditcore",
+        cls=ByTask,
         help="Record what an agent relied on; lint, gate, explain and diff what it does.\n\n"
         "Exit 0: fine. 1: a finding that fails the check. 2: unusable input.",
         no_args_is_help=True,
