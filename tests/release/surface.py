@@ -63,6 +63,7 @@ def _class(name, kind, made_by_us=False):
 MADE_BY_US = {
     *("AnalysisReport", "AuditReport", "Plan", "PreReport", "Review", "Withheld", "Decision"),
     *("Declaration", "Departure", "OpenStep", "Playback", "Run", "Scope"),
+    *("ActionStanding", "Attention", "Figure", "Health", "Overview", "Page", "Period", "RunSummary"),
 }
 """Users receive these, and do not construct them."""
 

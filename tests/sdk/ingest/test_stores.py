@@ -12,7 +12,7 @@ import pytest
 
 import auditcore
 from auditcore._log.reading import search
-from auditcore._log.stores import queries
+from auditcore._log.stores import queries, run_queries
 
 budgets = {}
 
@@ -57,8 +57,9 @@ def midway():
 
 @pytest.mark.parametrize("rare", [1, 1000], ids=["common terms", "rare terms"])
 def test_filters(midway, cli, rare, monkeypatch):
-    monkeypatch.setattr(queries, "_RARE", rare)
+    monkeypatch.setattr(run_queries, "_RARE", rare)
     monkeypatch.setattr(queries, "_PAGE", 2)
+    monkeypatch.setattr(run_queries, "_FIRST_PAGE", 1)
     assert names(last=3) == ["b", "c", "d"]
     assert names() == ["a", "b", "c", "d"]
     assert names(labels={"subject": "ann"}) == names(conversation="t1") == names(until=midway) == ["a", "b"]
@@ -173,7 +174,7 @@ def test_an_unsigned_log_says_so_and_a_signed_file_does_not(cli):
 
 @pytest.mark.parametrize("rare", [1, 1000], ids=["common terms", "rare terms"])
 def test_filters_on_postgresql(postgres_store, midway, rare, monkeypatch):
-    monkeypatch.setattr(queries, "_RARE", rare)
+    monkeypatch.setattr(run_queries, "_RARE", rare)
     assert names(source=postgres_store, labels={"subject": "ann"}, tool="pay", last=1) == ["b"]
     assert names(since=midway, resource="budget:ops") == ["c"]
     assert names(tool="pay", after=auditcore.runs(limit=1)[0].id) == ["b", "c"]

@@ -20,10 +20,15 @@ from auditcore._ingest.usage import pricing_fields
 from auditcore._kit.framework import Framework
 from auditcore._kit.options import Options
 from auditcore._kit.patches import patch
+from auditcore._kit.reader import Page, Reader
 from auditcore._kit.resuming import fetch_run
 from auditcore._kit.rules import report_ungated, ruled_copy
 from auditcore._lint.plans.builder import Part, PlanBuilder, PlanTool
 from auditcore._lint.plans.callees import definition, find_calls
+from auditcore._log.reading.attention import ActionStanding, Attention
+from auditcore._log.reading.health import Health
+from auditcore._log.reading.overview import Figure, Overview, Period
+from auditcore._log.reading.summaries import RunSummary
 from auditcore._log.redaction import REDACTED_MARK
 from auditcore._model.display import json_or_text
 from auditcore._model.errors import warn
@@ -32,17 +37,26 @@ from auditcore._report.embedding import page_asset, run_html
 
 __all__ = [
     "REDACTED_MARK",
+    "ActionStanding",
+    "Attention",
     "Declaration",
     "Departure",
+    "Figure",
     "Framework",
+    "Health",
     "OpenStep",
     "Options",
+    "Overview",
+    "Page",
     "Part",
+    "Period",
     "PlanBuilder",
     "PlanTool",
     "Playback",
+    "Reader",
     "Recording",
     "Run",
+    "RunSummary",
     "Scope",
     "Source",
     "ToolRequest",

@@ -40,6 +40,7 @@ def _where(
     ] = None,
     conversation: Annotated[str | None, _option("ID", "Only runs of this conversation.")] = None,
     tool: Annotated[str | None, _option("NAME", "Only runs that called this tool.")] = None,
+    rule: Annotated[str | None, _option("NAME", "Only runs in which a call did not pass this rule.")] = None,
     resource: Annotated[str | None, _option("ID", "Only runs that read or wrote this resource.")] = None,
     status: Annotated[
         str | None, _option("NAME", "Only runs that passed, failed, or have this status or a step with it.")
@@ -54,6 +55,7 @@ def _where(
         labels=_labels(label or []),
         conversation=conversation,
         tool=tool,
+        rule=rule,
         resource=resource,
         status=status,
         since=since,

@@ -20,6 +20,8 @@ class RunFilter:
     labels: Mapping[str, str] = field(default_factory=dict)
     conversation: str | None = None
     tool: str | None = None
+    rule: str | None = None
+    """A rule of the rule file that a call did not pass, when it was made."""
     resource: str | None = None
     status: str | None = None
     """The run's own status, `passed` or `failed`, or any step's status. `ok` is about the run alone."""
@@ -64,6 +66,7 @@ class RunFilter:
             all(trace.labels.get(name) == value for name, value in self.labels.items())
             and self.conversation in (None, trace.conversation)
             and (self.tool is None or any(step.name == self.tool for step in trace.tool_calls))
+            and (self.rule is None or self._broke_rule(trace))
             and (self.resource is None or self._touches(trace))
             and (
                 self.status in (None, trace.status, _OUTCOMES.get(trace.passed))
@@ -72,6 +75,10 @@ class RunFilter:
             and (self.since is None or (trace.started_at is not None and trace.started_at >= self.since))
             and (self.until is None or (trace.started_at is not None and trace.started_at < self.until))
         )
+
+    def _broke_rule(self, trace: Trace) -> bool:
+        verdicts = (said for step in trace.steps if step.guard for said in step.guard.rules)
+        return any(said.rule == self.rule and said.status != "passed" for said in verdicts)
 
     def _touches(self, trace: Trace) -> bool:
         return any(

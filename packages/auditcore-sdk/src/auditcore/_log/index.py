@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from auditcore._log.events import Event, Kind
+from auditcore._log.events import Event, Kind, is_chained
 from auditcore._log.payloads import Context, Labelled, Noted, ReadMade, RunEnded, StepTaken, WriteCall
 
 
@@ -18,6 +18,7 @@ def term(*parts: str) -> bytes:
 
 FIRST_OF_RUN = term("first")
 DROPPED = term("dropped")
+SHADOW = term("shadow")
 _OF_KIND: dict[str, bytes] = {kind: term("kind", kind) for kind in Kind}
 _BULK = frozenset({Kind.STEP, Kind.READ, Kind.RECORD, Kind.CONTEXT, Kind.RUN_STARTED, Kind.RUN_ENDED})
 _CALLS = frozenset({Kind.VERDICT, Kind.INTENT, Kind.REVIEW})
@@ -118,6 +119,10 @@ def _of_call(event: Event) -> _Parts:
         yield "status", call.decision
     if event.kind == Kind.REVIEW:
         yield "request", call.request
+    yield from (("rule", said["rule"]) for said in call.objections)
+    # An upgrade leaves the index of format 1 as it is.
+    if call.stopped_in_shadow and not is_chained(event.envelope):
+        yield ("shadow",)
 
 
 def _of_record(event: Event) -> _Parts:

@@ -161,6 +161,21 @@ class WriteCall(Labelled, WithEvidence):
     rules: Sequence[dict[str, Any]] = ()
     deps: Sequence[Sequence[Any]] = ()
 
+    @property
+    def objections(self) -> list[dict[str, Any]]:
+        """What the rules said that it did not pass."""
+        return [said for said in self.rules if said["status"] != "passed"]
+
+    @property
+    def rules_in_shadow(self) -> list[str]:
+        """Those that would have stopped it, but for shadow mode."""
+        unenforced = (said for said in self.objections if self.shadow or said.get("shadow"))
+        return [said["rule"] for said in unenforced if said.get("outcome") != "warn"]
+
+    @property
+    def stopped_in_shadow(self) -> bool:
+        return bool(self.rules_in_shadow) or (self.shadow and self.decision != "allowed")
+
 
 class Intent(WriteCall):
     locks: Sequence[str] = ()

@@ -70,20 +70,14 @@ def health(log: Log, *, reviews_before: float, silent_before: float, since: floa
             alerts.append(
                 _alert("lapsed_approval", review.id, asked, "approved, but it expired before it ran")
             )
-    for action in store.unfinished(index.OPEN_ACTION):
-        if (attempt := _trusted(latest_attempt, log, action)) and attempt.unsettled:
-            if _is_running(log, attempt, silent_before):
-                running += 1
-            else:
-                alerts.append(_alert("in_doubt", action, attempt.intent, _cause(attempt), attempt.last.at))
-    for action in dict.fromkeys(e.action or "" for e in log.find(term("kind", Kind.UNDO_FAILED))):
-        if (attempt := _trusted(latest_attempt, log, action)) and attempt.state == "undo_failed":
-            alerts.append(_alert("failed_undo", action, attempt.intent, _cause(attempt), attempt.last.at))
-    for late in log.find(term("kind", Kind.LATE_OUTCOME)):
-        if (attempt := _trusted(latest_attempt, log, late.action or "")) and attempt.last.seq < late.seq:
-            alerts.append(
-                _alert("late_outcome", attempt.id, attempt.intent, Sequel.of(late).detail or "", late.at)
-            )
+    for attempt in Troubles(log).attempts():
+        if attempt.unsettled and is_running(log, attempt, silent_before):
+            running += 1
+        elif attempt.unsettled or attempt.state == "undo_failed":
+            kind: Trouble = "in_doubt" if attempt.unsettled else "failed_undo"
+            alerts.append(_alert(kind, attempt.id, attempt.intent, cause(attempt), attempt.last.at))
+        if late := late_outcome(log, attempt):
+            alerts.append(_alert("late_outcome", attempt.id, attempt.intent, late[1], late[0]))
     alerts += _incomplete_runs(log, silent_before, since, dropped := _dropped(log, since))
     alerts += _suspects(log, seal := _last_seal(log), since)
     events = seal["count"] + store.count(seal["size"]) if seal else store.size()
@@ -97,6 +91,38 @@ def health(log: Log, *, reviews_before: float, silent_before: float, since: floa
         sum(count for _, count in dropped.values()),
         pauses(log),
     )
+
+
+class Troubles:
+    """Finds the actions that may need a person, and remembers which failures have been mended."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._mended: set[int] = set()
+
+    def attempts(self) -> list[Attempt]:
+        log = self._log
+        named: dict[str, list[int]] = {action: [] for action in log.store.unfinished(index.OPEN_ACTION)}
+        for kind in (Kind.UNDO_FAILED, Kind.LATE_OUTCOME):
+            for row in log.store.tagged(term("kind", kind)):
+                if row.seq not in self._mended:
+                    named.setdefault(Event(row).action or "", []).append(row.seq)
+        found = []
+        for action, failures in named.items():
+            if not (attempt := _trusted(latest_attempt, log, action)):
+                continue
+            if attempt.unsettled or attempt.state == "undo_failed" or late_outcome(log, attempt):
+                found.append(attempt)
+            else:
+                self._mended.update(failures)
+        return found
+
+
+def late_outcome(log: Log, attempt: Attempt) -> tuple[float, str] | None:
+    """When a writer told another outcome than the one that stands, and what it said."""
+    later = takewhile(lambda e: e.seq > attempt.last.seq, log.newest(term("action", attempt.id), page=8))
+    late = next((event for event in later if event.kind == Kind.LATE_OUTCOME), None)
+    return late and (late.at, Sequel.of(late).detail or "")
 
 
 def _last_seal(log: Log) -> Seal | None:
@@ -140,13 +166,13 @@ def _alert(kind: Trouble, name: str, call: Event, detail: str, at: float | None 
     )
 
 
-def _cause(attempt: Attempt) -> str:
+def cause(attempt: Attempt) -> str:
     if attempt.last.kind in (Kind.INTENT, Kind.UNDO_STARTED):
         return f"{'its undo' if attempt.later else 'it'} began, and no outcome was recorded"
     return Sequel.of(attempt.last).detail or "no cause was recorded"
 
 
-def _is_running(log: Log, attempt: Attempt, silent_before: float) -> bool:
+def is_running(log: Log, attempt: Attempt, silent_before: float) -> bool:
     """An action holds its locks until its outcome is stored. A shadow action has none to tell by."""
     if attempt.last.kind == Kind.IN_DOUBT or attempt.last.at <= silent_before:
         return False

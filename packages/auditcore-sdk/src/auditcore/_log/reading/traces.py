@@ -1,6 +1,6 @@
 """A run's events as a Trace."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from auditcore._log.events import Event, Kind, refuse_newer
@@ -16,6 +16,8 @@ from auditcore._model.settings import settings
 from auditcore._model.trace import DependencyEdge, Grade, Step, Trace
 from auditcore._model.values import ERASED, decode
 
+UNREADABLE = (VerificationError, AttributeError, KeyError, TypeError)
+"""What an event raises that is not in the stored format."""
 _SAME_IN_A_STEP = (
     *("name", "agent", "status", "error", "call_id", "model", "effect", "reads", "writes"),
     *("tokens_in", "tokens_out", "tokens_cached", "cost_usd", "started_at", "ended_at"),
@@ -45,11 +47,11 @@ def find_run(log: Log, prefix: str) -> str:
     return found[0]
 
 
-def read_trace(log: Log, run: str) -> Trace:
+def read_trace(log: Log, run: str, events: Iterable[Event] | None = None) -> Trace:
     """One run, by its full id. Nothing is verified here: `verify` does that."""
     builder = _Builder(log, run)
     with builder.reading():
-        for event in log.events(run=run):
+        for event in log.events(run=run) if events is None else events:
             builder.take(event)
         return fill_costs(builder.finish())
 
@@ -70,7 +72,7 @@ class _Builder:
     def reading(self) -> Iterator[None]:
         try:
             yield
-        except (VerificationError, AttributeError, KeyError, TypeError) as error:
+        except UNREADABLE as error:
             where = f"{self._log.store.name}: run {self._trace.id} cannot be read at event {self._seq}"
             raise InputError(f"{where} ({error}); run `auditcore verify`") from error
 
@@ -98,7 +100,7 @@ class _Builder:
                 trace.passed = event.kind == Kind.RUN_PASSED
                 trace.attrs["grade"] = None if event.erased else Said.of(event).content
             case Kind.STEP:
-                self._steps[step_id] = _step(event), StepTaken.of(event)
+                self._steps[step_id] = step_from(event), StepTaken.of(event)
             case Kind.RECORD:
                 self._steps[step_id] = _record_step(event), StepTaken.of({})
             case Kind.INTENT | Kind.VERDICT | Kind.REVIEW if event.step:
@@ -165,7 +167,7 @@ class _Builder:
         return self._segments[segment], int(number)
 
 
-def _step(event: Event) -> Step:
+def step_from(event: Event) -> Step:
     if event.erased:
         return Step("node", str(ERASED), ERASED, ERASED, node_attrs={"erased": True})
     taken = StepTaken.of(event)
@@ -179,7 +181,7 @@ def _step(event: Event) -> Step:
 
 def _record_step(event: Event) -> Step:
     if event.erased:
-        return _step(event)
+        return step_from(event)
     record = record_from(event.content, signed=True)
     return Step(
         "decision",

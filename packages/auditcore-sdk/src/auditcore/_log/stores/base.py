@@ -7,13 +7,13 @@ from contextlib import AbstractContextManager
 from auditcore._log.stores import tables
 from auditcore._log.stores.batch import Batch
 from auditcore._log.stores.locks import LockSpace
-from auditcore._log.stores.queries import Queries
+from auditcore._log.stores.run_queries import RunQueries
 from auditcore._log.stores.tables import Session
 
 ADD_SEAL = "INSERT INTO seals VALUES (?, ?) ON CONFLICT DO NOTHING"
 
 
-class Store(Queries):
+class Store(RunQueries):
     locks: LockSpace
     is_local = True
     dense = True

@@ -5,27 +5,20 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from auditcore._log.events import FORMAT, Kind, Row, refuse_newer
-from auditcore._log.index import FIRST_OF_RUN
 
 END = 2**62
 """Beyond every position and time."""
 NEWEST = "coalesce((SELECT max(seq) FROM terms WHERE term = ?), 0)"
 FORMAT_QUERY = "SELECT value FROM meta WHERE name = 'format'"
 
-_COLUMNS = ", ".join(f"e.{name}" for name in Row._fields)
+COLUMNS = ", ".join(f"e.{name}" for name in Row._fields)
 _PAGE = 500
 _NARROW_PAGE = 5000
 _SCAN = 50_000
 _WANTED_AT_ONCE = 200
 """SQLite joins at most 500 selects."""
-_RARE = 1000
-_COUNT = "SELECT count(*) FROM (SELECT 1 FROM terms WHERE term = ? LIMIT ?) AS sample"
-# With a bare `seq`, the planners walk the log from its end and pass over the index of starting times.
-_PERIOD = "SELECT min(seq + 0), max(seq + 0) FROM events WHERE run_seq = 1 AND at >= ? AND at < ?"
-_AMONG = """ AND t.seq IN (SELECT (SELECT min(f.seq) FROM events f WHERE f.run = x.run)
-                           FROM terms y JOIN events x ON x.seq = y.seq WHERE y.term = ?)"""
-_HAS = """ AND EXISTS (SELECT 1 FROM events x WHERE x.run = e.run
-                       AND (SELECT 1 FROM terms y WHERE y.term = ? AND y.seq = x.seq) = 1)"""
+_OVERTAKEN = 256
+"""A writer may commit after others who drew later positions, but hardly after this many."""
 
 
 class Wanted(NamedTuple):
@@ -73,11 +66,15 @@ class Queries(ABC):
         """The highest position in use. An event that is being stored just now may get a lower one."""
         return int(self.query("SELECT max(seq) FROM events")[0][0] or 0)
 
+    def revision(self) -> str:
+        """It changes with each event that is stored, even one that is not the last by position."""
+        sql = "SELECT max(seq), sum(seq) FROM (SELECT seq FROM events ORDER BY seq DESC LIMIT ?) AS latest"
+        ((last, total),) = self.query(sql, [_OVERTAKEN])
+        return f"{last or 0}-{total or 0}"
+
     def rows(self, *, run: str | None = None, after: int = 0, upto: int = END) -> Iterator[Row]:
         of_run, runs = ("e.run = ? AND", [run]) if run is not None else ("", [])
-        sql = (
-            f"SELECT {_COLUMNS} FROM events e WHERE {of_run} e.seq > ? AND e.seq <= ? ORDER BY e.seq LIMIT ?"
-        )
+        sql = f"SELECT {COLUMNS} FROM events e WHERE {of_run} e.seq > ? AND e.seq <= ? ORDER BY e.seq LIMIT ?"
         while page := self.query(sql, [*runs, after, upto, _PAGE]):
             yield from map(Row._make, page)
             if len(page) < _PAGE:
@@ -85,7 +82,7 @@ class Queries(ABC):
             after = page[-1][0]
 
     def rows_at(self, positions: Sequence[int]) -> list[Row]:
-        sql = f"SELECT {_COLUMNS} FROM events e WHERE e.seq IN ({', '.join('?' * len(positions))})"
+        sql = f"SELECT {COLUMNS} FROM events e WHERE e.seq IN ({', '.join('?' * len(positions))})"
         return list(map(Row._make, self.query(sql, positions)))
 
     def count(self, after: int) -> int:
@@ -105,7 +102,7 @@ class Queries(ABC):
 
     def tagged(self, term: bytes, *, upto: int = END, page: int = _PAGE) -> Iterator[Row]:
         """The rows under an index term, newest first."""
-        sql = f"""SELECT {_COLUMNS} FROM terms t JOIN events e ON e.seq = t.seq
+        sql = f"""SELECT {COLUMNS} FROM terms t JOIN events e ON e.seq = t.seq
                   WHERE t.term = ? AND t.seq <= ? ORDER BY t.seq DESC LIMIT ?"""
         while found := self.query(sql, [term, upto, page]):
             yield from map(Row._make, found)
@@ -119,7 +116,7 @@ class Queries(ABC):
         selects: list[tuple[str, list[Any]]] = []
         for n, (term, limit, upto) in enumerate(wanted):
             sql = f"""SELECT {n}, {NEWEST}, f.* FROM (SELECT 1) AS one LEFT JOIN (
-                SELECT {_COLUMNS} FROM terms t JOIN events e ON e.seq = t.seq
+                SELECT {COLUMNS} FROM terms t JOIN events e ON e.seq = t.seq
                 WHERE t.term = ? AND t.seq <= ? ORDER BY t.seq DESC LIMIT ?) AS f ON true"""
             selects.append(
                 (sql, [term, term, END if upto is None else upto, END if limit is None else limit])
@@ -161,40 +158,13 @@ class Queries(ABC):
     def latest(self, run: str, kinds: Sequence[Kind] = (), *, before: int = END) -> Row | None:
         """A run's last row, or its last of these kinds."""
         of_kind = f"AND e.kind IN ({_listed(kinds)})" if kinds else ""
-        sql = f"""SELECT {_COLUMNS} FROM events e WHERE e.run = ? AND e.seq < ? {of_kind}
+        sql = f"""SELECT {COLUMNS} FROM events e WHERE e.run = ? AND e.seq < ? {of_kind}
                   ORDER BY e.seq DESC LIMIT 1"""
         return next(map(Row._make, self.query(sql, [run, before])), None)
 
     def of_kind(self, run: str, kind: Kind) -> list[Row]:
-        sql = f"SELECT {_COLUMNS} FROM events e WHERE e.run = ? AND e.kind = ? ORDER BY e.seq"
+        sql = f"SELECT {COLUMNS} FROM events e WHERE e.run = ? AND e.kind = ? ORDER BY e.seq"
         return list(map(Row._make, self.query(sql, [run, kind.value])))
-
-    def start_of(self, run: str) -> int:
-        return int(self.query("SELECT min(seq) FROM events WHERE run = ?", [run])[0][0])
-
-    def runs_named(self, prefix: str, limit: int) -> list[str]:
-        sql = "SELECT DISTINCT run FROM events WHERE run >= ? AND run < ? ORDER BY run LIMIT ?"
-        return [row[0] for row in self.query(sql, [prefix, prefix + "z", limit])]
-
-    def runs_under(
-        self, terms: Sequence[bytes], period: tuple[int, int], after: int, *, backwards: bool
-    ) -> Iterator[tuple[int, str]]:
-        """(first position, run) for the runs that began in `period` and have events under all of `terms`.
-
-        A rare term names its few runs. Otherwise each run in turn is probed.
-        """
-        rare = [name for name in terms if self.query(_COUNT, [name, _RARE])[0][0] < _RARE][:1]
-        sql = f"""SELECT e.seq, e.run FROM terms t JOIN events e ON e.seq = t.seq
-                  WHERE t.term = ? AND t.seq > ? AND t.seq < ? AND e.at >= ? AND e.at < ?
-                  {_AMONG * len(rare)} {_HAS * len(terms)}
-                  ORDER BY t.seq {"DESC" if backwards else "ASC"} LIMIT {_PAGE}"""
-        before = END
-        if period != (-END, END) and self.is_current():
-            ((first, last),) = self.query(_PERIOD, period)
-            after, before = max(after, (first or 1) - 1), (last or 0) + 1
-        while page := self.query(sql, [FIRST_OF_RUN, after, before, *period, *rare, *terms]):
-            yield from ((seq, run) for seq, run in page)
-            after, before = (after, page[-1][0]) if backwards else (page[-1][0], before)
 
     def runs_with_content(
         self, kinds: Sequence[Kind], before: int, others: Sequence[Kind], others_before: int
