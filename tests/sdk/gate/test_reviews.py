@@ -41,13 +41,16 @@ def test_an_approved_call_runs_once_and_the_log_says_who_decided(cli):
     assert "already executed" in cli("review", "approve", review).err
 
 
-def test_a_rejection_reaches_that_call_and_a_new_call_may_ask_again():
+def test_a_rejection_reaches_that_call_for_good_and_a_new_call_for_a_while():
     shop = Shop(review=True)
     with chat() as agent:
         agent.turn(shop.get_budget, "read")
         auditcore.reject(agent.turn(shop.pay, **A).review_id, reason="wrong vendor")
+        assert "rejected: wrong vendor" in str(agent.turn(shop.pay, "again", **A))
+    auditcore.configure(answer_ttl=0.001)
+    with chat() as agent:
         assert "rejected: wrong vendor" in str(agent.dispatch("call_0", shop.pay, A))
-        assert isinstance(agent.turn(shop.pay, **A), ReviewRequired)
+        assert isinstance(agent.turn(shop.pay, "later", **A), ReviewRequired)
     assert (shop.paid, states()) == ([], ["rejected", "pending"])
 
 

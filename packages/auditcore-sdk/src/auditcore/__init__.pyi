@@ -15,6 +15,7 @@ from ._gate.recovery.sweep import asweep as asweep
 from ._gate.recovery.sweep import sweep as sweep
 from ._gate.recovery.undo import aundo as aundo
 from ._gate.recovery.undo import undo as undo
+from ._gate.recovery.worker import execute_approved as execute_approved
 from ._ingest.normalize import normalize_trace as normalize_trace
 from ._ingest.sources import runs as runs
 from ._inputs.templates import ToolCall as ToolCall
@@ -24,6 +25,7 @@ from ._model.errors import ActionBlocked as ActionBlocked
 from ._model.errors import ActionInDoubt as ActionInDoubt
 from ._model.errors import AuditError as AuditError
 from ._model.errors import AuditWarning as AuditWarning
+from ._model.errors import DecisionRefused as DecisionRefused
 from ._model.errors import InputError as InputError
 from ._model.errors import Refusal as Refusal
 from ._model.errors import ReplayUndecidable as ReplayUndecidable

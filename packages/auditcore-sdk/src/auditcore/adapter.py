@@ -4,6 +4,7 @@ from auditcore._capture.playback import Departure, Playback, Recording
 from auditcore._capture.run import Run, latest_run, open_run
 from auditcore._capture.scopes import OpenStep, Scope, add_locator, current
 from auditcore._capture.turns import ToolRequest
+from auditcore._gate.declare.arguments import accepts
 from auditcore._gate.declare.comparing import compare_by
 from auditcore._gate.declare.ruled import declaration, report_unmatched, rule_file
 from auditcore._gate.declare.schema_tools import (
@@ -60,6 +61,7 @@ __all__ = [
     "Scope",
     "Source",
     "ToolRequest",
+    "accepts",
     "add_locator",
     "apply_gate",
     "by_rules",

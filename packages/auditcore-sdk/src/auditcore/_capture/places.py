@@ -18,6 +18,7 @@ class Place:
         self.call_id: str | None = None
         self.failure: Exception | None = None
         """Why this call's turn could not be found. The gate refuses it: its key is not known."""
+        self.notices: list[str] = []
         self.body_of: str | None = None
         """For a write: the name of its step. What is read inside is for that body alone."""
         self._outer, self._shared_site, self._serial = outer, shared_site, next(_serials)
@@ -60,6 +61,13 @@ class Place:
             if isinstance(place.turn, Turn):
                 return None if resource in place._read_inside else place.turn.began.position or 0
         return None
+
+    def tell(self, notice: str) -> None:
+        """Have the adapter add this to its answer to the model's call: this one, or one around it."""
+        for place in self.outwards():
+            place.notices.append(notice)
+            if place.call_id:
+                return
 
     def note_read(self, resource: str) -> None:
         """Code that reads and then writes inside one tool call has seen the value, whatever the model had."""

@@ -234,6 +234,11 @@ class OpenStep(Scope):
         self._follows_turn = after is None
         self._link_to(place.turn, taken)
 
+    @property
+    def notice(self) -> str:
+        """What the model must be told beside this tool call's result: that a reviewer changed the call."""
+        return " ".join(self._place.notices)
+
     def _hand_over(self) -> CallSite:
         return CallSite(
             self._run,

@@ -23,7 +23,7 @@ Reason = Annotated[str | None, typer.Option(metavar="TEXT", help="Why.")]
 
 
 @contextmanager
-def _users_code(app: str | None) -> Iterator[None]:
+def _users_code(app: str | None, *, needs_store: bool = True) -> Iterator[None]:
     """Import the app, whose `configure` may name the store. What it prints must not mix with results."""
     from auditcore._inputs.importing import import_object
     from auditcore._log.opening import existing_log
@@ -32,7 +32,8 @@ def _users_code(app: str | None) -> Iterator[None]:
     try:
         with redirect_stdout(sys.stderr):
             _kept_alive = import_object(app) if app else None
-            existing_log()
+            if needs_store:
+                existing_log()
             yield
     except Exception as error:
         if isinstance(error, AuditError) and not isinstance(error, Refusal):
@@ -82,6 +83,9 @@ def approve(
     role: Annotated[
         str | None, typer.Option(metavar="NAME", help="Your role, if a rule asks for one.")
     ] = None,
+    arguments: Annotated[
+        str | None, typer.Option(metavar="JSON", help="""New values by name, as in '{"amount": 80}'.""")
+    ] = None,
     execute: Annotated[bool, typer.Option("--execute", help="Run the action now. Needs --app.")] = False,
     app: App = None,
     output: OutputFormat = Format.TEXT,
@@ -89,12 +93,18 @@ def approve(
     """Let one action run, once, if its policy still allows it."""
     from auditcore._gate.recovery import execute as execution
     from auditcore._gate.recovery import reviews
+    from auditcore._model.display import json_or_text
 
+    changes = json_or_text(arguments)
+    if arguments is not None and not isinstance(changes, dict):
+        raise InputError("""--arguments takes a JSON object, such as '{"amount": 80}'""")
     if execute and not app:
         raise InputError("--execute needs --app MODULE, to find the tool")
     with _users_code(app):
-        if not (execute and reviews.review(review_id).state == "approved"):
-            reviews.approve(review_id, by=by, reason=reason, expires_in=expires_in, role=role)
+        if changes or not (execute and reviews.review(review_id).state == "approved"):
+            reviews.approve(
+                review_id, by=by, reason=reason, expires_in=expires_in, role=role, arguments=changes
+            )
         runs = execute and not reviews.review(review_id).awaits
         more = {"result": execution.execute(review_id)} if runs else {}
     _show_review(output, reviews.review(review_id), **more)
@@ -130,6 +140,37 @@ def withdraw(
     with _users_code(app):
         review = reviews.withdraw(review_id, by=by, reason=reason)
     _show_review(output, review)
+
+
+@review_commands.command()
+def work(app: App = None) -> None:
+    """Run each action as soon as it is approved. Ctrl-C or SIGTERM lets those that run end first."""
+    import logging
+    import signal
+    import threading
+
+    from auditcore._gate.recovery.worker import execute_approved
+    from auditcore._model.threads import in_thread
+    from auditcore._report.text import printable
+
+    class Lines(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            typer.echo(printable(record.getMessage()), err=True)
+
+    if not app:
+        raise InputError("review work needs --app MODULE, to find the tools")
+    stop, logger = threading.Event(), logging.getLogger("auditcore.worker")
+    with _users_code(app, needs_store=False):
+        logger.handlers, logger.propagate = [Lines()], False
+        logger.setLevel(logging.INFO)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        working = in_thread(lambda: execute_approved(stop))
+        try:
+            logger.info("waiting for approvals")
+            working.result()
+        except KeyboardInterrupt:
+            stop.set()
+            working.result()
 
 
 @commands.command()

@@ -68,6 +68,8 @@ async def _read(read: Read, runner: Runner, bound: Bound, body: Body) -> Any:
             site.step.report(error=as_raised(error))
             raise
         site.step.report(value)
+        if guard and guard.bound is not bound:  # A reviewer has changed it.
+            given = guard.bound
         with site.journal.observing():
             log = site.journal.log
             resource = Resource.of(

@@ -147,6 +147,10 @@ class WriteCall(Labelled, WithEvidence):
     cost: Encoded = None
     arguments_tag: str | None = None
     request: str | None = None
+    edited: Sequence[str] = ()
+    """The names of the arguments that a reviewer changed."""
+    edit_of: str | None = None
+    """Then: the `arguments_tag` of the call that the agent made."""
     injected_tags: Mapping[str, str] = _NONE
     lists: Sequence[str] = ()
     decision: Decision | None = None
@@ -191,6 +195,10 @@ class ReviewAsked(Intent):
     turn: str | None = None
     needs: Sequence[Sequence[Any]] = ()
     """Pairs of a role, or None, and how many people."""
+    schema: dict[str, Any] | None = None
+    changes: Encoded = None
+    """For one that asks about a call which was edited in an earlier review: the new values, by name."""
+    edited_by: str | None = None
     expires_at: float | None = None
 
 
@@ -201,6 +209,8 @@ class Said(Payload):
 
 class ReviewAnswered(Said):
     role: str | None = None
+    changes: Encoded = None
+    """The approval is for the agent's call with these values, by name, and for no other."""
     expires_at: float | None = None
 
 

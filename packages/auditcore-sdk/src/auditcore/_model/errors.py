@@ -3,8 +3,11 @@
 import difflib
 import logging
 import warnings
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from auditcore._model.guarded import Review
 
 
 class AuditError(Exception):
@@ -13,6 +16,24 @@ class AuditError(Exception):
 
 class InputError(AuditError, ValueError):
     """A file, setting or argument cannot be used. The message names the place and the cause."""
+
+
+class DecisionRefused(InputError):
+    """A decision on a review was not recorded. `review` is that review as it stands, if there is one.
+
+    `cause` is `unknown`, `decided` (it is closed or approved, or this person has approved), `edited` (someone
+    has changed its arguments), `forbidden` (this person or key may not) or `arguments` (see `problems`).
+    """
+
+    def __init__(
+        self,
+        message: str,
+        cause: Literal["unknown", "decided", "edited", "forbidden", "arguments"] = "forbidden",
+        review: "Review | None" = None,
+        problems: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(message)
+        self.cause, self.review, self.problems = cause, review, dict(problems or {})
 
 
 class StoreError(AuditError):

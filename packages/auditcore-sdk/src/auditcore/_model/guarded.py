@@ -54,6 +54,15 @@ class Approver:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Need:
+    """So many different people with this role must approve. A role of None is anybody."""
+
+    role: str | None
+    people: int
+    missing: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Review:
     """A request for a person's decision on one action."""
 
@@ -79,6 +88,14 @@ class Review:
     """Where a rule asks for a role or for several people: those who have approved so far."""
     awaits: str | None = None
     """Who has yet to, in words."""
+    needs: tuple[Need, ...] = ()
+    rules: tuple[str, ...] = ()
+    """The names of the rules that held it."""
+    edited_arguments: dict[str, Any] | None = None
+    """If a reviewer has changed any: all the arguments as they would run. `arguments` stay the agent's."""
+    edited_by: str | None = None
+    schema: dict[str, Any] | None = None
+    """The JSON Schema that changed arguments must fit."""
 
 
 @dataclass(frozen=True, kw_only=True)

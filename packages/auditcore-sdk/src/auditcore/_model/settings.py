@@ -28,6 +28,7 @@ class Options(TypedDict, total=False):
     redact_exempt: Sequence[str] | None
     lock_timeout: float | None
     read_timeout: float | None
+    answer_ttl: float | None
     max_file_bytes: int | None
     max_steps: int | None
     max_depth: int | None
@@ -60,6 +61,7 @@ class Settings:
     redact_exempt: tuple[str, ...] = ()
     lock_timeout: float = 30.0
     read_timeout: float = 30.0
+    answer_ttl: float = 3600.0
     max_file_bytes: int = 2**30
     max_steps: int = 1_000_000
     max_depth: int = 200
@@ -172,7 +174,7 @@ _PARSERS: dict[str, Callable[[Any, Path], Any]] = {
     "secret": _secret,
     "rules": lambda value, folder: str(folder / Path(value).expanduser()),
     **dict.fromkeys(("reads", "writes", "redact", "redact_exempt"), _names),
-    **dict.fromkeys(("lock_timeout", "read_timeout"), _positive(float)),
+    **dict.fromkeys(("lock_timeout", "read_timeout", "answer_ttl"), _positive(float)),
     **dict.fromkeys(("max_file_bytes", "max_steps", "max_depth", "max_value_bytes"), _positive(int)),
     "shadow": _flag,
     "on_review": _function,

@@ -1,8 +1,9 @@
 """What the log holds that bears on one request. It usually takes one round trip."""
 
 from collections.abc import Iterable
-from itertools import chain, islice
+from itertools import chain
 
+from auditcore._gate.call.answers import edited_actions
 from auditcore._gate.call.facts import Fact
 from auditcore._gate.call.request import Request
 from auditcore._gate.call.snapshots import SnapshotQuery, fact_from, ran_since
@@ -10,8 +11,7 @@ from auditcore._gate.running.locking import Hold
 from auditcore._log.events import Event, Kind
 from auditcore._log.index import term
 from auditcore._log.log import Fence, Wanted
-from auditcore._log.payloads import ReviewAsked
-from auditcore._log.reading.actions import Attempt, latest_attempt, verified_review
+from auditcore._log.reading.actions import Attempt, latest_attempt
 from auditcore._log.reading.pauses import LATEST_ORDER, pauses
 from auditcore._model.guarded import Review
 
@@ -41,6 +41,8 @@ class Past:
         self._newest = survey.newest
         self.pauses = pauses(self._log, survey)
         self.may_have_review = any(survey.events[asked] for asked in (reviews, *keyed.values()))
+        self.may_have_review |= request.is_edited
+        self.edited = edited_actions(request) if survey.events[reviews] and not request.is_edited else {}
         self.snapshots = {tag: query.answer(survey) for tag, query in queries.items()}
         self.seen = self._seen()
         """The facts as they were read, or the first resource that never was."""
@@ -51,7 +53,8 @@ class Past:
             key: [e.action for e in survey.events[asked][::-1] if e.action] for key, asked in keyed.items()
         }
         self.from_this_call = {action for key in request.own_keys for action in under[key]}
-        self.attempts = self._latest(chain(*under.values(), [retried.id] if retried else []))
+        self.from_this_call.update(action for action, waited in self.edited.items() if waited)
+        self.attempts = self._latest(chain(*under.values(), self.edited, [retried.id] if retried else []))
         """By action id: those made under this request's keys."""
         enclosing = {around.acting_on for around in hold.around} if hold else set()
         blocking = set(survey.unsettled[request.resource.tag]) - enclosing - self.attempts.keys()
@@ -103,32 +106,8 @@ class Past:
                     request.site.step.rests_on(read.step or "", resource.name)
         return unread or found
 
-    def review_of(self, action_id: str) -> tuple[Event, Review] | None:
-        """The review that speaks for this call: its action's own, else that of an equal call.
-
-        A model that asks again in a later turn joins the review that still waits, so that clearing the queue
-        pays once. Two equal calls of one turn were both meant, and each has its own.
-        """
-        request, log, turn = self._request, self._log, self._request.site.place.deciding_turn
-        own = (event for event in log.newest(term("action", action_id), page=20) if event.kind == Kind.REVIEW)
-        for event in chain(islice(own, 1), log.newest(term("request", request.request_tag), page=20)):
-            keys = (term("key", key) for key in event.envelope.get("keys", ()))
-            watched = [Wanted(name, 0) for name in (term("review", event.review or ""), *keys)]
-            self._newest = {**log.survey(watched).newest, **self._newest}
-            found = verified_review(log, event.review or "")
-            if not found or found[1].purpose != "act":
-                continue
-            asked, review = ReviewAsked.of(found[0]), found[1]
-            mine = review.action_id == action_id
-            if not mine and (asked.request != request.request_tag or request.difference_from(asked)):
-                continue
-            asked_again = turn and asked.turn != turn.step
-            if review.state == "approved" or (review.state == "pending" and (mine or asked_again)):
-                return found
-            if review.state in ("rejected", "withdrawn") and self._waited_on(review):
-                return found
-        return None
-
-    def _waited_on(self, review: Review) -> bool:
-        events = self._log.find(term("review", review.id))
-        return any(self._request.call_key in event.envelope.get("keys", ()) for event in events)
+    def watch(self, asked: Event) -> None:
+        """Let `fence` cover this review and its keys, as they are now."""
+        keys = (term("key", key) for key in asked.envelope.get("keys", ()))
+        watched = [Wanted(name, 0) for name in (term("review", asked.review or ""), *keys)]
+        self._newest = {**self._log.survey(watched).newest, **self._newest}

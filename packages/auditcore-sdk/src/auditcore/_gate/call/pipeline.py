@@ -7,9 +7,11 @@ from typing import Any
 
 from auditcore._capture.call_site import CallSite
 from auditcore._gate.call import recall, refusals
-from auditcore._gate.call.decide import Decider, Ruling
+from auditcore._gate.call.decide import Decider
+from auditcore._gate.call.edits import notice
 from auditcore._gate.call.record import Recorder
 from auditcore._gate.call.request import Approved, Request
+from auditcore._gate.call.ruling import Ruling
 from auditcore._gate.call.snapshots import carry_over, record_read
 from auditcore._gate.declare.signatures import Bound
 from auditcore._gate.declare.tools import Write
@@ -36,7 +38,14 @@ class GuardedWrite:
         self._approved = approved
         self._recorder = Recorder(write, site)
         self._request: Request | None = None
+        self._judged: Request | None = None
+        """The request, or the one that a reviewer has made of it."""
         self._began = self._effective = False
+
+    @property
+    def bound(self) -> Bound:
+        """The arguments that the body was given."""
+        return self._judged.bound if self._judged else self._bound
 
     async def run(self, body: Callable[[], Any]) -> Any:
         """Only a caller that gets the result of an effect has used up its ordinal. Any other may retry."""
@@ -66,6 +75,8 @@ class GuardedWrite:
         return ruling.review
 
     def _in_shadow(self) -> bool:
+        if self._approved:  # Nobody else would run it, and in shadow mode it would run each time.
+            return False
         if self._write.shadow is not None:
             return self._write.shadow
         with suppress(AuditError):  # Broken settings are reported by the gate, which then fails closed.
@@ -79,8 +90,9 @@ class GuardedWrite:
         return self._request
 
     def _requested(self) -> Request:
-        assert self._request
-        return self._request
+        request = self._judged or self._request
+        assert request
+        return request
 
     async def _enforce(self, body: Callable[[], Any]) -> Any:
         while True:
@@ -120,7 +132,16 @@ class GuardedWrite:
         """Rule, record the ruling, and act. If anything goes wrong before the body, it does not run."""
         try:
             request = await self._prepare()
-            return await locked(self._runner, request.log, request.locks, partial(self._rule_and_act, body))
+            for _ in range(2 * _RULINGS_BEFORE_GIVING_UP):
+                if request is not self._requested():
+                    request.take_over_step()
+                self._judged = request
+                work = partial(self._rule_and_act, body and self._body_of(request, body))
+                ruling, result = await locked(self._runner, request.log, request.locks, work)
+                if ruling.instead is None:
+                    return ruling, result
+                request = ruling.instead
+            raise Overtaken("its review kept changing")
         except Exception as error:
             if self._began:
                 raise
@@ -130,6 +151,10 @@ class GuardedWrite:
                 f"{self._write.name} did not run: it could not be checked: {cause}"
             ) from error
 
+    def _body_of(self, request: Request, as_called: Callable[[], Any]) -> Callable[[], Any]:
+        write = self._write
+        return write.signature.applied(write.function, request.bound) if request.is_edited else as_called
+
     async def _rule_and_act(self, body: Callable[[], Any] | None, hold: Hold) -> tuple[Ruling, Any]:
         request = self._requested()
         try:
@@ -137,6 +162,8 @@ class GuardedWrite:
             if body is None or ruling.decision != "allowed":
                 return ruling, None
             refusals.warn_of_rules(self._write, ruling)
+            if request.is_edited:
+                self._site.place.tell(notice(request.described()))
             finished = await self._act(request.action_with(ruling.action_id), body)
         except BaseException:
             if not self._began:  # The intent may be stored, or on its way.
@@ -150,7 +177,7 @@ class GuardedWrite:
             decider = Decider(self._runner, request, hold)
             with suppress(Overtaken):
                 ruling = await decider.rule()
-                if act or ruling.decision == "held":
+                if not ruling.instead and (act or ruling.decision == "held"):
                     ruling = await self._runner.io(
                         partial(self._recorder.ruling, request, ruling, hold, decider.past)
                     )
@@ -169,6 +196,10 @@ class GuardedWrite:
 
     async def _repeat(self, ruling: Ruling) -> Any:
         assert ruling.earlier
+        if (request := self._requested()).is_edited:
+            self._site.place.tell(notice(request.described()))
+        elif ruling.earlier.call.edit_of == request.arguments_tag:
+            self._site.place.tell(f"{notice(ruling.earlier.call)} It has run already, and was not run again.")
         result = recall.result_of(ruling.earlier, self._write)
         form = Sequel.of(ruling.earlier.result_event or {}).form
         if withheld := find_withheld(result):
@@ -182,6 +213,8 @@ class GuardedWrite:
 
     async def _refuse(self, ruling: Ruling) -> Exception:
         refusal, shown = refusals.refusal(self._site.journal.log, self._write.name, ruling)
+        if (request := self._requested()).is_edited:
+            refusal.args = (f"{notice(request.described())} {refusal}",)
         self._site.step.report(error=refusal)
         # Code that catches a refusal has not looked at the new values. A model that reads it has.
         for fact in shown if self._site.place.deciding_turn else ():

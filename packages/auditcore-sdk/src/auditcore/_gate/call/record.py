@@ -6,11 +6,13 @@ from dataclasses import replace
 
 from auditcore._capture.call_site import CallSite
 from auditcore._gate.call import recall, refusals
-from auditcore._gate.call.decide import Ruling
+from auditcore._gate.call.edits import EditedRequest
 from auditcore._gate.call.effects import Effect
 from auditcore._gate.call.facts import to_store
 from auditcore._gate.call.past import Past
 from auditcore._gate.call.request import Request, described
+from auditcore._gate.call.ruling import Ruling
+from auditcore._gate.declare.arguments import schema_of
 from auditcore._gate.declare.signatures import Bound
 from auditcore._gate.declare.tools import Write
 from auditcore._gate.running.deferred import Finished
@@ -58,7 +60,7 @@ class Recorder:
             return ruling
         _remember(request, ruling, event)
         self.asked = review_from([event])
-        return replace(ruling, review=self.asked)
+        return replace(ruling, review=self.asked, action_id=event.action)
 
     def shadow(self, request: Request, ruling: Ruling, action_id: str) -> None:
         """It uses up its keys, for the day that the gate is switched on. It blocks no resource."""
@@ -110,7 +112,8 @@ class Recorder:
         self._effect.conclude(kind, told, then=stored, waits=not self._in_shadow)
 
     def _draft(self, request: Request, ruling: Ruling) -> Draft:
-        log, site, write, call = request.log, self._site, request.write, request.described()
+        log, site, write, asks = request.log, self._site, request.write, ruling.decision == "held"
+        call = (_as_made(request) if asks else request).described()
         call.decision, call.verdict, call.reason = ruling.decision, ruling.verdict, log.scrub(ruling.reason)
         call.evidence, call.deps = to_store(log, ruling.facts), site.step.dependencies()
         if ruling.verdict:
@@ -132,13 +135,23 @@ class Recorder:
             if ruling.rules.needs:
                 asked.needs = ruling.rules.needs
             draft.kind, draft.review, draft.keys = Kind.REVIEW, os.urandom(8).hex(), request.keys
+            asked.schema = schema_of(write, _as_made(request).bound.arguments)
+            if isinstance(request, EditedRequest):
+                asked.changes, asked.edited_by = log.conceal(request.changes), request.review.edited_by
+                draft.action, keys = request.review.action_id, request.asked.envelope["keys"]
+                draft.keys = list(dict.fromkeys([*keys, *request.original.own_keys]))
         elif ruling.decision in ("duplicate", "held") and request.call_key not in ruling.keys:
             # Dispatched again after that action is undone or rejected, this call must not look new.
             draft.keys = [request.call_key]
         return draft
 
 
+def _as_made(request: Request) -> Request:
+    """A review is always of the agent's call, which finds it so. Any edit is recorded beside that."""
+    return request.original if isinstance(request, EditedRequest) else request
+
+
 def _remember(request: Request, ruling: Ruling, event: Event) -> None:
-    action = request.action_with(event.action)
+    action = (_as_made(request) if event.kind == Kind.REVIEW else request).action_with(event.action)
     call = recall.Recalled(request.write, action, list(ruling.facts), request.bound.receiver, request.lists)
     recall.calls.keep(event.hash, call, (action, [(f.given.arguments, f.seen, f.live) for f in ruling.facts]))

@@ -3,8 +3,8 @@
 from typing import Any
 from weakref import WeakSet
 
-from auditcore._gate.call.decide import Ruling
 from auditcore._gate.call.facts import Fact
+from auditcore._gate.call.ruling import Ruling
 from auditcore._gate.declare.tools import Write
 from auditcore._gate.running.runners import Runner
 from auditcore._log.events import Event
@@ -19,6 +19,10 @@ _LONGEST_CHANGE_SHOWN = 4200
 _warned: WeakSet[Write] = WeakSet()
 
 
+class Paused(ActionBlocked):
+    """It is approved, and can run once the pause is lifted."""
+
+
 def refusal(log: Log, tool: str, ruling: Ruling) -> tuple[Refusal, list[Fact]]:
     """The error, and the facts whose changes its message shows in full."""
     if ruling.decision == "held" and ruling.review:
@@ -30,6 +34,8 @@ def refusal(log: Log, tool: str, ruling: Ruling) -> tuple[Refusal, list[Fact]]:
     message = f"{tool} did not run: {(ruling.told or ruling.reason).rstrip('.')}."
     if ruling.decision == "undone":
         return ActionBlocked(message, "undone", ruling.action_id), []
+    if ruling.is_paused:
+        return Paused(message, "blocked", ruling.action_id), []
     if ruling.earlier:
         return ActionInDoubt(message, ruling.earlier.id), []
     shown = []

@@ -12,7 +12,7 @@ from auditcore._gate.declare.signatures import Bound
 from auditcore._gate.declare.tools import Read, Write
 from auditcore._inputs.templates import ToolCall, follow
 from auditcore._log.events import Event
-from auditcore._log.payloads import WriteCall
+from auditcore._log.payloads import ReviewAsked, WriteCall
 from auditcore._model.errors import InputError
 from auditcore._model.records import Action
 from auditcore._model.sameness import fingerprint, is_lossy
@@ -28,10 +28,18 @@ class Approved:
 
     asked: Event
     facts: Sequence[Fact]
+    needs_approval: bool
+    """It may not run as a new call would, even if nothing holds it today."""
+
+    @property
+    def basis(self) -> Mapping[str, Any]:
+        return ReviewAsked.of(self.asked).basis
 
 
 class Request:
     """Every name is a keyed digest. It holds an ordinal until `release`, or for good if it succeeds."""
+
+    is_edited = False
 
     def __init__(self, write: Write, bound: Bound, site: CallSite, approved: Approved | None = None) -> None:
         self.write, self.bound, self.site, self.approved = write, bound, site, approved
@@ -49,9 +57,7 @@ class Request:
         ]
         self.checks = [self._check(name, read) for name, read in write.checks.items()]
         relied = [resource for _, resource in self.relied]
-        site.step.touches(
-            reads=[r.name for r in relied], writes=[] if write.only_reads else [self.resource.name]
-        )
+        self._touch()
         self.relies_on_itself = self.resource in relied
         self.resource_tags = {
             self.resource.tag,
@@ -105,6 +111,17 @@ class Request:
 
         relied = {resource.name: resource.tag for _, resource in self.relied}
         return Consultation(self.site, self.write.ruled, self.action.arguments, relied)
+
+    def _touch(self) -> None:
+        written = [] if self.write.only_reads else [self.resource.name]
+        self.site.step.touches(reads=[resource.name for _, resource in self.relied], writes=written)
+
+    def take_over_step(self) -> None:
+        """From another version of this call. The step shows the one that is judged."""
+        step = self.site.step
+        step.declare("read" if self.write.only_reads else "write", self.bound.arguments)
+        step.taken.reads = step.taken.writes = []
+        self._touch()
 
     def difference_from(self, earlier: WriteCall) -> str | None:
         """What shows that a call with this one's key and arguments was someone else's."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from auditcore._gate.declare.ruled import declaration
 from auditcore._gate.declare.signatures import NULLABLE
+from auditcore._gate.declare.tools import ACCEPTS
 from auditcore._model.display import json_or_text
 from auditcore._model.errors import ActionBlocked, InputError
 
@@ -65,6 +66,7 @@ def function_from_schema(
     function: Any = asynchronous if inspect.iscoroutinefunction(call) else synchronous
     function.__name__ = function.__qualname__ = name
     setattr(function, NULLABLE, nullable)
+    setattr(function, ACCEPTS, schema)
     function.__signature__ = inspect.Signature(parameters)
     return function  # type: ignore[no-any-return]
 

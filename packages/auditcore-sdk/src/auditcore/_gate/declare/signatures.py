@@ -120,15 +120,33 @@ class Signature:
 
     def applied(self, function: Callable[..., Any], bound: Bound) -> Callable[[], Any]:
         """`function` with its arguments, and with injected ones, which may come from another call."""
-        values = {**self.injected_from(bound), **bound.arguments}
-        if self._nullable:
-            left_out = {*self._nullable} - {*values.pop(_SENT_AS_NULL, ())}
-            values = {name: v for name, v in values.items() if v is not None or name not in left_out}
+        values = {**self.injected_from(bound), **self.as_sent(bound)}
         call = self._signature.bind_partial()
         call.arguments.update(
             {name: values.pop(name) for name in self._signature.parameters if name in values}
         )
         return partial(function, *call.args, **call.kwargs, **values)
+
+    def as_sent(self, bound: Bound) -> dict[str, Any]:
+        """Its arguments, without those that are None only because they were left out."""
+        values = dict(bound.arguments)
+        left_out = {*self._nullable} - {*values.pop(_SENT_AS_NULL, ())} if self._nullable else ()
+        return {name: v for name, v in values.items() if v is not None or name not in left_out}
+
+    def changed(self, bound: Bound, values: Mapping[str, Any]) -> Bound:
+        sent, arguments = {**self.as_sent(bound), **values}, {**bound.arguments, **values}
+        if self._nullable:
+            arguments.pop(_SENT_AS_NULL, None)
+        if nulls := [name for name in self._nullable if name in sent and sent[name] is None]:
+            arguments[_SENT_AS_NULL] = sorted(nulls)
+        return Bound(arguments, bound.injected)
+
+    def hint(self, name: str) -> Any:
+        """A parameter's annotation, if it has one that can be resolved and that describes its whole value."""
+        parameter = self._signature.parameters.get(name)
+        if parameter is None or parameter.kind is parameter.VAR_POSITIONAL:
+            return None
+        return self._hints.get(name, Any if parameter.annotation is Any else None)
 
     def split_defaults(self, arguments: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         """Those that the caller chose, and those at their default: a new parameter must not change a key."""

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 ATTRIBUTE = "__auditcore_tool__"
 STANDS_FOR = "__auditcore_stands_for__"
 """On a function that calls somebody's tool: that tool's own function, by which it is told from others."""
+ACCEPTS = "__auditcore_accepts__"
+"""On a function: the pydantic model or JSON Schema that its framework checks its arguments against."""
 DEFAULT_POLICY = "unchanged"
 
 _defined: WeakValueDictionary[int, "Tool"] = WeakValueDictionary()

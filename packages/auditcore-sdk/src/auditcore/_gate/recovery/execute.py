@@ -26,12 +26,12 @@ def execute(review_id: str, *, injected: Mapping[str, Any] | None = None) -> Any
     Its policy is checked again. A second call returns the stored result. `injected` gives, by name, the
     arguments that a framework would have passed.
     """
-    return finish(_execute(SYNC, review_id, injected or {}))
+    return finish(execute_in(SYNC, review_id, injected or {}))
 
 
 async def aexecute(review_id: str, *, injected: Mapping[str, Any] | None = None) -> Any:
     """`execute`, on the running event loop."""
-    return await _execute(Async(), review_id, injected or {})
+    return await execute_in(Async(), review_id, injected or {})
 
 
 def _as_ruled_today(write: Write, name: str, file: str | None) -> Write:
@@ -42,7 +42,9 @@ def _as_ruled_today(write: Write, name: str, file: str | None) -> Write:
     return (tool.guard if isinstance(tool, Read) else tool) or write
 
 
-async def _execute(runner: Runner, review_id: str, injected: Mapping[str, Any]) -> Any:
+async def execute_in(
+    runner: Runner, review_id: str, injected: Mapping[str, Any], *, needs_approval: bool = False
+) -> Any:
     log = await runner.io(existing_log)
     asked, review = await runner.io(lambda: find_review(log, review_id))
     if review.purpose == "undo":
@@ -79,7 +81,9 @@ async def _execute(runner: Runner, review_id: str, injected: Mapping[str, Any]) 
                 write.name, write.function, "read" if write.only_reads else "write", bound.arguments
             ) as site,
         ):
-            approved = Approved(asked, [fact for fact in call.facts if not fact.is_check])
+            facts = [fact for fact in call.facts if not fact.is_check]
+            needs_approval |= review.state == "approved" or review.edited_arguments is not None
+            approved = Approved(asked, facts, needs_approval)
             return await GuardedWrite(runner, write, bound, site, approved).run(body)
     finally:
         if site and runner is not SYNC:

@@ -1,20 +1,26 @@
 """The review queue, which lives in the log."""
 
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from auditcore._gate.call import recall
+from auditcore._gate.call.edits import changes_of
 from auditcore._gate.call.facts import read_afresh, redacted
+from auditcore._gate.declare.identity import same
+from auditcore._gate.recovery.changes import changes_in
 from auditcore._gate.recovery.resolve import person
 from auditcore._gate.running.runners import SYNC, finish
-from auditcore._log.events import Draft, Event, Kind
+from auditcore._log.events import Draft, Event, Kind, role_for
 from auditcore._log.index import OPEN_REVIEW, term
 from auditcore._log.log import Fence, Log, Overtaken, Wanted
 from auditcore._log.opening import current_log, existing_log
-from auditcore._log.payloads import ReviewAnswered, ReviewAsked
-from auditcore._log.reading.actions import verified_review
-from auditcore._model.errors import InputError, warn
+from auditcore._log.payloads import ReviewAnswered
+from auditcore._log.reading.actions import same_person, verified_review
+from auditcore._log.stores.queries import END
+from auditcore._model.errors import DecisionRefused, InputError, StoreError, warn
 from auditcore._model.guarded import Review
 
 
@@ -60,12 +66,13 @@ def _with_live_values(log: Log, asked: Event, review: Review) -> Review:
 def find_review(log: Log, review_id: str) -> tuple[Event, Review]:
     if found := verified_review(log, review_id.strip().lower()):
         return found
-    raise InputError(f"{log.store.name}: there is no review {review_id!r}")
+    raise DecisionRefused(f"{log.store.name}: there is no review {review_id!r}", "unknown")
 
 
-def review(review_id: str) -> Review:
-    """One review as it stands now, open or closed."""
-    return find_review(existing_log(), review_id)[1]
+def review(review_id: str, *, live: bool = False) -> Review:
+    """One review as it stands now, open or closed. `live` is as for `reviews`."""
+    asked, found = find_review(log := existing_log(), review_id)
+    return _with_live_values(log, asked, found) if live and _is_open(found) else found
 
 
 def approve(
@@ -75,12 +82,15 @@ def approve(
     reason: str | None = None,
     expires_in: float | None = None,
     role: str | None = None,
+    arguments: Mapping[str, Any] | None = None,
 ) -> Review:
     """Let one action run, once, if its policy still allows it then. `expires_in` is in seconds.
 
     Where a rule asks for a role, `role` says that `by` has it. The review is pending until all have approved.
+    `arguments` gives new values by name. Only approvals with the same values add up, and the changed call is
+    judged again. Like `reject` and `withdraw`, it raises DecisionRefused if nothing was recorded.
     """
-    return _decide(review_id, Kind.APPROVED, by, reason, expires_in, role)
+    return _decide(review_id, Kind.APPROVED, by, reason, expires_in, role, arguments)
 
 
 def reject(review_id: str, *, by: str | None = None, reason: str | None = None) -> Review:
@@ -93,21 +103,38 @@ def withdraw(review_id: str, *, by: str | None = None, reason: str | None = None
     return _decide(review_id, Kind.WITHDRAWN, by, reason)
 
 
-def _require_fit(log: Log, asked: ReviewAsked, review: Review, answer: ReviewAnswered) -> None:
+class _KeyRefused(DecisionRefused, StoreError):
+    """The store would not take an event that does not verify."""
+
+
+def _require_key(log: Log, kind: Kind, review: Review, role: str | None) -> None:
+    identity, key = log.identity, log.identity.signer.id
+    if identity.settings.trust and (why := identity.trust.objection(key, role_for(kind), END)):
+        raise _KeyRefused(f"cannot record {kind!s}: by {identity.settings.trust}, {why}", "forbidden", review)
+    if not identity.trust.vouches(key, role):
+        message = f"the trust file does not let key {key} vouch for the role {role}"
+        raise DecisionRefused(message, "forbidden", review)
+
+
+def _require_person(review: Review, answer: ReviewAnswered) -> None:
     """The gate would not count these approvals, so the person is told now."""
-    name, identity = (answer.by or "").strip().casefold(), log.identity
-    if not identity.trust.vouches(identity.signer.id, answer.role):
-        raise InputError(
-            f"the trust file does not let key {identity.signer.id} vouch for the role {answer.role}"
-        )
-    if not asked.needs:
+    if not review.needs:
         return
-    if name == asked.labels.get("actor", "").casefold():
-        raise InputError(f"{answer.by} is the actor of this run, and cannot approve it")
-    if not any(role in (None, answer.role) for role, _ in asked.needs):
-        raise InputError(f"review {review.id} waits for {review.awaits}: say yours with role=, or --role")
-    if any((given.by.strip().casefold(), given.role) == (name, answer.role) for given in review.approvers):
-        raise InputError(f"{answer.by} has approved already; review {review.id} waits for {review.awaits}")
+    if not (name := same_person(answer.by or "")):
+        raise DecisionRefused("say who approves: pass by=, or --by", "forbidden", review)
+    if name == same_person(review.labels.get("actor", "")):
+        message = f"{answer.by} is the actor of this run, and cannot approve it"
+        raise DecisionRefused(message, "forbidden", review)
+    if not any(need.role in (None, answer.role) for need in review.needs):
+        message = f"review {review.id} waits for {review.awaits}: say yours with role=, or --role"
+        raise DecisionRefused(message, "forbidden", review)
+
+
+def _require_news(review: Review, answer: ReviewAnswered) -> None:
+    given = {(same_person(approver.by), approver.role) for approver in review.approvers}
+    if (same_person(answer.by or ""), answer.role) in given:
+        message = f"{answer.by} has approved already; review {review.id} waits for {review.awaits}"
+        raise DecisionRefused(message, "decided", review)
 
 
 def _decide(
@@ -117,6 +144,7 @@ def _decide(
     reason: str | None,
     lasts: float | None = None,
     role: str | None = None,
+    arguments: Mapping[str, Any] | None = None,
 ) -> Review:
     log = existing_log()
     answer = ReviewAnswered(by=log.scrub(person(by)), detail=reason and log.scrub(reason))
@@ -128,10 +156,16 @@ def _decide(
         fence = Fence(log.survey([Wanted(term("review", review_id.strip().lower()), 0)]).newest)
         asked, found = find_review(log, review_id)
         if not _is_open(found) or (found.state, kind) == ("approved", Kind.APPROVED):
-            raise InputError(f"review {found.id} is already {found.state}")
+            raise DecisionRefused(f"review {found.id} is already {found.state}", "decided", found)
+        _require_key(log, kind, found, answer.role)
+        content = dict(answer.content)
         if kind == Kind.APPROVED:
-            _require_fit(log, ReviewAsked.of(asked), found, answer)
-        draft = Draft(kind, asked.run, answer.content, action=found.action_id, review=found.id)
+            _require_person(found, answer)
+            if changes := changes_in(log, asked, found, arguments):
+                ReviewAnswered.of(content).changes = log.conceal(changes)
+            if same(changes, changes_of(found)):
+                _require_news(found, answer)
+        draft = Draft(kind, asked.run, content, action=found.action_id, review=found.id)
         with suppress(Overtaken):
             log.append([draft], durable=True, fence=fence)
             return find_review(log, review_id)[1]

@@ -1,6 +1,7 @@
 """Where an action or a review stands, folded from its events."""
 
 import time
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -15,10 +16,12 @@ from auditcore._model.guarded import (
     Decision,
     Development,
     GuardedCall,
+    Need,
     Review,
     ReviewState,
     RuleVerdict,
 )
+from auditcore._model.sameness import fingerprint
 from auditcore._model.values import ERASED, decode
 
 STATE_AFTER: dict[str, ActionState] = {
@@ -120,42 +123,65 @@ def _counts(log: Log, approval: Event) -> bool:
     return log.authentic(approval) and log.identity.trust.vouches(key, role)
 
 
-def _awaited(call: ReviewAsked, approvers: Sequence[Approver]) -> str | None:
-    """Who has yet to approve. Whoever the run acts for does not count, and nobody counts twice."""
-    actor, missing = call.labels.get("actor", "").casefold(), []
-    for role, people in call.needs:
-        names = {given.by.strip().casefold() for given in approvers if role in (None, given.role)} - {actor}
-        if (left := people - len(names)) > 0:
-            missing.append(
-                f"{left} {'person' if left == 1 else 'people'}" + (f" with the role {role}" if role else "")
-            )
-    return " and ".join(missing) or None
+def same_person(name: str) -> str:
+    """Equal for two spellings of one name."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def needs_of(needs: Sequence[Sequence[Any]], actor: str, approvers: Sequence[Approver]) -> tuple[Need, ...]:
+    """Whoever the run acts for does not count, and nobody counts twice."""
+    found = []
+    for role, people in needs:
+        names = {same_person(given.by) for given in approvers if role in (None, given.role)}
+        missing = max(people - len(names - {same_person(actor), ""}), 0)
+        found.append(Need(role=role, people=people, missing=missing))
+    return tuple(found)
+
+
+def _in_words(need: Need) -> str:
+    people = f"{need.missing} {'person' if need.missing == 1 else 'people'}"
+    return f"{people} with the role {need.role}" if need.role else people
+
+
+def _since_last_edit(call: ReviewAsked, later: Sequence[Event]) -> tuple[Any, str | None, list[Event]]:
+    """The changes, who made them, and their approvals. Each approval names the changes that it is for."""
+    changes, editor, approvals = call.changes or {}, call.edited_by, list[Event]()
+    for event in later:
+        if event.kind == Kind.APPROVED:
+            answer = ReviewAnswered.of(event)
+            if fingerprint(answer.changes or {}) != fingerprint(changes):
+                changes, editor, approvals = answer.changes or {}, answer.by, []
+            approvals.append(event)
+    return decode(changes), editor, approvals
 
 
 def review_from(events: Sequence[Event]) -> Review:
     asked, *later = events
     call = ReviewAsked.of(asked)
-    approvals = [e for e in later if e.kind == Kind.APPROVED]
+    changes, editor, approvals = _since_last_edit(call, later)
+    arguments: Any = ERASED if asked.erased else decode(call.arguments)
+    is_edited = bool(changes) and isinstance(arguments, dict)
     answers = list(map(ReviewAnswered.of, approvals))
-    approvers = tuple(Approver(by=answer.by or "", role=answer.role) for answer in answers if call.needs)
-    awaits = _awaited(call, approvers)
-    decision = approvals[-1] if approvals and not awaits else None
+    approvers = tuple(Approver(by=answer.by or "", role=answer.role) for answer in answers)
+    needs = needs_of(call.needs, call.labels.get("actor", ""), approvers)
+    awaits = " and ".join(_in_words(need) for need in needs if need.missing) or None
+    decision = approvals[-1] if approvals and not awaits and bool(changes) == is_edited else None
     closing = next((e for e in later if e.kind in _CLOSED_AS), None)
     deadlines = list(filter(None, [call.expires_at, *(answer.expires_at for answer in answers)]))
     state: ReviewState = "approved" if decision else "pending"
     if closing:
         state = _CLOSED_AS[closing.kind]
-    elif asked.erased or (decision and decision.erased) or (deadlines and min(deadlines) <= time.time()):
+    elif any(e.erased for e in (asked, *approvals)) or (deadlines and min(deadlines) <= time.time()):
         state = "expired"
     decided = closing if closing and state != "executed" else decision
     answer = ReviewAnswered.of(decided or {})
     return Review(
         id=asked.review or "",
-        action_id=asked.action or "",
+        action_id=(closing if closing and closing.kind == Kind.INTENT else asked).action or "",
         state=state,
         purpose=call.purpose,
         tool=call.tool,
-        arguments=ERASED if asked.erased else decode(call.arguments),
+        arguments=arguments,
         reason=call.reason,
         evidence=call.decoded_evidence,
         run=asked.run,
@@ -169,7 +195,16 @@ def review_from(events: Sequence[Event]) -> Review:
         note=answer.detail,
         approvers=approvers,
         awaits=awaits if state == "pending" else None,
+        needs=needs,
+        rules=tuple(said["rule"] for said in call.rules if _holds(RuleVerdict(**said), call)),
+        edited_arguments={**arguments, **changes} if is_edited else None,
+        edited_by=editor if is_edited else None,
+        schema=call.schema,
     )
+
+
+def _holds(said: RuleVerdict, call: ReviewAsked) -> bool:
+    return call.purpose == "act" and said.outcome == "review" and not said.shadow
 
 
 def guarded_call(log: Log, event: Event) -> GuardedCall:

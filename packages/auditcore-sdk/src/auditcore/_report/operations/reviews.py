@@ -17,6 +17,8 @@ def _review(review: Review) -> Iterator[str]:
     wish = "reverse by hand: " if review.purpose == "undo" else ""
     state = "approved, not yet run" if review.state == "approved" else review.state
     yield f"{review.id}  {state}  {wish}{inline(review.tool)} {inline(review.arguments)}"
+    if review.edited_arguments is not None:
+        yield f"  changed:  to {inline(review.edited_arguments)} by {inline(review.edited_by)}"
     yield f"  why:      {inline(review.reason)}"
     yield f"  asked:    {moment(review.asked_at)} in run {inline(review.run)}"
     if review.conversation:
@@ -25,7 +27,7 @@ def _review(review: Review) -> Iterator[str]:
         yield f"  labels:   {inline(review.labels)}"
     if review.expires_at:
         yield f"  expires:  {moment(review.expires_at)}"
-    if review.approvers:
+    if review.approvers and review.needs:
         names = (f"{given.by} ({given.role})" if given.role else given.by for given in review.approvers)
         yield f"  approved: {inline(', '.join(names))}"
     if review.awaits:
