@@ -17,6 +17,7 @@ ADAPTERS = ("auditcore_langgraph", "auditcore_crewai", "auditcore_openai_agents"
 # The keys beneath these are users' data.
 DATA = {
     *("args", "arguments", "result", "labels", "input", "output", "final_output", "node_attrs", "attrs"),
+    *("edited_arguments", "schema"),
     *("seen", "live", "keys", "before", "after", "execution_reach_by_idx", "by_resource"),
 }
 
