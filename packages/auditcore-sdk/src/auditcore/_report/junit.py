@@ -14,9 +14,13 @@ class Case(NamedTuple):
     skipped: str | None = None
 
 
-def junit(name: str, cases: Iterable[Case]) -> str:
+def junit(name: str, cases: Iterable[Case], properties: Iterable[tuple[str, str]] | None = None) -> str:
     root = Element("testsuites")
     suite = SubElement(root, "testsuite", name=_text(name))
+    if properties is not None:
+        listed = SubElement(suite, "properties")
+        for key, value in properties:
+            SubElement(listed, "property", name=_text(key), value=_text(value))
     for case in cases:
         element = SubElement(suite, "testcase", classname=_text(name), name=_text(case.name))
         if failures := list(map(_text, case.failures)):

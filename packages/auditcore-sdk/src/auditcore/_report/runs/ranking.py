@@ -16,7 +16,7 @@ from auditcore._report.outline import (
     to_markdown,
     to_terminal,
 )
-from auditcore._report.text import inline, plural
+from auditcore._report.text import plural
 
 _SUSPECTS_SHOWN = 3
 _ROWS_SHOWN = 10
@@ -40,12 +40,8 @@ def runs_lines(analyses: Iterable[Analysis]) -> Iterator[str]:
     if len(findings) > 1:
         total = plural(sum(map(len, findings)), "finding")
         yield f"\n{len(findings):,} runs, {scored:,} scored, {total}"
-        rows = [
-            (f"{row.findings:,}", f"{row.runs:,}", row.rule, inline(row.tool or "-"))
-            for row in tally(findings)
-        ]
-        for row in [("findings", "runs", "rule", "tool"), *rows] if rows else []:
-            yield "  {:>8}  {:>6}  {:<18}  {}".format(*row)
+        if rows := [(f"{r.findings:8,}", f"{r.runs:6,}", r.rule, r.tool or "-") for r in tally(findings)]:
+            yield to_terminal([Table(("findings", "  runs", f"{'rule':18}", "tool"), rows)])
 
 
 def run_text(analysis: Analysis, omit: str | None = None) -> str:
