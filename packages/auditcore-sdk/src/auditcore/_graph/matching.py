@@ -5,6 +5,7 @@ from copy import copy
 from typing import NamedTuple
 
 from auditcore._graph.field_values import Value, Vocabulary
+from auditcore._graph.snapshots import snapshot_edges
 from auditcore._model.trace import DependencyEdge, Grade, Step, Trace, is_turn
 
 
@@ -19,13 +20,13 @@ def add_matched_edges(trace: Trace) -> Trace:
     """A copy of the trace in which each step also rests on the steps whose values it used."""
     index = Matcher(trace)
     containers = {step.parent for step in trace.steps}
-    edges: dict[int, list[DependencyEdge]] = {}
+    edges = snapshot_edges(trace.steps)
     for step, starting in _starts_and_ends(trace.steps):
         # A node with steps inside it only passes their values along.
         if step.kind == "node" and step.idx in containers:
             continue
         if starting:
-            edges[step.idx] = index.start(step)
+            edges.setdefault(step.idx, []).extend(index.start(step))
         else:
             index.finish(step)
     matched = copy(trace)
