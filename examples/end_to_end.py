@@ -1,4 +1,4 @@
-"""One agent through all of auditcore: lint it, roll a payment back, refuse another, rank the run, report.
+"""One agent through all of auditcore: lint it, undo a payment, refuse another, rank the run, report.
 
     python examples/end_to_end.py [REPORT.html]
 
@@ -98,7 +98,7 @@ def ask(question):
     return answer.text, told.text
 
 
-def pay_and_roll_back():
+def pay_and_undo():
     """With `audit`, `replay` and `ActionGate`, your own code says what was relied on."""
     answer, budget = ask("May ops pay invoice INV-1041, for $2,083.20?")
     payment = auditcore.Action("vendor_payment", {"invoice": "INV-1041", "amount": 2083.20}, cost=2083.20)
@@ -116,8 +116,9 @@ def pay_and_roll_back():
     budgets["ops"] = 1500.0  # Finance cuts the budget. This figure leaves the payment itself out.
     verdict = auditcore.replay(decision.record, live_state={"budget": budgets["ops"]}, policy=affordable)
     outcome = gate.enforce_post_commit(verdict, receipt=receipt)
-    print(f"   Six days later, replay says {verdict.action}. {verdict.reason}.")
-    print(f"   ActionGate: {outcome.executed}. The bank holds ${bank.balance:,.2f}.")
+    assert (verdict.action, outcome.executed) == ("rollback", "rolled_back")
+    print(f"   Six days later, replay finds that it no longer holds. {verdict.reason}.")
+    print(f"   It is undone. The bank holds ${bank.balance:,.2f}.")
 
 
 def refuse_a_stale_payment():
@@ -134,8 +135,8 @@ def main(page):
     print(f"   {plan.summary().splitlines()[-1]}")
 
     with auditcore.capture("vendor payments") as run:
-        print("\n2. A payment that stops holding is rolled back")
-        pay_and_roll_back()
+        print("\n2. A payment that stops holding is undone")
+        pay_and_undo()
         print("\n3. A stale payment is refused before it happens")
         refuse_a_stale_payment()
 

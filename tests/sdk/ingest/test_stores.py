@@ -91,10 +91,10 @@ def test_a_label_that_was_redacted_is_still_found():
 
 def test_a_refusal_is_shown_with_its_reason_and_evidence(cli):
     record("a", falls_to=100)
-    assert "1 blocked" in cli("runs").out
+    assert "1 refused" in cli("runs").out
     text = cli("show").out
     for expected in (
-        "[BLOCKED]",
+        "[REFUSED]",
         "the budget is 100",
         "budget:ops was 900, is 100",
         "0 (observed budget:ops)",
@@ -110,7 +110,7 @@ def test_a_shadow_verdict_is_shown(cli):
     auditcore.configure(shadow=True)
     record("a", falls_to=100)
     assert "1 would be refused (shadow)" in cli("runs").out
-    assert "shadow mode, so it ran; the verdict was blocked" in cli("show").out
+    assert "shadow mode, so it ran; the decision was: refused" in cli("show").out
 
 
 def test_a_run_whose_process_died_in_a_write_is_incomplete_and_in_doubt(cli):

@@ -50,7 +50,7 @@ def test_a_blocked_write_is_the_first_suspect_and_a_program_s_own_id_is_not_unso
     report = auditcore.analyze_run(auditcore.runs()[0])
     assert report.findings == []
     assert report.suspects[0].idx == 2
-    assert report.suspects[0].reasons[0].startswith("has status blocked")
+    assert report.suspects[0].reasons[0].startswith("has status refused")
 
 
 def test_a_write_on_a_read_that_the_run_itself_outdated():

@@ -42,7 +42,7 @@ def test_a_stale_payment_has_its_whole_story_in_order():
     assert places == sorted(places)
     lines = [" ".join(line.split()) for line in text.splitlines()]
     assert "budget:ops 10000 3000 YES" in lines
-    assert "Verdict rollback: the budget is 3000" in lines
+    assert "Verdict no longer holds: the budget is 3000" in lines
     assert "refused before it ran 1 4,200.00" in lines
     assert any(line.startswith("Policy affordable") for line in lines)
     assert any(line.startswith("Coverage 1 dependency edge (1 observed)") for line in lines)
@@ -116,9 +116,9 @@ def refuses(action, result):
 @pytest.mark.parametrize(
     ("undo", "rule", "outcome", "words"),
     [
-        (lambda action, result: None, "undone", "undone", "it was reversed (sweep)"),
+        (lambda action, result: None, "undone", "undone", "it was undone (sweep)"),
         (refuses, "undo_failed", "undo_failed", "the bank is down"),
-        (None, "reversal_needed", "committed", "a person was asked to reverse it"),
+        (None, "reversal_needed", "committed", "a person was asked to undo it"),
     ],
 )
 def test_what_a_sweep_did(undo, rule, outcome, words):

@@ -156,7 +156,7 @@ def test_order_follows_turns_and_recorded_edges(before, after, edges, reordered)
 def test_a_write_that_is_now_blocked_is_a_changed_effect():
     before, after = ([Trace([Step("tool_call", "pay", status=s)], task="t")] * 3 for s in ("ok", "blocked"))
     diff = diff_traces(before, after)
-    assert (text(diff), diff.fails(FailOn.EFFECTS)) == ("pay ends as blocked; it ended as ok", True)
+    assert (text(diff), diff.fails(FailOn.EFFECTS)) == ("pay ends as refused; it ended as ok", True)
 
 
 def with_values(values, name="ref", **rules):

@@ -62,7 +62,7 @@ def check(
 ) -> None:
     """Say what a rule file would have refused in recorded runs.
 
-    Exits 1 if a call ran that the rules would have blocked, or would have held and nobody approved.
+    Exits 1 if a call ran that the rules would have refused, or would have held and nobody approved.
     """
     from auditcore._ingest.sources import load_traces
     from auditcore._inputs.files import write_file

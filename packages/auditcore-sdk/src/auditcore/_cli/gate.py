@@ -9,6 +9,7 @@ import typer
 
 from auditcore._cli.options import App, Format, OutputFormat
 from auditcore._model.errors import AuditError, InputError, Refusal, describe
+from auditcore._model.words import word
 
 commands = typer.Typer()
 review_commands = typer.Typer(
@@ -180,7 +181,7 @@ def resolve(
     not_happened: Annotated[
         bool, typer.Option("--not-happened", help="It did not. Its key is free again.")
     ] = False,
-    undone: Annotated[bool, typer.Option("--undone", help="It was reversed by hand.")] = False,
+    undone: Annotated[bool, typer.Option("--undone", help="It was undone by hand.")] = False,
     not_undone: Annotated[bool, typer.Option("--not-undone", help="An undo in doubt did nothing.")] = False,
     result: Annotated[
         str | None, typer.Option(metavar="JSON", help="What a repeat returns: JSON, or text.")
@@ -203,7 +204,7 @@ def resolve(
         state = doubts.resolve(
             action_id, next(iter(chosen), None), result=json_or_text(result), by=by, reason=reason
         )
-    _show(output, {"action_id": action_id, "state": state}, f"The action is now {state}.")
+    _show(output, {"action_id": action_id, "state": state}, f"The action is now {word(state)}.")
 
 
 @commands.command()

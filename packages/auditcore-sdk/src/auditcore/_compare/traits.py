@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from auditcore._model.display import display
 from auditcore._model.trace import Step, Trace, agent_calls
+from auditcore._model.words import predicate, word
 from auditcore._rank.analysis import analyze
 
 Kind = Literal["tool", "error", "finding", "rule", "label", "outcome", "cost", "tokens", "length", "time"]
@@ -14,7 +15,7 @@ _LONGEST_MESSAGE = 200
 _PARTICULAR = re.compile(
     r"""(?<!\w)(?:'[^']*'|"[^"]*")(?!\w|:)|[#$]?[\w.+/-]*[\d@/](?:[\w.,+/@:-]*\w)?|\b[A-Z]{6}\b"""
 )
-_STOPPED = {"blocked": "refused", "held": "held for review", "duplicate": "a duplicate", "undone": "undone"}
+_STOPPED = ("blocked", "held", "duplicate", "undone")
 
 
 class Trait(NamedTuple):
@@ -67,12 +68,12 @@ def _of_call(step: Step) -> Iterator[Trait]:
     if step.guard and step.guard.decision != "allowed":
         tense = "would be" if step.guard.shadow else "is"
         yield Trait(
-            "rule", step.name, f"{tense} {_STOPPED[step.guard.decision]}: {wording(step.guard.reason)}"
+            "rule", step.name, f"{tense} {predicate(step.guard.decision)}: {wording(step.guard.reason)}"
         )
     elif step.status in _STOPPED:
-        yield Trait("rule", step.name, f"is {_STOPPED[step.status]}")
+        yield Trait("rule", step.name, f"is {predicate(step.status)}")
     if step.status in ("error", "in_doubt"):
-        yield Trait("error", step.name, wording(step.error or step.result or step.status))
+        yield Trait("error", step.name, wording(step.error or step.result or word(step.status)))
 
 
 def wording(message: object) -> str:

@@ -8,6 +8,7 @@ from typing import Any, Self
 from auditcore._inputs.times import When, parse_time
 from auditcore._model.errors import InputError, suggestion
 from auditcore._model.trace import STATUSES, Trace
+from auditcore._model.words import stored_status
 
 RUN_STATUSES = ("ok", "error", "paused", "incomplete")
 _OUTCOMES: dict[bool | None, str] = {True: "passed", False: "failed"}
@@ -44,7 +45,7 @@ class RunFilter:
 
     def __post_init__(self) -> None:
         if self.status is not None:
-            status = self.status.strip().lower().replace("-", "_").replace(" ", "_")
+            status = stored_status(self.status.strip().lower()).replace("-", "_").replace(" ", "_")
             if status not in (known := {*RUN_STATUSES, *_OUTCOMES.values(), *STATUSES}):
                 raise InputError(f"unknown status {self.status!r}; {suggestion(status, known)}")
             object.__setattr__(self, "status", status)

@@ -128,7 +128,7 @@ RUN_CHECKS = {
     "repeated_write": Rule(
         "high",
         "{what} made the same write twice",
-        "Check for a double effect and reverse it. Give the tool a key= so that a repeat cannot run.",
+        "Check for a double effect and undo it. Give the tool a key= so that a repeat cannot run.",
     ),
     "ignored_error": Rule(
         "note",
@@ -152,12 +152,12 @@ _NO_RECORD = "This source has no record of the gate's decision on it. Check the 
 RULES = {
     **LINTS,
     **RUN_CHECKS,
-    "in_doubt": Rule("high", "{what} may or may not have taken effect", _SETTLE),
-    "undo_in_doubt": Rule("high", "The undo of {what} may or may not have taken effect", _SETTLE),
+    "in_doubt": Rule("high", "{what} is in doubt: it may or may not have taken effect", _SETTLE),
+    "undo_in_doubt": Rule("high", "The undo of {what} is in doubt", _SETTLE),
     "undo_failed": Rule(
         "high",
-        "{what} could not be reversed, and still stands",
-        "Fix the cause and undo it again, or reverse it by hand and run `auditcore resolve {action}`.",
+        "{what} could not be undone, and still stands",
+        "Fix the cause and undo it again, or do that by hand and run `auditcore resolve {action}`.",
     ),
     "shadow": Rule(
         "high",
@@ -171,13 +171,13 @@ RULES = {
     ),
     "rollback/undone": Rule(
         "medium",
-        "{what} was reversed: what it relied on had changed",
-        "Confirm that the reversal arrived, and decide again on the new value.",
+        "{what} was undone: what it relied on had changed",
+        "Confirm that the undo took effect, and decide again on the new value.",
     ),
     "rollback/stands": Rule(
         "high",
         "{what} no longer holds: what it relied on has changed",
-        "This report shows no undo. If it ran and still stands, reverse it, and decide again.",
+        "This report shows no undo. If it ran and still stands, undo it, and decide again.",
     ),
     "block/refused": Rule(
         "high",
@@ -186,17 +186,17 @@ RULES = {
     ),
     "block/undone": Rule(
         "high",
-        "{what} was reversed: it broke the policy from the start",
-        "Confirm that the reversal arrived, and check such actions before they run.",
+        "{what} was undone: it broke the policy from the start",
+        "Confirm that the undo took effect, and check such actions before they run.",
     ),
     "block/stands": Rule(
         "high",
         "{what} breaks the policy, and did so from the start",
-        "This report shows no undo. If it ran and still stands, reverse it. Find out why it was chosen.",
+        "This report shows no undo. If it ran and still stands, undo it. Find out why it was chosen.",
     ),
     "review_pending": Rule(
         "medium",
-        "{what} waits for a person's decision",
+        "{what} is held for a person's decision",
         "Run `auditcore review approve {review}` or `auditcore review reject {review}`.",
     ),
     "review_approved": Rule(
@@ -234,10 +234,10 @@ RULES = {
     ),
     "reversal_needed": Rule(
         "high",
-        "{what} no longer holds, and a person must reverse it",
-        "It has no undo. Reverse it by hand, then record that with `auditcore resolve {action}`.",
+        "{what} no longer holds, and a person must undo it",
+        "The tool has no `undo`. Do it by hand, then record that with `auditcore resolve {action}`.",
     ),
-    "undone": Rule("medium", "{what} was reversed", "Confirm that the reversal arrived."),
+    "undone": Rule("medium", "{what} was undone", "Confirm that the undo took effect."),
     "log_not_verified": Rule(
         "high",
         "The log does not verify",
@@ -253,13 +253,14 @@ RULES = {
     ),
     "run_failed": Rule("medium", "The run failed its task", "{look}"),
     "run_failed/error": Rule("medium", "The run ended in an error", "{look}"),
+    "run_failed/crash": Rule("medium", "The run ends in a crash", "{look}"),
     "run_incomplete": Rule(
         "low",
         "The record has gaps",
         "If it is not still running, check what it did after its last recorded step.",
     ),
-    "step_status": Rule("medium", "{what} has the status {status}", _NO_RECORD),
-    "step_status/in_doubt": Rule("high", "{what} has the status in doubt", _NO_RECORD),
+    "step_status": Rule("medium", "{what} is {status}", _NO_RECORD),
+    "step_status/in_doubt": Rule("high", "{what} is in doubt", _NO_RECORD),
     "plan_incomplete": Rule(
         "note",
         "Part of the plan is not known",

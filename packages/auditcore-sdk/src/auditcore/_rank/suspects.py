@@ -7,6 +7,7 @@ from itertools import chain, pairwise
 from auditcore._graph.layers import StepGraph
 from auditcore._model.display import display
 from auditcore._model.trace import Step, Trace
+from auditcore._model.words import word
 from auditcore._rank.claims import CRASH, claims_of, is_output_of
 from auditcore._rank.peers import Peers
 from auditcore._rank.results import Finding, Suspect, label_of, steps_text
@@ -86,7 +87,8 @@ def _failures(trace: Trace) -> Iterator[_Signal]:
         is_last = step is trace.steps[-1]
         if step.status not in ("ok", "duplicate") and step.idx not in passed_on:
             cause = display(step.error or step.result or "", 120)
-            yield step.idx, 1.0 if is_last else 0.5, f"has status {step.status}" + (cause and f" ({cause})")
+            reason = f"has status {word(step.status)}" + (cause and f" ({cause})")
+            yield step.idx, 1.0 if is_last else 0.5, reason
         elif step.kind == "decision" and isinstance(step.result, str) and CRASH.search(step.result):
             if is_last and not (before and is_output_of(before, step)):
                 yield step.idx, 1.0, "ends the run with an error"

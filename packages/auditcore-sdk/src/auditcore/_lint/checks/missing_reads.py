@@ -90,7 +90,7 @@ class MissingReads:
                         node,
                         [resource],
                         f"{node.name!r} relies on {resource!r}, which no step that can run before it reads, "
-                        "so it is always blocked",
+                        "so it is always refused",
                         f"Add {reader if node.sees else 'a read of it'} before it, or correct its relies_on.",
                     )
                 elif node.called_by is None and lacking(node.idx) & bit & ~supplied[node.idx]:

@@ -8,6 +8,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from auditcore._model.display import display
+from auditcore._model.words import word
 from auditcore._regress.diff.columns import TOLD, USER_TURN, Column, Measure
 from auditcore._regress.diff.features import COMBINATION, TaskRuns
 from auditcore._regress.diff.findings import Category, Change
@@ -191,7 +192,7 @@ def _status(column: Column, _: list[FlatCall], new: list[FlatCall]) -> tuple[Sub
     tool = column.feature.tool
     was, now = (sorted(statuses) for statuses in column.example)
     call = next((call for call in new if call.step.status not in was), new[0])
-    text = f"{tool} ends as {' and '.join(now)}; it ended as {' and '.join(was)}"
+    text = f"{tool} ends as {' and '.join(map(word, now))}; it ended as {' and '.join(map(word, was))}"
     return Subject("behavior_change", "status", f"{tool} ends differently", tool), Change(
         task=column.task, text=text, before=was, after=now, position=call.position
     )

@@ -100,7 +100,8 @@ def _findings(content: Content, limits: _Limits) -> Iterator[Block]:
     for finding in content.findings[: limits.items]:
         yield Heading(2, f"{finding.number}. {finding.severity.upper()}: {finding.title}")
         story = f"action {finding.story.number}" if finding.story else ""
-        where = ", ".join(filter(None, (content.place(finding), story, f"rule {finding.rule}")))
+        rule = f"rule {finding.rule}" if finding.rule_name == finding.rule else ""
+        where = ", ".join(filter(None, (content.place(finding), story, rule)))
         told = {"Why": finding.detail, "Where": where}
         rows = [(term, display(text, 3 * limits.characters)) for term, text in told.items() if text]
         advice = (Code(part) if n % 2 else part for n, part in enumerate(finding.action_parts(limits.advice)))

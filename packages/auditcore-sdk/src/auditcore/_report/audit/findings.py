@@ -8,8 +8,10 @@ from typing import Any, Literal, get_args
 from auditcore._model.display import display
 from auditcore._model.findings import LEVELS, RULES, Severity
 from auditcore._model.trace import Trace
+from auditcore._model.words import VERDICTS, word
 from auditcore._rank.analysis import Analysis
 from auditcore._rank.results import label_of
+from auditcore._report.audit.crashes import crash_of
 from auditcore._report.audit.log_check import LogCheck
 from auditcore._report.audit.story import Story, amount
 from auditcore._report.plan import as_text as plan_text
@@ -46,6 +48,11 @@ class Finding:
         """The recommended action: text and commands in turn. What could be markup is never a command."""
         action = display(self.action, limit)
         return re.split(r"`([\w .:=-]+)`", action) if self.has_commands else [action]
+
+    @property
+    def rule_name(self) -> str:
+        """A rule that is named after a verdict goes by that verdict's words."""
+        return VERDICTS.get(self.rule, self.rule)
 
     @property
     def kind(self) -> str:
@@ -140,15 +147,18 @@ def _of_run(run: int, analysis: Analysis) -> Iterator[Finding]:
         yield _found(found.rule, detail, words, run=run, step=found.step, related=found.related)
     trace = analysis.trace
     yield from _of_bare_statuses(run, trace)
-    if trace.status == "error" or trace.passed is False:
+    crash = crash_of(trace)
+    if crash or trace.status == "error" or trace.passed is False:
         look = "Read its last steps."
         if first := next((suspect for suspect in analysis.suspects[:1] if suspect.reasons), None):
             look = f"Look first at step {first.idx} ({display(first.label, 60)}): it {first.reasons[0]}."
         case = "run_failed/error" if trace.status == "error" else "run_failed"
-        detail = trace.error or "Its source marks it as failed."
+        detail, step = trace.error or "Its source marks it as failed.", None
+        if crash:
+            case, detail, step = "run_failed/crash", crash.error, crash.step
         if apart := analysis.peers.divergence:
             detail += f" First difference from run {apart.run}, which passed: {apart.evidence}."
-        yield _found(case, detail, {"look": look}, run=run, has_commands=False)
+        yield _found(case, detail, {"look": look}, run=run, step=step, has_commands=False)
     elif trace.status == "incomplete":
         yield _found("run_incomplete", " ".join(trace.notes), run=run)
 
@@ -160,7 +170,7 @@ def _of_bare_statuses(run: int, trace: Trace) -> Iterator[Finding]:
     for step in trace.tool_calls:
         if step.status in statuses and step.idx not in told:
             case = "step_status/in_doubt" if step.status == "in_doubt" else "step_status"
-            words = {"what": display(label_of(step), 60), "status": step.status}
+            words = {"what": display(label_of(step), 60), "status": word(step.status)}
             yield _found(case, step.error or "", words, run=run, step=step.idx)
 
 

@@ -9,19 +9,20 @@ from typing import Any, NamedTuple
 from auditcore._model.display import display
 from auditcore._model.guarded import Development, Evidence, GuardedCall, Review
 from auditcore._model.records import DecisionRecord
+from auditcore._model.words import VERDICTS, predicate, word
 from auditcore._report.text import moment
 
 OUTCOMES = {
-    "in_doubt": "in doubt",
+    "in_doubt": word("in_doubt"),
     "undo_failed": "undo failed",
     "undo_in_doubt": "undo in doubt",
     "shadow": "ran in shadow mode",
-    "undone": "reversed",
-    "refused": "refused before it ran",
-    "held": "held for review",
+    "undone": word("undone"),
+    "refused": f"{word('blocked')} before it ran",
+    "held": f"{word('held')} for review",
     "judged": "judged, not enforced here",
     "released": "held, then approved and run",
-    "duplicate": "repeat, not run again",
+    "duplicate": f"{word('duplicate')}, not run again",
     "no_effect": "had no effect",
     "committed": "done",
     "recorded": "recorded, not replayed",
@@ -31,14 +32,13 @@ _DEVELOPMENTS = {
     "committed": "it took effect",
     "no_effect": "it had no effect",
     "absent": "it was found not to have happened",
-    "in_doubt": "it may or may not have taken effect",
+    "in_doubt": "it was in doubt",
     "undo_started": "an undo began",
-    "undone": "it was reversed",
+    "undone": "it was undone",
     "undo_failed": "the undo failed",
 }
 _SETTLED = ("committed", "released", "duplicate", "no_effect", "judged", "recorded")
 _HELD = {"pending": "held", "approved": "held", "executed": "released"}
-_WOULD_BE = {"held": "held for review", "duplicate": "skipped as a repeat"}
 
 
 @dataclass
@@ -93,7 +93,7 @@ class Story:
     def would_be(self) -> str | None:
         """What the gate would have done to a call that ran only because of shadow mode."""
         if self.call and self.call.shadow and self.call.decision != "allowed":
-            return _WOULD_BE.get(self.call.decision, "refused")
+            return predicate("blocked" if self.call.decision == "undone" else self.call.decision)
         return None
 
     @property
@@ -117,7 +117,8 @@ class Story:
         if self.call and self.call.policy:
             digest = f" (source digest {self.call.policy_digest[:12]})" if self.call.policy_digest else ""
             yield "Policy", f"{self.call.policy}{digest}"
-        yield "Verdict", ": ".join(filter(None, (self.verdict or "none", str(self.reason))))
+        verdict = VERDICTS.get(self.verdict, self.verdict) if self.verdict else "none"
+        yield "Verdict", ": ".join(filter(None, (verdict, str(self.reason))))
         if self.call:
             yield from _review_facts(self.call)
         shadow = f"; it would have been {self.would_be}" if self.would_be else ""
@@ -128,7 +129,7 @@ class Story:
                 yield "Then", _development(event)
                 yield from _found(() if event.verdict else event.evidence)
             if asked := self.call.reversal:
-                request = f"a person was asked to reverse it ({asked.state}): {asked.reason}"
+                request = f"a person was asked to undo it ({asked.state}): {asked.reason}"
                 yield "Then", f"{moment(asked.asked_at)}, {request}"
                 yield from _found(asked.evidence)
             yield "Action id", self.call.action_id if self.call.state else None

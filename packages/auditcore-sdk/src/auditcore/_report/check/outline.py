@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from auditcore._model.display import display
+from auditcore._model.words import word
 from auditcore._report.outline import (
     Block,
     Code,
@@ -46,7 +47,7 @@ def headline(check: Check) -> str:
         f"{plural(len(check.violations), f'{new}violation')}.",
     ]
     if stopped := _calls(finding for finding in check.violations if finding.fails):
-        parts.append(f"{plural(stopped, 'call')} ran that would have been blocked or held.")
+        parts.append(f"{plural(stopped, 'call')} ran that would have been refused or held.")
     if check.lifted:
         parts.append(f"{plural(len(check.lifted), 'violation')} of the older file would be allowed.")
     if unsure := _calls(check.unknown):
@@ -89,9 +90,10 @@ def by_rule(findings: Iterable[Finding]) -> dict[str, list[Finding]]:
 
 
 def consequence(finding: Finding) -> str:
+    said = word(finding.outcome) if finding.outcome == "warn" else f"would be {word(finding.outcome)}"
     if not finding.ran:
-        return f"{finding.outcome}, did not run"
-    return "review, approved" if finding.outcome == "review" and finding.approved else finding.outcome
+        return f"{said}, did not run"
+    return f"{said}, approved" if finding.outcome == "review" and finding.approved else said
 
 
 def line(finding: Finding) -> str:

@@ -9,6 +9,7 @@ from auditcore._model.display import display
 from auditcore._model.effects import Effects
 from auditcore._model.plan import PlanNode, Read
 from auditcore._model.trace import Step
+from auditcore._model.words import word
 from auditcore._rank.results import label_of
 from auditcore._report.audit.content import Run
 from auditcore._report.audit.story import OUTCOMES
@@ -63,7 +64,7 @@ class RunSubject:
         if story and story.would_be:
             card.alarm = f"would be {story.would_be}"
         elif step.status != "ok":
-            card.alarm = step.status.replace("_", " ")
+            card.alarm = word(step.status)
         why = None
         if idx in self._suspects:
             place, suspect = self._suspects[idx]

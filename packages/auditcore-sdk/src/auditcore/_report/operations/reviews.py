@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from auditcore._gate.recovery.sweep import Swept
 from auditcore._model.guarded import Evidence, Review
+from auditcore._model.words import word
 from auditcore._report.text import inline, moment
 
 _VALUE_CHARS = 500
@@ -14,7 +15,7 @@ def reviews_text(reviews: Sequence[Review]) -> str:
 
 
 def _review(review: Review) -> Iterator[str]:
-    wish = "reverse by hand: " if review.purpose == "undo" else ""
+    wish = "undo by hand: " if review.purpose == "undo" else ""
     state = "approved, not yet run" if review.state == "approved" else review.state
     yield f"{review.id}  {state}  {wish}{inline(review.tool)} {inline(review.arguments)}"
     if review.edited_arguments is not None:
@@ -56,7 +57,7 @@ def _evidence(entry: Evidence) -> Iterator[str]:
 def sweep_text(found: Sequence[Swept]) -> str:
     lines = []
     for swept in found:
-        lines.append(f"{swept.action_id}  {swept.status}  {inline(swept.tool)}: {inline(swept.reason)}")
+        lines.append(f"{swept.action_id}  {word(swept.status)}  {inline(swept.tool)}: {inline(swept.reason)}")
         lines += [line for entry in swept.evidence for line in _evidence(entry)]
     if any(swept.status == "stale" for swept in found):
         lines.append("Nothing was changed. Add --apply to undo the stale ones.")

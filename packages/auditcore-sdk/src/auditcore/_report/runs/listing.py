@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from auditcore._model.trace import Step, Trace
+from auditcore._model.words import word
 from auditcore._report.text import dollars, inline, moment, plural, tokens
 
 NO_RUNS = "No runs found."
@@ -56,7 +57,7 @@ def remarks(trace: Trace) -> str:
     """What a reader should not miss: steps that did not simply succeed, and gaps in the record."""
     counts = Counter(step.status for step in trace.steps if step.status != "ok")
     found = [
-        plural(n, status) if status == "error" else f"{n} {status.replace('_', ' ')}"
+        plural(n, word(status)) if status in ("error", "duplicate") else f"{n} {word(status)}"
         for status, n in counts.items()
     ]
     if shadowed := sum(map(refused_in_shadow, trace.steps)):

@@ -11,6 +11,7 @@ from auditcore._model.display import display
 from auditcore._model.errors import InputError
 from auditcore._model.guarded import GuardedCall
 from auditcore._model.trace import DependencyEdge, Step, Trace
+from auditcore._model.words import word
 from auditcore._report.runs import listing
 from auditcore._report.text import dollars, inline, moment, plural, printable, tokens
 
@@ -155,7 +156,7 @@ def _headline(step: Step) -> str:
         what = f"(asks for {_brief(asked)})" if asked else "(model turn)"
     else:
         what = _brief(step.result or "")
-    marks = [step.status.replace("_", " ").upper()] if step.status != "ok" else []
+    marks = [word(step.status).upper()] if step.status != "ok" else []
     marks += [text for mark, text in _MARKS.items() if step.node_attrs.get(mark)]
     marks += filter(None, [tokens(step.tokens_in, step.tokens_out)])
     return f"{inline(step.agent, 30)}: {what}" + "".join(f"  [{mark}]" for mark in marks)
@@ -175,9 +176,9 @@ def _troubles(step: Step, limit: int | None) -> list[str]:
 
 
 def _guard_lines(call: GuardedCall, limit: int | None) -> Iterator[str]:
-    decision: str = call.decision
+    decision = word(call.decision)
     if call.shadow and decision != "allowed":
-        decision = f"shadow mode, so it ran; the verdict was {decision}"
+        decision = f"shadow mode, so it ran; the decision was: {decision}"
     policy = f" (policy {call.policy})" if call.policy else ""
     yield inline(
         f"gate: {decision}{policy}" + (f": {call.reason}" if call.reason else ""), limit and 4 * limit
@@ -196,9 +197,7 @@ def _guard_lines(call: GuardedCall, limit: int | None) -> Iterator[str]:
         )
     for event in call.developments:
         by, detail = f" by {event.by}" if event.by else "", f": {event.detail}" if event.detail else ""
-        yield inline(
-            f"  {event.kind.replace('_', ' ')} at {moment(event.at)}{by}{detail}", limit and 2 * limit
-        )
+        yield inline(f"  {word(event.kind)} at {moment(event.at)}{by}{detail}", limit and 2 * limit)
     if call.action_id and call.state:
         yield inline(f"  action {call.action_id}")
 
