@@ -18,6 +18,7 @@ from auditcore._gate.declare.signatures import signature_of
 from auditcore._gate.decorators import by_rules
 from auditcore._gate.entry import pending_review
 from auditcore._ingest.usage import pricing_fields
+from auditcore._inputs.importing import import_object
 from auditcore._kit.framework import Framework
 from auditcore._kit.options import Options
 from auditcore._kit.patches import patch
@@ -31,7 +32,7 @@ from auditcore._log.reading.health import Health
 from auditcore._log.reading.overview import Figure, Overview, Period
 from auditcore._log.reading.summaries import RunSummary
 from auditcore._log.redaction import REDACTED_MARK
-from auditcore._model.display import json_or_text
+from auditcore._model.display import json_or_text, readable
 from auditcore._model.errors import warn
 from auditcore._model.plan import Declaration, Source
 from auditcore._report.embedding import page_asset, run_html
@@ -72,6 +73,7 @@ __all__ = [
     "fetch_run",
     "find_calls",
     "function_from_schema",
+    "import_object",
     "json_or_text",
     "latest_run",
     "mcp_value",
@@ -80,6 +82,7 @@ __all__ = [
     "patch",
     "pending_review",
     "pricing_fields",
+    "readable",
     "report_ungated",
     "report_unmatched",
     "rule_file",

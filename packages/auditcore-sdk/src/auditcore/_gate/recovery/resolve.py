@@ -14,7 +14,8 @@ from auditcore._log.opening import existing_log
 from auditcore._log.outbox import outbox_of
 from auditcore._log.payloads import Sequel
 from auditcore._log.reading.actions import Attempt, latest_attempt, verified_review
-from auditcore._model.errors import ActionInDoubt, InputError, suggestion
+from auditcore._model.errors import ActionInDoubt, DecisionRefused, InputError, suggestion
+from auditcore._model.guarded import ActionState
 
 
 def locks_of(attempt: Attempt) -> list[str]:
@@ -62,10 +63,12 @@ def resolve(
     result: Any = None,
     by: str | None = None,
     reason: str | None = None,
+    was: ActionState | None = None,
 ) -> str:
     """Say what became of an action: to settle a doubt, or to correct an outcome. Returns its new state.
 
-    With no `outcome`, its `lookup` is asked, and ActionInDoubt is raised if that cannot tell.
+    With no `outcome`, its `lookup` is asked, and ActionInDoubt is raised if that cannot tell. `was` is the
+    state that the person saw: if another has settled it since, DecisionRefused is raised.
     """
     if outcome is not None and outcome not in _KINDS:
         raise InputError(f"unknown outcome {outcome!r}; {suggestion(outcome, _KINDS)}")
@@ -73,6 +76,8 @@ def resolve(
 
     async def settle(hold: Hold) -> str:
         attempt = recorded(log, action_id)
+        if was and attempt.state != was:
+            raise DecisionRefused(f"action {attempt.id} is no longer {was}, but {attempt.state}", "decided")
         if outcome:
             _require_fit(attempt, outcome)
             told = Sequel(by=log.scrub(person(by)), detail=reason and log.scrub(reason))
