@@ -11,10 +11,13 @@ NEEDS_MCP := tests/release/test_surface.py
 # The tests start many processes, which would each compile the frameworks again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test reference docs floors snapshots lint format bench faults kills fuzz picture dist check-dist
+.PHONY: demo console test reference docs floors snapshots lint format bench faults kills fuzz picture dist check-dist
 
 demo: | $(UV)
 	$(MAIN) python examples/end_to_end.py
+
+console: | $(UV)
+	$(MAIN) python examples/console/main.py --open
 
 test: | $(UV)
 	$(CREWAI) pytest -q -n 2 $(NEEDS_CREWAI)
@@ -64,6 +67,7 @@ fuzz: | $(UV)
 
 picture: | $(UV)
 	$(MAIN) python docs/render_report.py
+	$(MAIN) python docs/render_console.py
 
 dist: | $(UV)
 	rm -rf dist

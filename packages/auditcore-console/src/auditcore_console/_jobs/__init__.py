@@ -1,0 +1,1 @@
+"""What a person can do. The pages and the JSON API both call these functions, which may block."""
