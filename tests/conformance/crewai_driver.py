@@ -16,6 +16,9 @@ class Driver(BaseDriver):
         helpers = [] if helper is None else [agent(llm, helper, "Helper")]
         return crew_of(task(lead, "{request}", name="job"), also=helpers)
 
+    def model(self, script):
+        return ScriptedLLM(script)
+
     def delegate(self, request):
         return delegates(request)
 

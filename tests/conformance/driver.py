@@ -33,6 +33,10 @@ class BaseDriver(ABC):
         """
 
     @abstractmethod
+    def model(self, script: Script):
+        """Such a model by itself."""
+
+    @abstractmethod
     def delegate(self, request: str) -> Call:
         """The call with which the model hands `request` to the helper."""
 

@@ -29,6 +29,9 @@ class Driver(BaseDriver):
             tools.append(ask_helper)
         return create_agent(model, tools, checkpointer=InMemorySaver())
 
+    def model(self, script):
+        return ScriptedModel(script)
+
     def delegate(self, request):
         return call("ask_helper", request=request)
 

@@ -22,6 +22,9 @@ class Driver(BaseDriver):
         )
         return agent(script, [*functions, *nested], model=model, instructions="You pay invoices.")
 
+    def model(self, script):
+        return ScriptModel(script)
+
     def delegate(self, request):
         return call("ask_helper", input=request)
 

@@ -10,7 +10,7 @@ import auditcore
 from auditcore_crewai import instrument
 from conformance.test_rules import pays, plain_bank, rule_file
 from support.bank import payment, read_budget
-from support.crews import agent, crew_of, solo, task
+from support.crews import ScriptedLLM, agent, crew_of, solo, task
 from support.mcp_ledger import Ledger
 from support.scripts import Script, asks, call, says
 
@@ -66,3 +66,46 @@ def test_a_tool_of_an_mcp_server_is_ruled():
         instrument(solo(script, tools), rules=rules).kickoff()
 
     assert ledger.paid == ["8"]
+
+
+def test_a_name_that_no_tool_of_a_flow_matches_is_reported_after_the_first_run():
+    class Payables(Flow):
+        @start()
+        def settle(self):
+            return solo(Script(says("Nothing is due.")), plain_bank()[1]).kickoff().raw
+
+    instrument(Payables, rules=rule_file("name: no, tools: [pay, get_budgets], forbid: true", tools=""))
+
+    with pytest.warns(match="names 'get_budgets', which no tool .* matches; did you mean 'get_budget'"):
+        Payables().kickoff()
+    Payables().kickoff()
+
+
+def test_a_react_fallback_stops_where_the_first_model_did_and_a_tool_keeps_its_own_model():
+    translator, stops = ScriptedLLM(Script(says("Bonjour"))), []
+
+    def translate(text: str) -> str:
+        """Translate a text."""
+        return translator.call(text)
+
+    translates = asks(call("translate", text="Hello"), before=lambda: stops.extend(second.stop_sequences))
+    second = ScriptedLLM(Script(translates, says("No.")), react=True)
+    crew = solo(Script(asks(payment())), [*plain_bank()[1], translate], react=True)
+    rules = rule_file("name: no, tools: pay, forbid: true, else: fallback", tools="")
+
+    assert instrument(crew, rules=rules, fallback=second).kickoff().raw == "No."
+
+    assert "\nObservation:" in stops
+    assert translator.script.finished
+
+
+def test_a_fallback_is_refused_for_a_flow_and_where_it_cannot_call_tools_as_the_agent_does():
+    class Payables(Flow):
+        @start()
+        def settle(self):
+            return "done"
+
+    with pytest.raises(auditcore.InputError, match="fallback is for a crew or an agent"):
+        instrument(Payables, fallback=ScriptedLLM(Script()))
+    with pytest.raises(auditcore.InputError, match="no native tool calls"):
+        instrument(solo(Script()), fallback=ScriptedLLM(Script(), react=True))

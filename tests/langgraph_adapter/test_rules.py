@@ -4,10 +4,11 @@ from typing import Annotated
 
 import pytest
 from langchain.agents import create_agent
-from langchain.agents.middleware import TodoListMiddleware
+from langchain.agents.middleware import AgentMiddleware, TodoListMiddleware
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, InjectedToolCallId, tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import MessagesState, StateGraph
 from langgraph.types import Command
 
 import auditcore
@@ -148,3 +149,27 @@ def test_the_graph_pauses_again_until_enough_people_have_approved(invoke):
         state = invoke(app, Command(resume={**answer, "by": person}), THREAD)
 
     assert books["paid"] == ["INV-1"]
+
+
+def test_a_fallback_takes_over_from_a_model_that_middleware_chose(invoke):
+    chosen = ScriptedModel(Script(asks(payment())))
+
+    class Routing(AgentMiddleware):
+        def wrap_model_call(self, request, handler):
+            return handler(request.override(model=chosen))
+
+        async def awrap_model_call(self, request, handler):
+            return await handler(request.override(model=chosen))
+
+    app = create_agent(ScriptedModel(Script()), list(map(tool, plain_bank()[1])), middleware=[Routing()])
+    rules = rule_file("name: never, tools: pay, forbid: true, else: fallback", tools="")
+    app = instrument(app, rules=rules, fallback=ScriptedModel(Script(says("No."))))
+
+    assert invoke(app, user("Pay"))["messages"][-1].text == "No."
+
+
+def test_a_fallback_is_refused_for_a_graph_that_chooses_its_own_models():
+    graph = StateGraph(MessagesState).add_node("model", lambda state: {}).set_entry_point("model").compile()
+
+    with pytest.raises(auditcore.InputError, match="fallback is for an agent that langchain's create_agent"):
+        instrument(graph, fallback=ScriptedModel(Script()))

@@ -3,15 +3,17 @@
 import asyncio
 
 import pytest
-from agents import Runner, WebSearchTool
+from agents import ModelProvider, RunConfig, Runner, WebSearchTool, handoff
 from agents.mcp import MCPServerStreamableHttp
+from pydantic import BaseModel
 
-from auditcore_openai_agents import instrument
+import auditcore
+from auditcore_openai_agents import instrument, playback
 from conformance.test_rules import AFFORDABLE, plain_bank, rule_file
 from support.bank import payment, read_budget
 from support.mcp_ledger import Ledger
 from support.scripts import Script, asks, call, says
-from support.sdk_agents import agent, only_run, statuses
+from support.sdk_agents import ScriptModel, agent, every_way, only_run, statuses
 
 
 def test_the_tools_of_an_mcp_server_are_ruled(tmp_path):
@@ -50,3 +52,85 @@ def test_a_hosted_tool_that_a_rule_names_is_reported():
 
     with pytest.warns(match="names web_search, which runs outside the gate"):
         asyncio.run(Runner.run(app, "Search"))
+
+
+class Escalation(BaseModel):
+    priority: int
+
+
+def escalating(script, rule, began, **options):
+    clerk = agent(script, name="clerk")
+    way = handoff(clerk, on_handoff=lambda _, given: began.append(given.priority), input_type=Escalation)
+    rules = rule_file(f"name: urgent, tools: transfer_to_clerk, {rule}", tools="")
+    return instrument(agent(script, handoffs=[way]), rules=rules, **options)
+
+
+@every_way
+def test_a_rule_on_a_handoff_keeps_control_where_it_is(run):
+    script, began = Script(*(asks(call("transfer_to_clerk", priority=n)) for n in (1, 9)), says("Hello.")), []
+    app = escalating(script, "require: args.priority > 5", began)
+
+    assert run(app).last_agent.name == "clerk"
+
+    assert began == [9]
+    assert "it breaks the rule 'urgent'" in script.prompts[1]
+    trace = only_run()
+    assert statuses(trace) == [("transfer_to_clerk", "blocked"), ("transfer_to_clerk", "ok")]
+    assert [step.agent for step in trace.steps if step.kind == "decision"] == ["payer", "payer", "clerk"]
+    assert not playback(app, trace).departure
+
+
+def test_a_limit_counts_handoffs_to_a_bare_agent_which_are_no_repeated_write():
+    there, back = (lambda: asks(call("transfer_to_clerk"))), (lambda: asks(call("transfer_to_payer")))
+    script = Script(there(), back(), there(), back(), there(), says("I will see to it."))
+    desk = agent(script)
+    desk.handoffs = [agent(script, name="clerk", handoffs=[desk])]
+    rules = rule_file("name: twice, tools: transfer_to_clerk, limit: {max: 2, within: run}", tools="")
+
+    assert asyncio.run(Runner.run(instrument(desk, rules=rules), "Pay")).last_agent is desk
+
+    assert [status for _, status in statuses()] == ["ok"] * 4 + ["blocked"]
+    assert "repeated_write" not in {finding.rule for finding in auditcore.analyze_run(only_run()).findings}
+
+
+def test_a_held_handoff_goes_through_when_it_is_asked_for_after_its_approval():
+    def approve():
+        auditcore.approve(auditcore.reviews()[0].id, by="reviewer")
+
+    again = asks(call("transfer_to_clerk", priority=1), before=approve)
+    script, began = Script(asks(call("transfer_to_clerk", priority=1)), again, says("Hello.")), []
+
+    asyncio.run(Runner.run(escalating(script, "review: true", began), "Pay"))
+
+    assert ([status for _, status in statuses()], began) == (["held", "ok"], [1])
+
+
+def test_a_name_that_no_tool_of_a_server_matches_is_reported_after_the_first_run(tmp_path):
+    rules = rule_file("name: none, tools: [get_budget, pays], forbid: true", tools="")
+
+    async def main(url):
+        async with MCPServerStreamableHttp({"url": url}, client_session_timeout_seconds=60) as server:
+            app = instrument(agent(Script(says("One."), says("Two.")), mcp_servers=[server]), rules=rules)
+            with pytest.warns(match="names 'pays', which no tool .* matches; did you mean 'pay'"):
+                await Runner.run(app, "Hello")
+            await Runner.run(app, "Hello")
+
+    with Ledger(tmp_path).on_loopback() as url:
+        asyncio.run(main(url))
+
+
+@every_way
+def test_a_fallback_by_name_comes_from_the_provider_and_overrides_the_config(run):
+    class Provider(ModelProvider):
+        def get_model(self, name):
+            return ScriptModel(scripts[name])
+
+    scripts = {"quick": Script(asks(payment())), "careful": Script(says("No."))}
+    rules = rule_file("name: never, tools: pay, forbid: true, else: fallback", tools="")
+    app = instrument(agent(Script(), plain_bank()[1]), rules=rules, fallback="careful")
+    config = RunConfig(model="quick", model_provider=Provider())
+
+    assert run(app, run_config=config).final_output == "No."
+
+    assert [step.model for step in only_run().steps if step.kind == "decision"] == ["quick", "careful"]
+    assert (only_run().attrs["fallback"]["model"], config.model) == ("careful", "quick")

@@ -5,15 +5,19 @@ from functools import cache
 from os import PathLike
 from typing import Any, Literal, TypeVar
 
+from crewai.flow.runtime import Flow
+from crewai.llms.base_llm import BaseLLM
+
 from auditcore import InputError
 from auditcore.adapter import Options, add_locator, patch, rule_file
-from auditcore_crewai._apps import Inputs, is_project, mark, options_of, require_app
+from auditcore_crewai._apps import Inputs, is_flow_class, is_project, mark, options_of, require_app
 from auditcore_crewai._capture import flows as _flows
 from auditcore_crewai._capture import kickoffs as _kickoffs
 from auditcore_crewai._capture import models as _models
 from auditcore_crewai._capture import muting as _muting
 from auditcore_crewai._capture import tasks as _tasks
 from auditcore_crewai._capture import tools as _tools
+from auditcore_crewai._capture.fallback import fallback_for
 from auditcore_crewai._capture.frames import locate
 from auditcore_crewai._capture.seams import Function, keep_installed, reinstall
 from auditcore_crewai._gate.ruling import prepare
@@ -41,22 +45,35 @@ def instrument(
     review: Literal["pause", "queue"] = "pause",
     name: str | None = None,
     rules: str | PathLike[str] | None = None,
+    fallback: BaseLLM | str | None = None,
+    on_finding: Callable[[Any, Any], object] | None = None,
 ) -> App:
     """Record every kickoff of a crew, a Flow, an agent, a `@CrewBase` class or a Flow class. Returns `app`.
 
     `labels` and `conversation` are functions of the kickoff's inputs. `undeclared="block"` refuses tools that
     have neither `reads` nor `writes`. CrewAI cannot pause in a tool call, so either `review` queues it.
-    `rules` is a rule file, which gates tools by name; by default, the `rules` setting.
+    `rules` is a rule file, which gates tools by name; by default, the `rules` setting. Once a rule with
+    `else: fallback` refuses a call, the agents' turns in that kickoff go to `fallback`. A Flow takes none.
+    `on_finding(finding, run)` is called, in another thread, with each finding as it comes to light.
     """
     require_app(app)
     if not (conversation is None or callable(conversation)):
         raise InputError(f"conversation is a function of the kickoff's inputs, not {conversation!r}")
     options = _Portable(
-        labels, conversation, undeclared, review, name, None if rules is None else rule_file(rules)
+        labels,
+        conversation,
+        undeclared,
+        review,
+        name,
+        None if rules is None else rule_file(rules),
+        fallback=None if fallback is None else fallback_for(app, fallback),
+        on_finding=on_finding,
     )
     install()
-    mark(app, Options.over(options, options_of(app)))
+    mark(app, merged := Options.over(options, options_of(app)))
     prepare(app)
+    if not (isinstance(app, Flow) or is_flow_class(app)):  # A Flow's crews may have fallbacks of their own.
+        merged.report_missing_fallback()
     if is_project(app):
         patch(app, "crew", lambda build: _marking(app, build))
     return app

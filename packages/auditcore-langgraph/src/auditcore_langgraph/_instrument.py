@@ -2,7 +2,7 @@
 
 import asyncio
 import copy
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import aclosing
 from functools import cache
 from os import PathLike
@@ -10,6 +10,7 @@ from typing import Any, TypeVar, cast
 from uuid import uuid4
 
 from langchain_core.callbacks import BaseCallbackManager
+from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.graph import StateGraph
@@ -34,6 +35,7 @@ from auditcore_langgraph._context.options import (
     Undeclared,
 )
 from auditcore_langgraph._context.rivals import ORIGIN, origin_of
+from auditcore_langgraph._fallback import fallback_for, is_agent
 from auditcore_langgraph._gate.reviews import require_same_calls, review_of, settle, settle_nested, waiting_in
 from auditcore_langgraph._ruling import prepare
 
@@ -52,6 +54,8 @@ def instrument(
     name: str | None = None,
     refusals: Refusals = "raise",
     rules: str | PathLike[str] | None = None,
+    fallback: BaseChatModel | str | None = None,
+    on_finding: Callable[[Any, Any], object] | None = None,
 ) -> App:
     """A copy of a compiled graph, agent or entrypoint that records its runs and gives the gate its context.
 
@@ -59,10 +63,20 @@ def instrument(
     tools that have neither `reads` nor `writes`. With `review="queue"`, a held write does not interrupt the
     graph: the model is told that it waits. `name` is the run's, by default the graph's. With
     `refusals="return"`, a node that calls `tool.invoke(call["args"])` gets a refusal as the tool's result.
-    `rules` is a rule file, which gates tools by name; by default, the `rules` setting.
+    `rules` is a rule file, which gates tools by name; by default, the `rules` setting. Once a rule with
+    `else: fallback` refuses a call, the run's turns go to `fallback`. That needs `create_agent`.
+    `on_finding(finding, run)` is called, in another thread, with each finding as it comes to light.
     """
     options = Options(
-        labels, None, undeclared, review, name, None if rules is None else rule_file(rules), refusals
+        labels,
+        None,
+        undeclared,
+        review,
+        name,
+        None if rules is None else rule_file(rules),
+        refusals,
+        fallback=None if fallback is None else fallback_for(require_graph(app), fallback),
+        on_finding=on_finding,
     )
     if isinstance(app, Instrumented):
         options = options.over(app._auditcore)
@@ -71,6 +85,8 @@ def instrument(
     instrumented = with_options(app, options)
     if options.has_rules:
         prepare(instrumented, options)
+    if is_agent(instrumented):  # The agents inside any other graph may have fallbacks of their own.
+        options.report_missing_fallback()
     return cast(App, instrumented)
 
 

@@ -7,7 +7,7 @@ from os import PathLike
 from typing import Any, Literal, TypeVar
 from uuid import uuid4
 
-from agents import Agent, FunctionTool, RunConfig, RunContextWrapper, Runner, get_current_trace
+from agents import Agent, FunctionTool, Model, RunConfig, RunContextWrapper, Runner, get_current_trace
 
 from auditcore import AuditError, InputError
 from auditcore.adapter import report_unmatched, rule_file, warn
@@ -29,17 +29,32 @@ def instrument(
     review: Literal["pause", "queue"] = "pause",
     name: str | None = None,
     rules: str | PathLike[str] | None = None,
+    fallback: Model | str | None = None,
+    on_finding: Callable[[Any, Any], object] | None = None,
 ) -> A:
     """Record each run that starts at this agent or a clone of it, with all the agents that the run reaches.
 
     `labels` and `conversation` are values, or functions of the run's `context`. The conversation defaults to
     the session's id, `conversation_id` or `group_id`. A second call changes only the options that it gives.
-    `rules` is a rule file, which gates tools by name; by default, the `rules` setting.
+    `rules` is a rule file, which gates tools by name; by default, the `rules` setting. Once a rule with
+    `else: fallback` refuses a call, the run's turns go to `fallback`.
+    `on_finding(finding, run)` is called, in another thread, with each finding as it comes to light.
     """
     require_agent(app, "instrument")
+    if fallback is not None:
+        if not (fallback and isinstance(fallback, Model | str)):
+            raise InputError(f"fallback is an agents.Model or a model's name, not {fallback!r}")
+        _runner.install_fallback()
     earlier = options_of(app)
     options = Options(
-        labels, conversation, undeclared, review, name, None if rules is None else rule_file(rules)
+        labels,
+        conversation,
+        undeclared,
+        review,
+        name,
+        None if rules is None else rule_file(rules),
+        fallback=fallback,
+        on_finding=on_finding,
     ).over(earlier)
     _runner.install()
     _runner.cover(app)
@@ -48,24 +63,18 @@ def instrument(
         app.__class__ = _instrumented(kind, options)
         if options.has_rules:
             _prepare(app, options)
+            options.report_missing_fallback()
     return app
 
 
 def _prepare(app: Agent[Any], options: Options) -> None:
     """Make the guarded copies now: a process that only runs reviews finds them by name."""
-    agents, names = [app], list[str]()
-    for agent in agents:
-        for tool in agent.tools:
-            names.append(getattr(tool, "qualified_name", tool.name))
-            if isinstance(tool, FunctionTool):
-                with suppress(Exception):  # One with an odd schema, say. It fails if a rule ever names it.
-                    ruled(options, tool)
-        names += map(_sdk.handoff_name, agent.handoffs)
-        for reached in (*map(_sdk.nested_agent, agent.tools), *map(_sdk.handoff_target, agent.handoffs)):
-            if reached and not any(reached is known for known in agents):
-                agents.append(reached)
-    if not any(agent.mcp_servers for agent in agents):  # A server's tools are not known yet.
-        report_unmatched(names, options.rules)
+    agents = _sdk.agents_from(app)
+    for tool in (tool for agent in agents for tool in agent.tools if isinstance(tool, FunctionTool)):
+        with suppress(Exception):  # One with an odd schema, say. It fails if a rule ever names it.
+            ruled(options, tool)
+    if not any(agent.mcp_servers for agent in agents):  # A server's tools are known only once a run ends.
+        report_unmatched(_sdk.tool_names(agents), options.rules)
 
 
 def _instrumented(kind: Any, options: Options) -> Any:
@@ -90,6 +99,8 @@ def _instrumented(kind: Any, options: Options) -> Any:
 def _revived(kind: Any, options: Options) -> Any:
     """A pickle may be loaded by a process that has instrumented nothing."""
     _runner.install()
+    if options.fallback:
+        _runner.install_fallback()
     return object.__new__(_instrumented(kind, options))
 
 

@@ -25,6 +25,7 @@ _NEEDED = (
     "agents.run:AgentRunner",
     "agents.run:get_default_agent_runner",
     "agents.run:set_default_agent_runner",
+    "agents.run_internal.turn_resolution:execute_handoffs",
     "agents.tool:FunctionTool.__wrapped__",
     "agents.tool:FunctionTool._agent_instance",
     "agents.tool:_DEFAULT_FAILURE_HANDLED_ATTR",
@@ -118,6 +119,21 @@ def handoff_name(handoff: Any) -> str:
 
 def handoff_target(handoff: Any) -> Agent[Any] | None:
     return handoff if isinstance(handoff, Agent) else handoff._agent_ref and handoff._agent_ref()
+
+
+def agents_from(first: Agent[Any]) -> list[Agent[Any]]:
+    """It, and those that its handoffs and tools can be seen to reach."""
+    agents = [first]
+    for agent in agents:
+        for reached in (*map(nested_agent, agent.tools), *map(handoff_target, agent.handoffs)):
+            if reached and not any(reached is known for known in agents):
+                agents.append(reached)
+    return agents
+
+
+def tool_names(agents: list[Agent[Any]]) -> list[str]:
+    own = [getattr(tool, "qualified_name", tool.name) for agent in agents for tool in agent.tools]
+    return [*own, *(handoff_name(handoff) for agent in agents for handoff in agent.handoffs)]
 
 
 def mcp_origin(tool: FunctionTool) -> tuple[Any, str] | None:

@@ -6,7 +6,7 @@ from auditcore._capture.scopes import OpenStep, Scope, add_locator, current
 from auditcore._capture.turns import ToolRequest
 from auditcore._gate.declare.arguments import accepts
 from auditcore._gate.declare.comparing import compare_by
-from auditcore._gate.declare.ruled import declaration, report_unmatched, rule_file
+from auditcore._gate.declare.ruled import declaration, rule_file
 from auditcore._gate.declare.schema_tools import (
     apply_gate,
     function_from_schema,
@@ -24,7 +24,7 @@ from auditcore._kit.options import Options
 from auditcore._kit.patches import patch
 from auditcore._kit.reader import Page, Reader
 from auditcore._kit.resuming import fetch_run
-from auditcore._kit.rules import report_ungated, ruled_copy
+from auditcore._kit.rules import report_ungated, report_unmatched, ruled_copy
 from auditcore._lint.plans.builder import Part, PlanBuilder, PlanTool
 from auditcore._lint.plans.callees import definition, find_calls
 from auditcore._log.reading.attention import ActionStanding, Attention

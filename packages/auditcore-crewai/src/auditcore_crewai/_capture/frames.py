@@ -27,6 +27,9 @@ class Frame:
         """None inside a tool call, where all work belongs to the attempt that made the call."""
         self.block_undeclared: bool = outer.block_undeclared if outer else False
         self.rules: str | None = outer.rules if outer else None
+        self.fallback: Any = outer.fallback if outer else None
+        self.offered: set[str] = outer.offered if outer else set()
+        """The names of all tools that the agents of the outermost kickoff have had."""
         self.place: str | None = outer.place if outer else None
         """The name of the step that this frame's steps are inside. Playback finds their answers by it."""
         self.entry: object = None

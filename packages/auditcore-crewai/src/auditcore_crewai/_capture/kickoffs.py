@@ -13,6 +13,7 @@ from auditcore_crewai._apps import Inputs, app_name, mark, options_of, plain
 from auditcore_crewai._capture.frames import Frame, here
 from auditcore_crewai._capture.player import player
 from auditcore_crewai._capture.seams import Function, Seam, framed, lost, reinstall
+from auditcore_crewai._gate.ruling import report_after_run
 
 
 class Kickoff(Frame):
@@ -24,7 +25,7 @@ class Kickoff(Frame):
         self.place = app_name(app) if outer else None
         options = options_of(app) or Options()
         self.block_undeclared |= options.undeclared == "block"
-        self.rules = options.rules or self.rules
+        self.rules, self.fallback = options.rules or self.rules, options.fallback or self.fallback
         self.has_asked = False
         """A task has begun. Later ones were written before it, and are no answer from the user."""
         self.finished: dict[object, OpenStep | Step] = {}
@@ -39,6 +40,8 @@ class Kickoff(Frame):
             self.scope.end(paused=True)
         else:
             self.scope.end(plain(result), error=error)
+            if error is None and not player.get():
+                report_after_run(self.app, self.offered)
 
 
 def is_recorded(outer: Frame | None, app: Any) -> bool:

@@ -9,6 +9,7 @@ from crewai.llms.base_llm import BaseLLM
 
 from auditcore.adapter import OpenStep, patch, report_ungated
 from auditcore_crewai._capture.answers import arguments, requests, system_prompt, tokens
+from auditcore_crewai._capture.fallback import falling_back
 from auditcore_crewai._capture.frames import Frame, here
 from auditcore_crewai._capture.player import player
 from auditcore_crewai._capture.seams import Function, Seam, framed
@@ -121,7 +122,7 @@ def _watch(kind: Any) -> bool:
 
 
 def _as_a_turn(original: Function) -> Function:
-    return framed(_turn)(_answered_in_playback(original))
+    return falling_back(framed(_turn)(_answered_in_playback(original)))
 
 
 def watch_models() -> bool:

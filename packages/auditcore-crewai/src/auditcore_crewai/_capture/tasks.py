@@ -184,7 +184,10 @@ def _request_in(messages: Any) -> Any:
 
 
 def _attempt(outer: Frame | None, executor: Any, inputs: Any) -> Frame | None:
-    return _Attempt(outer) if isinstance(outer, Work) else None
+    if not isinstance(outer, Work):
+        return None
+    outer.offered.update(tool.name for tool in executor.tools or ())
+    return _Attempt(outer)
 
 
 def _outside_a_loop(enter: Any) -> Any:

@@ -1,5 +1,6 @@
 """A rule file over tools that have no decorator."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -18,14 +19,37 @@ def prepare(app: Any) -> None:
     """Make the guarded copies now: a process that only runs reviews finds them by name."""
     if not (isinstance(app, Crew | Agent) and (options := options_of(app)) and options.has_rules):
         return
-    parts = [*app.tasks, *app.agents, app.manager_agent] if isinstance(app, Crew) else [app]
-    tools = [tool for part in parts if part for tool in part.tools or ()]
-    for tool in tools:
+    for tool in _tools_of(app):
         if not declaration(body_of(tool)):
             with suppress(Exception):  # One with no JSON Schema, say. It fails if a rule ever names it.
                 ruled(options, tool)
-    if not any(getattr(part, field, None) for part in parts for field in ("mcps", "apps", "a2a")):
-        report_unmatched([*(sanitize_tool_name(tool.name) for tool in tools), *DELEGATION], options.rules)
+    if _shows_its_tools(app):
+        report_unmatched(_names(tool.name for tool in _tools_of(app)), options.rules)
+
+
+def report_after_run(app: Any, offered: Iterable[str]) -> None:
+    """A Flow builds its crews as it runs, and a server lists its tools only then."""
+    if (options := options_of(app)) and options.has_rules and not _shows_its_tools(app):
+        names = _names([*offered, *(tool.name for tool in _tools_of(app))])
+        report_unmatched(names, options.rules, so_far=True)
+
+
+def _parts(app: Any) -> list[Any]:
+    parts = [*app.tasks, *app.agents, app.manager_agent] if isinstance(app, Crew) else [app]
+    return [part for part in parts if part and isinstance(app, Crew | Agent)]
+
+
+def _tools_of(app: Any) -> list[Any]:
+    return [tool for part in _parts(app) for tool in part.tools or ()]
+
+
+def _shows_its_tools(app: Any) -> bool:
+    remote = (getattr(part, field, None) for part in _parts(app) for field in ("mcps", "apps", "a2a"))
+    return isinstance(app, Crew | Agent) and not any(remote)
+
+
+def _names(tools: Iterable[str]) -> list[str]:
+    return [*map(sanitize_tool_name, tools), *DELEGATION]
 
 
 def ruled(under: Scope | Options, tool: Any) -> BaseTool:

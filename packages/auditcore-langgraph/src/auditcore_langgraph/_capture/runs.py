@@ -31,6 +31,7 @@ class RunFrame(Frame):
         self.blocks_undeclared |= call.options.undeclared == "block"
         self.returns_refusals |= call.options.refusals == "return"
         self.pauses &= call.options.review == "pause"
+        self.fallback = call.options.fallback or self.fallback
         if call.origin:
             self.shared_site = SharedSite(call.origin)
         self.agent = call.options.name or name

@@ -72,6 +72,7 @@ class Frame:
     blocks_undeclared = False
     returns_refusals = False
     pauses = True
+    fallback: Any = None
     graph: Graph | None = None
     flow: Flow | None = None
     given: Any = None
@@ -89,6 +90,7 @@ class Frame:
         self.namespace, self.path, self.place = parent.namespace, parent.path, parent.place
         self.blocks_undeclared, self.pauses = parent.blocks_undeclared, parent.pauses
         self.returns_refusals, self.shared_site = parent.returns_refusals, parent.shared_site
+        self.fallback = parent.fallback
 
     def end(self, output: Any) -> None:
         """It has returned."""

@@ -49,7 +49,7 @@ class Recorder:
         self.calls: dict[str, Call] = {}
         self.moved = False
         """A model has answered, or a call has ended."""
-        self._model = model
+        self.model = model
         self._turns: dict[int, OpenStep] = {}
         self._answered: set[str] = set()
 
@@ -80,7 +80,7 @@ class Recorder:
         answers = _items.outputs(response.output)
         hosted = [c for c in asked if c.request.id in answers or not _items.runs_locally(c.item)]
         self.calls.update({call.request.id: call for call in asked if call not in hosted})
-        usage, model = response.usage, self._model or agent.model or get_default_model()
+        usage, model = response.usage, self.model or agent.model or get_default_model()
         reported = usage.input_tokens or usage.output_tokens  # The SDK says zero when it was told nothing.
         name = getattr(model, "model", model)
         turn.finish(

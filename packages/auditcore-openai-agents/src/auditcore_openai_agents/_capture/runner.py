@@ -26,14 +26,17 @@ from agents import (
 )
 from agents.lifecycle import RunHooksBase
 from agents.run import AgentRunner
+from agents.run_internal import run_loop, turn_resolution
 
 from auditcore import Trace
 from auditcore.adapter import patch
 from auditcore_openai_agents import _sdk
 from auditcore_openai_agents._capture import tools as _tools
+from auditcore_openai_agents._capture.handoffs import under_rules
 from auditcore_openai_agents._capture.pauses import consult_log
 from auditcore_openai_agents._capture.watch import Stage, Watch, watching
 from auditcore_openai_agents._options import options_of
+from auditcore_openai_agents._versions import FRAMEWORK
 
 _OURS = "_auditcore_covers"
 
@@ -43,10 +46,28 @@ def install() -> "WatchingRunner":
     for name in ("run", "run_sync", "run_streamed"):
         if not hasattr(getattr(Runner, name), _OURS):
             setattr(Runner, name, classmethod(_installing_first(name)))
+    patch(turn_resolution, "execute_handoffs", under_rules)
     runner = agents.run.get_default_agent_runner()
     if not isinstance(runner, WatchingRunner):
         agents.run.set_default_agent_runner(runner := WatchingRunner(runner))
     return runner
+
+
+def install_fallback() -> None:
+    """The SDK asks these for each turn's model and settings. A config's model overrides the agents' own."""
+    names = ("get_model", "get_model_settings")
+    FRAMEWORK.require(f"{run_loop.__name__}:{name}(agent run_config)" for name in names)
+    for name in names:
+        patch(run_loop, name, _falling_back)
+
+
+def _falling_back(original: Callable[..., Any]) -> Callable[..., Any]:
+    def for_the_turn(agent: Agent[Any], run_config: Any, *args: Any, **kwargs: Any) -> Any:
+        if (watch := watching()) and watch.fallback and watch.run.has_fallen_back and watch.stage.runs_tools:
+            watch.recorder.model, run_config = watch.fallback, _sdk.altered(run_config, model=watch.fallback)
+        return original(agent, run_config, *args, **kwargs)
+
+    return for_the_turn
 
 
 def _installing_first(name: str) -> Any:

@@ -52,8 +52,7 @@ def offered(watch: Watch, agent: Agent[Any], tools: list[Tool]) -> list[Tool]:
         else:
             report_ungated(watch.run, tool.name)
             result.append(tool)
-    for handoff in agent.handoffs:
-        report_ungated(watch.run, _sdk.handoff_name(handoff))
+    watch.offered.update(watch.tools)
     return result
 
 

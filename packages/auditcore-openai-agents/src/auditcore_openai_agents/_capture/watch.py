@@ -12,7 +12,7 @@ from agents import Agent, RunContextWrapper, RunResultStreaming, RunState, Tool
 from agents.result import RunResultBase
 
 from auditcore import Trace
-from auditcore.adapter import current
+from auditcore.adapter import current, report_unmatched
 from auditcore_openai_agents import _items, _sdk
 from auditcore_openai_agents._capture import pauses as _pauses
 from auditcore_openai_agents._capture.recorder import Call, Recorder
@@ -69,7 +69,11 @@ class Watch:
         # Code that runs an agent by itself, and never instrumented it, does not expect it to pause.
         inherited = parent is None or (parent.pauses and bool(self._caller or own))
         self.pauses: bool = options.review == "pause" and inherited
-        self.agent = agent
+        self.fallback: Any = options.fallback or (parent.fallback if parent else None)
+        self.offered: set[str] = parent.offered if parent else set()
+        """The names of all tools that any turn has had."""
+        self.agent = self._first = agent
+        self._options = options
         self.tools: dict[str, Any] = {}
         """The function tools of the latest turn, by name."""
         self.reviews: dict[str, str] = {}
@@ -155,8 +159,15 @@ class Watch:
                     _pauses.save_in(holder, self.recorder, self.reviews, pause)
         if paused or self.finished or result.final_output is not None:
             self.run.end(result.final_output, paused=paused)
+            if not (paused or self._parent) and self._options.has_rules and self.stage.runs_tools:
+                self._report_unmatched()
         else:
             self.fail(_why_it_stopped(result))
+
+    def _report_unmatched(self) -> None:
+        agents = _sdk.agents_from(self._first)
+        if any(agent.mcp_servers for agent in agents):
+            report_unmatched([*self.offered, *_sdk.tool_names(agents)], self._options.rules, so_far=True)
 
     def conclude_stream(self, result: RunResultStreaming, task: "asyncio.Task[Any]") -> None:
         if task.cancelled():

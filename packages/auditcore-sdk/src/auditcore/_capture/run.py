@@ -77,6 +77,7 @@ def open_run(
     nest: bool = True,
     shared_site: str | None = None,
     rules: str | None = None,
+    fallback: str | None = None,
 ) -> Run:
     """Start a run, or with `resume` go on with an earlier one. It never raises.
 
@@ -86,6 +87,7 @@ def open_run(
     The gate calls `pause(review)`, with no lock held, when a write needs a person. That may raise the
     framework's own pause; return true to have the gate look at the queue again; or return false to refuse.
     `shared_site` is as for `Scope.begin`. `rules` is what `rule_file` gave; by default, the `rules` setting.
+    `fallback` names the model that the adapter asks once the run `has_fallen_back`.
     """
     outer = current() if nest else None
     state = outer._run if outer else RunState(resume.id if isinstance(resume, Trace) else resume or new_id())
@@ -94,11 +96,12 @@ def open_run(
     state.resumed = state.resumed or bool(resume and not outer)
     run = Run(state, outer.begin("node", name, input, agent=name) if outer else None, shared_site)
     run._pause, run._agent = pause or run._pause, name
-    run._rules_file = rules or run._rules_file
+    run._rules_file, run._fallback = rules or run._rules_file, fallback or run._fallback
     with run.observing():
         run.conversation = run.conversation if conversation is None else str(conversation)
         if resume and not outer and (earlier := run.earlier):
             run.labels = {k: v for k, v in earlier.labels.items() if REDACTED_MARK not in v}
+            state.has_fallen_back = "fallback" in earlier.attrs
         run.labels = {**run.labels, **{str(k): str(v) for k, v in (labels or {}).items() if v is not None}}
 
     with run.observing():

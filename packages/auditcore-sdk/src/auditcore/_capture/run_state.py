@@ -18,7 +18,7 @@ class RunState:
         self.mutex = threading.Lock()
         self.prompts: set[str] = set()
         self.open_calls: dict[StepRecord, None] = {}
-        self.resumed = False
+        self.resumed = self.has_fallen_back = False
         self.earlier: Trace | None = None
 
     def recorded_earlier(self) -> Trace | None:

@@ -68,6 +68,7 @@ class Scope:
         self._birth = next(_births)
         self._pause: Pause | None = parent._pause if parent else None
         self._rules_file: str | None = parent._rules_file if parent else None
+        self._fallback: str | None = parent._fallback if parent else None
         self._in_a_call: bool = parent._in_a_call if parent else False
         self._agent: str = parent._agent if parent else "agent"
         self._step_id: str | None = None
@@ -83,6 +84,11 @@ class Scope:
     def earlier(self) -> Trace | None:
         """For a resumed run: what was recorded before. Its steps serve in `depends_on` and `after`."""
         return self._run.recorded_earlier()
+
+    @property
+    def has_fallen_back(self) -> bool:
+        """Whether a rule with `else: fallback` has refused a call of this run, also before a pause."""
+        return self._run.has_fallen_back
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -248,6 +254,7 @@ class OpenStep(Scope):
             self.labels,
             self._pause,
             self._rules_file,
+            self._fallback,
         )
 
     def _link_to(self, turn: Turn | TurnQuery | None, taken: StepTaken) -> None:

@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from typing import Any, ClassVar, Literal, Self
 
+from auditcore._capture.call_site import no_fallback
 from auditcore._capture.run import Run, open_run
+from auditcore._gate.declare.ruled import usable_rules
 from auditcore._kit.watching import OnFinding, require_callback, watch
-from auditcore._model.errors import InputError
+from auditcore._model.errors import InputError, warn
 from auditcore._model.settings import names_a_rule_file
 
 
@@ -23,6 +25,8 @@ class Options:
     """What `rule_file` gave."""
     _: KW_ONLY
     on_finding: OnFinding | None = None
+    fallback: Any = None
+    """A model of the framework's own."""
 
     choices: ClassVar[Mapping[str, tuple[str, str]]] = {
         "undeclared": ("allow", "block"),
@@ -51,6 +55,16 @@ class Options:
         """Its own, or those of the `rules` setting."""
         return self.rules is not None or names_a_rule_file()
 
+    def report_missing_fallback(self) -> None:
+        """Warn if a rule says `else: fallback`, and there is none. It never raises."""
+        if (
+            self.fallback is None
+            and self.has_rules
+            and (rules := usable_rules(self.rules))
+            and rules.falling_back
+        ):
+            warn(no_fallback(rules.falling_back))
+
     def ask(self, function: Callable[..., Any], subject: Any) -> Any:
         """Call a `labels` or `conversation` function."""
         return function(subject)
@@ -68,9 +82,14 @@ class Options:
                     given[option] = value
             except Exception as error:
                 failures.append(error)
-        run = open_run(self.name or name, rules=self.rules, **given)
+        run = open_run(self.name or name, rules=self.rules, fallback=_name_of(self.fallback), **given)
         watch(run, self.on_finding)
         for failure in () if given.get("resume") and run.labels else failures:
             with run.observing():
                 raise failure
         return run
+
+
+def _name_of(model: object) -> str | None:
+    names = (model, getattr(model, "model_name", None), getattr(model, "model", None), type(model).__name__)
+    return None if model is None else next(name for name in names if name and isinstance(name, str))

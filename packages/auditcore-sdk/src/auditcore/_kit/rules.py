@@ -1,11 +1,14 @@
 """A rule file over tools that have no decorator."""
 
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
+from difflib import get_close_matches
 from typing import Any, TypeVar
+from weakref import WeakSet
 
 from auditcore._capture.scopes import Scope
-from auditcore._gate.declare.tools import STANDS_FOR
+from auditcore._gate.declare.ruled import usable_rules
+from auditcore._gate.declare.tools import STANDS_FOR, Read, Write, defined
 from auditcore._gate.decorators import by_rules
 from auditcore._kit.options import Options
 from auditcore._model.errors import warn
@@ -13,6 +16,7 @@ from auditcore._model.errors import warn
 T = TypeVar("T")
 _ATTRIBUTE = "_auditcore_ruled"
 _mutex = threading.RLock()
+_reported: WeakSet[object] = WeakSet()
 
 
 class _Copies(dict[Hashable, Any]):
@@ -53,6 +57,25 @@ def ruled_copy(
         if (name, key) not in copies:
             copies[name, key] = guard(tool, decorator)
         return copies[name, key]  # type: ignore[no-any-return]
+
+
+def report_unmatched(tool_names: Iterable[str], rules: str | None = None, *, so_far: bool = False) -> None:
+    """Warn of each name in the rule file that matches none of an app's tools. It never raises.
+
+    Where only a run shows the tools, call it `so_far` when one ends. That reports once for each version of
+    the file, and counts every decorated function as a tool.
+    """
+    if (found := usable_rules(rules)) is None or (so_far and found in _reported):
+        return
+    known = set(tool_names)
+    if so_far:
+        _reported.add(found)
+        known |= {tool.name for tool in (*defined(Read), *defined(Write))}
+    if names := found.unmatched(known):
+        close = [match for name in names for match in get_close_matches(name, known, 1)]
+        advice = f"; did you mean {' and '.join(map(repr, close))}?" if close else ""
+        tools = "that this run's agents had" if so_far else "of this app"
+        warn(f"{found.source} names {', '.join(map(repr, names))}, which no tool {tools} matches{advice}")
 
 
 def report_ungated(scope: Scope, name: str) -> None:

@@ -101,8 +101,7 @@ class _Watcher:
     def _warn(self, what: str, error: BaseException) -> None:
         if not self._has_warned:
             self._has_warned = True
-            with suppress(Warning):
-                warn(f"{what}: {describe(error)}")
+            warn(f"{what}: {describe(error)}")
 
     def finish(self, deadline: float) -> None:
         with self._changed:

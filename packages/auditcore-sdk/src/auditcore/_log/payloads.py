@@ -55,6 +55,8 @@ class RunStarted(Labelled, Noted):
 class Context(Labelled):
     system: str | None = None
     dropped: int = 0
+    fallback: Mapping[str, str] | None = None
+    """The `rule` that refused a call, and the `model` that takes the run's turns from here on."""
 
 
 class RunEnded(Payload):

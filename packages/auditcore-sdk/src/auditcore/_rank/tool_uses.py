@@ -112,6 +112,8 @@ class ToolUses:
     def of(self, step: Step) -> ToolUse | None:
         if not (step.kind == "tool_call" or step.effect) or is_users_call(step):
             return None
+        if "handoff" in step.node_attrs:  # Under a rule it passes the gate as a write does, but it is none.
+            return ToolUse(step, None)
         if (tool := (step.name, step.effect)) not in self._by_name:
             self._by_name[tool] = self._effects.of(step)
         return ToolUse(step, self._by_name[tool])

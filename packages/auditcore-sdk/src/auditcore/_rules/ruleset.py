@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from fnmatch import fnmatchcase
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from auditcore._inputs.templates import Template
@@ -72,6 +72,8 @@ class Rule:
     shadow: bool | None = None
     """None leaves it to the tool, and then to the file."""
     line: int | None = None
+    falls_back: bool = False
+    """`else: fallback`. Where it blocks a live call, the run also changes its model."""
 
     @property
     def expressions(self) -> list[Expression]:
@@ -162,6 +164,11 @@ class Rules:
         """How many seconds back any limit looks."""
         windows = [rule.test.within for rule in self.rules if isinstance(rule.test, Limit)]
         return max((window for window in windows if not isinstance(window, str)), default=0)
+
+    @cached_property
+    def falling_back(self) -> tuple[str, ...]:
+        """The names of the rules with `else: fallback`."""
+        return tuple(rule.name for rule in self.rules if rule.falls_back)
 
     def unmatched(self, tools: Iterable[str]) -> list[str]:
         """The names and globs in the file that match none of `tools`."""

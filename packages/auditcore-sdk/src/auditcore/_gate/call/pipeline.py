@@ -216,6 +216,8 @@ class GuardedWrite:
         if (request := self._requested()).is_edited:
             refusal.args = (f"{notice(request.described())} {refusal}",)
         self._site.step.report(error=refusal)
+        if ruling.rules.fallback:
+            self._site.fall_back(ruling.rules.fallback)
         # Code that catches a refusal has not looked at the new values. A model that reads it has.
         for fact in shown if self._site.place.deciding_turn else ():
             record_read(self._site, fact)

@@ -11,7 +11,7 @@ from auditcore._gate.declare.identity import essence
 from auditcore._gate.declare.signatures import Signature
 from auditcore._gate.declare.tools import Read, Ruled, Tool, Unmarked, Write, tool_of
 from auditcore._inputs.templates import Template, ToolCall
-from auditcore._model.errors import AuditError, InputError, describe, warn
+from auditcore._model.errors import AuditError, InputError, describe
 from auditcore._model.guarded import Outcome
 from auditcore._model.plan import Declaration
 from auditcore._model.sameness import fingerprint
@@ -33,11 +33,11 @@ def rule_file(path: StrPath) -> str:
     return file
 
 
-def report_unmatched(tool_names: Sequence[str], rules: str | None = None) -> None:
-    """Warn of each name in the rule file that matches none of an app's tools. It never raises."""
+def usable_rules(file: str | None) -> "Rules | None":
+    """Those of the file, or else of the setting. None if it is broken: the gate says so."""
     with suppress(AuditError):
-        if (found := rules_in(rules or _configured())) and (names := found.unmatched(tool_names)):
-            warn(f"{found.source} names {', '.join(map(repr, names))}, which no tool of this app matches")
+        return rules_in(file or _configured())
+    return None
 
 
 def declaration(function: object) -> Declaration | None:

@@ -35,6 +35,7 @@ class Consultation:
             conversation=site.conversation,
             relies_on=list(relied),
         )
+        self._falling_back = rules.falling_back
         self._inquiry, self._scrub = Inquiry(rules, call), site.journal.log.scrub
         needs, log = self._inquiry.needs, site.journal.log
         notes = Notes(log, rules, site.conversation_key)
@@ -73,6 +74,7 @@ class Consultation:
                 for r in judgement.results
             ],
             blocks=bool(those("block")),
+            fallback=next((r.rule for r in those("block") if r.rule in self._falling_back), None),
             reason="; ".join(f"the rule {r.rule!r}: {r.reason}" for r in deciding),
             told="; ".join(map(_for_the_model, deciding)),
             holding={r.rule: r.reviewers is None or r.status == "unknown" for r in those("review")},

@@ -11,6 +11,8 @@ from auditcore._model.guarded import RuleVerdict
 class RulesSaid:
     verdicts: Sequence[RuleVerdict] = ()
     blocks: bool = False
+    fallback: str | None = None
+    """The first rule with `else: fallback` among those that block it."""
     reason: str = ""
     """Why they block or hold it, for people."""
     told: str = ""

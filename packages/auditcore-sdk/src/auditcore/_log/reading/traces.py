@@ -127,6 +127,11 @@ class _Builder:
         trace = self._trace
         self._label(context)
         self._lost += context.dropped
+        if switch := context.fallback:
+            trace.attrs["fallback"] = dict(switch)
+            trace.notes.append(
+                f"The rule {switch['rule']!r} refused a call, so later turns went to {switch['model']}."
+            )
         if context.system and context.system not in (trace.system or ""):
             trace.system = f"{trace.system}\n\n{context.system}" if trace.system else context.system
 

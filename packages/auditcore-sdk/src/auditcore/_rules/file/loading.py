@@ -105,7 +105,7 @@ class _Compiler:
         if len(tests) > 1:
             cause = f"a rule has one test, and this has {' and '.join(tests)}; make a rule of each"
             raise self._document.error((*place, tests[1]), cause)
-        if rule.review and rule.otherwise == "block":
+        if rule.review and rule.otherwise in ("block", "fallback"):
             cause = "a review that is not yet given holds the call; use `forbid: true` to block it"
             raise self._document.error((*place, "else"), cause)
         return Rule(
@@ -113,10 +113,13 @@ class _Compiler:
             self._globs((*place, "tools"), rule.tools),
             self._test((*place, tests[0]), rule),
             self._expression((*place, "when"), rule.when, condition=True) if rule.when else None,
-            rule.otherwise or ("review" if rule.review else "block"),
+            "block"
+            if rule.otherwise == "fallback"
+            else rule.otherwise or ("review" if rule.review else "block"),
             rule.message,
             rule.shadow,
             self._document.line(place),
+            falls_back=rule.otherwise == "fallback",
         )
 
     def _test(self, place: Place, rule: schema.Rule) -> ruleset.Test:

@@ -137,10 +137,10 @@ class Rule(_Described):
     """People must approve."""
     forbid: Literal[True] | None = None
     """No call passes."""
-    otherwise: Annotated[Literal["block", "review", "warn"] | None, BeforeValidator(_lower)] = Field(
-        None, alias="else"
+    otherwise: Annotated[Literal["block", "fallback", "review", "warn"] | None, BeforeValidator(_lower)] = (
+        Field(None, alias="else")
     )
-    """What a failed test does. Default: block."""
+    """What a failed test does. Default: block. `fallback` blocks, and hands the run to the fallback model."""
     message: _Text | None = None
     """What a refusal tells the model. Default: the rule's name."""
     shadow: bool | None = None
