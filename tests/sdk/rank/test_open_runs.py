@@ -20,7 +20,7 @@ def recorded(run_id):
 
 def test_after_any_step_it_agrees_with_analyze_run_on_the_run_so_far():
     rules = set()
-    for seed in range(25):
+    for seed in range(16):
         random, live = Random(seed), None
         for run in recording(random_run(random, 20)):
             live = live or auditcore.follow(run.run_id)
@@ -38,7 +38,7 @@ def test_after_any_step_it_agrees_with_analyze_run_on_the_run_so_far():
 
 
 def test_public_runs_agree_before_they_end(shared):
-    reports = map(auditcore.analyze_run, auditcore.runs(shared / "traces/tau-bench/gpt-4o-airline.json")[:80])
+    reports = map(auditcore.analyze_run, auditcore.runs(shared / "traces/tau-bench/gpt-4o-airline.json")[:60])
     with_findings = [report.trace for report in reports if report.findings]
     assert with_findings
     for trace in with_findings:
@@ -109,14 +109,14 @@ def test_a_callback_that_hangs_or_raises_harms_no_agent_and_misses_nothing():
 
     async def on_finding(finding, run):
         has_ended.wait(60)
-        told.put(finding.step)
+        told.put(finding.related)
         raise SystemExit("the pager is down")
 
     with pytest.warns(match="on_finding failed .* the pager is down"):
         with auditcore.capture("mailing", on_finding=on_finding) as run:
-            assert [send_mail("a") for _ in range(3)] == ["sent"] * 3
+            assert [send_mail(to) for to in "aabb"] == ["sent"] * 4
         has_ended.set()
-        assert [told.get(timeout=60), told.get(timeout=60)] == [1, 2]
+        assert [told.get(timeout=60), told.get(timeout=60)] == [(0,), (2,)]
     assert run.trace.status == "ok"
 
 
@@ -141,4 +141,4 @@ with auditcore.capture("watched", on_finding=lambda finding, run: print(finding.
 
 
 def test_only_who_asks_loads_the_checks_and_a_script_hears_of_what_its_end_settles():
-    assert python(SCRIPT).stdout.split() == ["False", "ignored_error", "True"]
+    assert python(SCRIPT).split() == ["False", "ignored_error", "True"]

@@ -27,12 +27,12 @@ _busy: set["_Watcher"] = set()
 
 def require_callback(on_finding: Any) -> None:
     """A callback of the wrong shape would otherwise fail only on the rare day that there is a finding."""
-    with suppress(ValueError):  # A builtin may have no signature.
-        try:
+    try:
+        with suppress(ValueError):  # A builtin may have no signature.
             if on_finding is not None:
                 inspect.signature(on_finding).bind("finding", "run")
-        except TypeError:
-            raise InputError(f"on_finding is a function of (finding, run), not {on_finding!r}") from None
+    except TypeError:
+        raise InputError(f"on_finding is a function of (finding, run), not {on_finding!r}") from None
 
 
 def watch(run: Scope, on_finding: OnFinding | None) -> None:
