@@ -20,6 +20,7 @@ _MODULES = (
     "rank",
     "compare",
     "check",
+    "fit",
     "report",
     "export",
     "lint",

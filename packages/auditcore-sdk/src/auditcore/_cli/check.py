@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from auditcore._cli.filters import filtered
-from auditcore._cli.options import RunId, Source
+from auditcore._cli.options import FittedFile, RunId, Source
 from auditcore._inputs.filters import RunFilter
 from auditcore._model.errors import InputError
 from auditcore._model.trace import Trace
@@ -44,6 +44,7 @@ def check(
     against: Annotated[
         Path | None, typer.Option(metavar="OLD", help="Show only what differs from this older rule file.")
     ] = None,
+    fitted: FittedFile = None,
     run: RunId = None,
     form: Annotated[
         CheckFormat, typer.Option("--format", case_sensitive=False, help="The form of the output.")
@@ -64,6 +65,7 @@ def check(
 
     Exits 1 if a call ran that the rules would have refused, or would have held and nobody approved.
     """
+    from auditcore._fitted.file import load_fitted
     from auditcore._ingest.sources import load_traces
     from auditcore._inputs.files import write_file
     from auditcore._report.text import json_text
@@ -80,7 +82,8 @@ def check(
         if path.suffix.lower() not in _BY_SUFFIX:
             raise InputError(f"--out {path}: the name must end in one of: {', '.join(_BY_SUFFIX)}")
         files[path] = _BY_SUFFIX[path.suffix.lower()]
-    new, old = load_rules(rules), against and load_rules(against)
+    profile = load_fitted(fitted) if fitted else None
+    new, old = load_rules(rules, profile), against and load_rules(against, profile)
     traces = load_traces(source, run=run, where=where)
     context = []
     if run or where != RunFilter():

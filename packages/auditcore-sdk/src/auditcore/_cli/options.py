@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -23,6 +24,9 @@ Store = Annotated[
 RunId = Annotated[str | None, typer.Option("--run", metavar="ID", help="Only this run.")]
 OutputFormat = Annotated[
     Format, typer.Option("--format", case_sensitive=False, help="The form of the output.")
+]
+FittedFile = Annotated[
+    Path | None, typer.Option("--fitted", metavar="FILE", help="The file that `auditcore fit` wrote.")
 ]
 App = Annotated[
     str | None, typer.Option("--app", metavar="MODULE", help="The module that defines the guarded tools.")

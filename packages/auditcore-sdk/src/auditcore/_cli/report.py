@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from auditcore._cli.filters import filtered
-from auditcore._cli.options import RunId, Source
+from auditcore._cli.options import FittedFile, RunId, Source
 from auditcore._inputs.filters import RunFilter
 from auditcore._model.errors import InputError
 
@@ -48,6 +48,7 @@ def report(
     no_verify: Annotated[
         bool, typer.Option("--no-verify", help="Do not verify the log, which reads all of it.")
     ] = False,
+    fitted: FittedFile = None,
     title: Annotated[str | None, typer.Option(metavar="TEXT", help="The report's heading.")] = None,
     form: Annotated[
         ReportFormat, typer.Option("--format", case_sensitive=False, help="The form of the output.")
@@ -69,7 +70,14 @@ def report(
     if no_verify and (key or checkpoint):
         raise InputError("--no-verify cannot be used with --key or --checkpoint")
     content = read_content(
-        source, run=run, where=where, keys=key or (), checkpoint=checkpoint, verify=not no_verify, title=title
+        source,
+        run=run,
+        where=where,
+        keys=key or (),
+        checkpoint=checkpoint,
+        verify=not no_verify,
+        title=title,
+        fitted=fitted,
     )
     made = AuditReport(content)
     render: dict[ReportFormat, Callable[[], str]] = {

@@ -145,6 +145,11 @@ RUN_CHECKS = {
         "{what} quoted an id that nothing in the run supplied",
         "Check whether the model made it up, and correct what the user was told.",
     ),
+    "unusual_value": Rule(
+        "medium",
+        "{what} gave a result that is unlike those it was fitted on",
+        "Check the value at its source, and what rests on it. If it is right, run `auditcore fit` again.",
+    ),
     "loop": Rule("low", "{what} went round in a loop", "Find why it made no progress, and cap its retries."),
 }
 _SETTLE = "Ask the outside system what happened, then record it with `auditcore resolve {action}`."

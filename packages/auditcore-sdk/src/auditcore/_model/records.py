@@ -61,23 +61,42 @@ class _NoReport(Report):
         return False
 
 
+@dataclass(frozen=True)
+class Risk:
+    """The chance that a run failed, by a fitted file. It never drives the gate."""
+
+    score: float | None
+    reasons: tuple[str, ...]
+    """What moved the score most, or why there is none."""
+
+
 @dataclass
 class CompoundReport:
     """Several auditors' reports side by side. It never drives the gate."""
 
     reports: list[Report] = field(default_factory=list)
     uncalibrated_score: float | None = None
+    calibrated_score: float | None = field(default=None, kw_only=True)
+    """The risk of the run in which the decision was made."""
 
     @classmethod
-    def of(cls, reports: Iterable[Report | None], *, score: bool = True) -> Self:
+    def of(cls, reports: Iterable[Report | None], *, score: bool = True, risk: Risk | None = None) -> Self:
         present = [report for report in reports if report]
-        return cls(present, max((report.score for report in present), default=None) if score else None)
+        highest = max((report.score for report in present), default=None) if score else None
+        compound = cls(present, highest)
+        compound.calibrated_score = risk.score if risk else None
+        return compound
 
     def by_stage(self) -> dict[str, Report]:
         return {report.stage: report for report in self.reports}
 
     def digest(self) -> str:
-        return digest_of(encode(self))
+        return digest_of(_without_no_score(encode(self)))
+
+
+def _without_no_score(compound: dict[str, Any]) -> dict[str, Any]:
+    """With no calibrated score, a compound keeps the bytes and the digest that auditable gives it."""
+    return {key: value for key, value in compound.items() if key != "calibrated_score" or value is not None}
 
 
 @dataclass
@@ -167,10 +186,13 @@ class DecisionRecord:
                 "report": report(harness.report),
             },
             "compound": self.compound
-            and {
-                "reports": [report(found) for found in self.compound.reports],
-                "uncalibrated_score": encode(self.compound.uncalibrated_score),
-            },
+            and _without_no_score(
+                {
+                    "reports": [report(found) for found in self.compound.reports],
+                    "uncalibrated_score": encode(self.compound.uncalibrated_score),
+                    "calibrated_score": encode(self.compound.calibrated_score),
+                }
+            ),
             "decided_at": encode(self.decided_at),
             "prev_digest": self.prev_digest,
         }
@@ -206,7 +228,11 @@ def record_from(stored: Mapping[str, Any], *, signed: bool) -> DecisionRecord:
         ModelSpan(**span("model")),
         HarnessSpan(**span("harness")),
         compound
-        and CompoundReport([Report(**r) for r in compound["reports"]], compound["uncalibrated_score"]),
+        and CompoundReport(
+            [Report(**r) for r in compound["reports"]],
+            compound["uncalibrated_score"],
+            calibrated_score=compound.get("calibrated_score"),
+        ),
         fields["decided_at"],
         fields["prev_digest"],
         fields["record_id"],

@@ -4,20 +4,26 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from auditcore._graph.layers import Coverage, StepGraph
 from auditcore._graph.matching import add_matched_edges
 from auditcore._ingest.documents import check_steps
 from auditcore._model.errors import InputError
+from auditcore._model.records import Risk
 from auditcore._model.trace import Step, Trace
 from auditcore._rank import prior_reads
 from auditcore._rank.adapters import Adapter, adapter_id
 from auditcore._rank.checking import Checks
 from auditcore._rank.checks.sight import Sight
+from auditcore._rank.checks.unusual import UnusualValue
 from auditcore._rank.peers import Attempt, Peers, Tasks
 from auditcore._rank.results import Finding, RankedStep, Suspect, Tally, steps_text
+from auditcore._rank.risk import Signals
 from auditcore._rank.suspects import suspects_of
+
+if TYPE_CHECKING:
+    from auditcore._fitted.schema import Fitted
 
 State = Literal["scored", "no_score:single_decision", "no_score:low_coverage"]
 TRIAGE = "The keystone and the suspects are triage: they say where to look, not what went wrong."
@@ -38,8 +44,9 @@ class Analysis:
         adapter: Adapter | None = None,
         recorded: Trace | None = None,
         others: Sequence[Attempt] = (),
+        fitted: "Fitted | None" = None,
     ) -> None:
-        self.trace = trace
+        self.trace, self._fitted = trace, fitted
         self.peers = Peers(recorded or trace, others)
         self.adapter = adapter_id(adapter) if adapter else "matched_values_v1"
         self.graph = StepGraph(trace.steps)
@@ -72,7 +79,20 @@ class Analysis:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        return Checks(self._sight).fold(self._evidence.steps)
+        extra = [UnusualValue(self._sight, self._fitted)] if self._fitted else []
+        return Checks(self._sight, extra).fold(self._evidence.steps)
+
+    @cached_property
+    def signals(self) -> Signals:
+        signals = Signals(self._fitted)
+        for step in self._evidence.steps:
+            signals.take(step, self._sight.calls.get(step.idx))
+        return signals
+
+    @cached_property
+    def risk(self) -> Risk | None:
+        """None if nothing is fitted."""
+        return self.signals.risk(self.findings) if self._fitted else None
 
     @cached_property
     def suspects(self) -> list[Suspect]:
@@ -94,18 +114,20 @@ class Analysis:
         return Sight(self._evidence, self._evidence.steps)
 
 
-def analyze(trace: Trace, others: Sequence[Attempt] = ()) -> Analysis:
+def analyze(trace: Trace, others: Sequence[Attempt] = (), fitted: "Fitted | None" = None) -> Analysis:
     """Analyse a run on its own edges and those that matched values add."""
-    return Analysis(add_matched_edges(trace), others=others)
+    return Analysis(add_matched_edges(trace), others=others, fitted=fitted)
 
 
-def analyze_together(traces: Sequence[Trace]) -> list[Analysis]:
+def analyze_together(traces: Sequence[Trace], fitted: "Fitted | None" = None) -> list[Analysis]:
     """Each run, beside the others of its task."""
     tasks = Tasks(traces)
-    return [analyze(trace, tasks.others(trace)) for trace in traces]
+    return [analyze(trace, tasks.others(trace), fitted) for trace in traces]
 
 
-def analyze_with(adapter: Adapter, source: Any, others: Sequence[Attempt] = ()) -> Analysis:
+def analyze_with(
+    adapter: Adapter, source: Any, others: Sequence[Attempt] = (), fitted: "Fitted | None" = None
+) -> Analysis:
     """Analyse a source on the edges that the adapter gives, and no others."""
     if not isinstance(adapter, Adapter):
         raise InputError(f"adapter: {adapter!r} needs a name, a version and to_steps(source)")
@@ -118,7 +140,7 @@ def analyze_with(adapter: Adapter, source: Any, others: Sequence[Attempt] = ()) 
         if not isinstance(step, Step):
             raise InputError(f"adapter {adapter_id(adapter)} gave a {type(step).__name__}, not a Step")
     trace = replace(source, steps=steps) if isinstance(source, Trace) else Trace(steps)
-    return Analysis(trace, adapter, recorded or trace, others)
+    return Analysis(trace, adapter, recorded or trace, others, fitted)
 
 
 def tally(findings_by_run: Iterable[Iterable[Finding]]) -> list[Tally]:

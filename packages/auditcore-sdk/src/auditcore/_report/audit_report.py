@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, NoReturn, Self
 
+from auditcore._fitted.file import load_fitted
 from auditcore._ingest.sources import load_traces
 from auditcore._inputs.files import write_file
 from auditcore._inputs.filters import RunFilter
@@ -60,13 +61,16 @@ class AuditReport:
         key: StrPath | None = None,
         pre: PreReport | None = None,
         title: str | None = None,
+        fitted: StrPath | None = None,
     ) -> Self:
         """From the runs in a store, a log or a trace file. Default: the configured store.
 
         A log is verified, with the public key or trust file `key`, or else with the keys trusted here.
         """
         plan = pre and _checked("pre", pre, PreReport)
-        return cls(read_content(source, run=run, keys=[key] if key else [], plan=plan, title=title))
+        return cls(
+            read_content(source, run=run, keys=[key] if key else [], plan=plan, title=title, fitted=fitted)
+        )
 
     @property
     def title(self) -> str:
@@ -122,12 +126,14 @@ def read_content(
     verify: bool = True,
     plan: PreReport | None = None,
     title: str | None = None,
+    fitted: StrPath | None = None,
 ) -> Content:
+    profile = None if fitted is None else load_fitted(fitted)
     traces = load_traces(source, run=run, where=where)
     # Verifying comes second, so that it covers every event that was read from a log that is still growing.
     skipped = LogCheck.skipped(traces, "--no-verify was given.")
     log = check_log(source, traces, keys, checkpoint) if verify else skipped
-    return Content(log, analyze_together(traces), plan, title=title)
+    return Content(log, analyze_together(traces, profile), plan, title=title)
 
 
 def _checked(name: str, value: Any, kind: type) -> Any:

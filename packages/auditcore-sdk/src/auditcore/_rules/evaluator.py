@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 
 from auditcore._model.display import display
 from auditcore._model.sameness import number_text
@@ -11,14 +11,23 @@ from auditcore._rules.contributions import argument, parsed, precedent
 from auditcore._rules.expressions.compiled import Expression, Scope
 from auditcore._rules.outcomes import Judgement, Outcome, Reviewers, RuleResult
 from auditcore._rules.questions import Approval, Bucket, Charge, History, Needs, Precedent, Proposal
-from auditcore._rules.ruleset import After, AfterUser, Limit, Require, Rule, Rules, Sourced
+from auditcore._rules.ruleset import After, AfterUser, Limit, Require, Rule, Rules, Sourced, Usual
 from auditcore._rules.tokens import argument_values
+from auditcore._rules.usual import Readers, unusual
 from auditcore._rules.values import DECIMAL, Missing, Unknown, exact, leaves, plain, spelling, unknown
 
 _SHOWN_CHARS = 60
 _NOT_RECORDED = unknown("was not recorded")
 _NOT_RELIED_ON = unknown("is not something that this tool relies on")
 _ONE = Decimal(1)
+
+
+class _Given(NamedTuple):
+    scope: Scope
+    history: History
+    approvals: Sequence[Approval]
+    state: Mapping[str, Any]
+    readers: Readers
 
 
 class Inquiry:
@@ -28,7 +37,7 @@ class Inquiry:
     """
 
     def __init__(self, rules: Rules, call: Proposal) -> None:
-        self._digest, self._call, self._tool = rules.digest, call, rules.tool(call.tool)
+        self._rules, self._call, self._tool = rules, call, rules.tool(call.tool)
         self._roots = {
             "args": call.args,
             "labels": call.labels,
@@ -70,7 +79,11 @@ class Inquiry:
         )
 
     def judge(
-        self, state: Mapping[str, Any], history: History, approvals: Sequence[Approval] = ()
+        self,
+        state: Mapping[str, Any],
+        history: History,
+        approvals: Sequence[Approval] = (),
+        readers: Readers | None = None,
     ) -> Judgement:
         """`state` has a value for each name that the call relies on, or `values.unknown(why)`.
 
@@ -82,27 +95,26 @@ class Inquiry:
         known.update({name: parsed(value) for name, value in state.items()})
         seen = {name: _or_unknown(history.results(name)) for name in tool.seen}
         scope = Scope(tool.inputs, {**self._roots, "now": self._now, "state": known, "seen": seen})
+        given = _Given(scope, history, approvals, state, readers or {})
         results, state_read = [], set[str | None]()
         charges: list[Charge] = []
         for rule in tool.rules:
-            if result := self._result(rule, scope, history, approvals, charges):
+            if result := self._result(rule, given, charges):
                 results.append(result)
                 if not result.shadow and rule.otherwise != "warn":
                     state_read |= tool.state[rule]
         read = frozenset(name for name in state if name in state_read or None in state_read)
-        return Judgement(self._digest, tuple(results), read, tuple(charges))
+        return Judgement(self._rules.digest, tuple(results), read, tuple(charges))
 
-    def _result(
-        self, rule: Rule, scope: Scope, history: History, approvals: Sequence[Approval], charges: list[Charge]
-    ) -> RuleResult | None:
+    def _result(self, rule: Rule, given: _Given, charges: list[Charge]) -> RuleResult | None:
         doubt = failure = None
         try:
-            if rule.when and not rule.when.holds(scope):
+            if rule.when and not rule.when.holds(given.scope):
                 return None
         except Unknown as why:
             doubt = str(why)
         try:
-            failure = self._failure(rule, scope, history, approvals, charges)
+            failure = self._failure(rule, given, charges)
         except Unknown as why:
             failure = doubt = doubt or str(why)
         shadow = self._tool.shadow if rule.shadow is None else rule.shadow
@@ -115,12 +127,11 @@ class Inquiry:
         outcome: Outcome = "warn" if rule.otherwise == "warn" else "review"
         return RuleResult(rule.name, "unknown", outcome, doubt, message, shadow, reviewers)
 
-    def _failure(
-        self, rule: Rule, scope: Scope, history: History, approvals: Sequence[Approval], charges: list[Charge]
-    ) -> str | None:
+    def _failure(self, rule: Rule, given: _Given, charges: list[Charge]) -> str | None:
         """Why the rule's test fails, or None if it passes. Raises Unknown."""
         if rule in self._unknown:
             raise Unknown(self._unknown[rule])
+        scope, history, approvals, state, readers = given
         match rule.test:
             case Require(condition):
                 return None if condition.holds(scope) else _not_true(condition, scope)
@@ -135,6 +146,8 @@ class Inquiry:
                 return _over_limit(test, amount, history.total(charge.bucket, charge.seconds))
             case Sourced():
                 return _unsourced(self._values[rule], history)
+            case Usual() as test:
+                return unusual(test, self._rules, state, readers)
             case Reviewers() as wanted:
                 return _unapproved(wanted, approvals)
         return f"{self._call.tool} is forbidden"

@@ -5,13 +5,16 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from auditcore._inputs.templates import Template
 from auditcore._rules.expressions.compiled import Expression
 from auditcore._rules.expressions.tree import Input
 from auditcore._rules.outcomes import Outcome, Reviewers
 from auditcore._rules.questions import Window
+
+if TYPE_CHECKING:
+    from auditcore._fitted.schema import Fitted
 
 RELIES_ON = "relies_on"
 """The name under which a dependency that was never read, or that has changed, is reported."""
@@ -54,11 +57,18 @@ class Sourced:
 
 
 @dataclass(frozen=True)
+class Usual:
+    """Unlike an expression that reads `state`, it does not excuse a change in what the model had seen."""
+
+    names: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Forbid:
     pass
 
 
-Test = Require | After | AfterUser | Limit | Sourced | Reviewers | Forbid
+Test = Require | After | AfterUser | Limit | Sourced | Usual | Reviewers | Forbid
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,11 +153,12 @@ class Rules:
 
     source: str
     digest: str
-    """SHA-256 of what the file says. Comments and layout do not count."""
+    """SHA-256 of what the file and its fitted file say. Comments and layout do not count."""
     rules: tuple[Rule, ...]
     declared: Mapping[str, ToolOptions]
     """`tools:`, by name or glob."""
     shadow: bool = False
+    fitted: "Fitted | None" = None
     seen: frozenset[str] = field(init=False)
     """The tools whose results a `History` must keep."""
     uses_sources: bool = field(init=False)

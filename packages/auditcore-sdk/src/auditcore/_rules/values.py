@@ -32,7 +32,7 @@ def unknown(why: str) -> Withheld:
     return Withheld("unknown", why)
 
 
-def _why(value: Withheld) -> Unknown:
+def why_unknown(value: Withheld) -> Unknown:
     return Unknown(value.preview if value.reason == "unknown" else f"is {value.reason} in the log")
 
 
@@ -50,7 +50,7 @@ def number(value: int | float | Decimal) -> int | float:
 def exact(value: Any) -> Decimal:
     """A number as it was written: 0.1 is a tenth."""
     if isinstance(value, bool) or not isinstance(value, int | float | Decimal):
-        raise _why(value) if isinstance(value, Withheld) else Unknown("is not a number")
+        raise why_unknown(value) if isinstance(value, Withheld) else Unknown("is not a number")
     found = Decimal(repr(float(value))) if isinstance(value, float) else Decimal(value)
     if not found.is_finite() or found.adjusted() > _LARGEST_EXPONENT:
         raise Unknown("is not a finite number")
@@ -74,7 +74,7 @@ def plain(value: Any) -> Any:
     if kind is int or kind is float or kind is Decimal:
         return number(value)
     if kind is Withheld:
-        raise _why(value)
+        raise why_unknown(value)
     simple = _built_in(value)
     if isinstance(simple, set | frozenset):
         return sorted(map(plain, simple), key=canonical_json)
@@ -97,7 +97,7 @@ def member(value: Any, path: Sequence[str]) -> Any:
             if not isinstance(value, Mapping | Withheld):
                 value = _built_in(value)
             if isinstance(value, Withheld):
-                raise _why(value)
+                raise why_unknown(value)
             if not isinstance(value, Mapping):
                 raise Unknown(f"is missing: what should hold {key!r} has no fields")
         if key not in value:

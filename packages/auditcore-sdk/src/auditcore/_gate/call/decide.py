@@ -127,7 +127,8 @@ class Decider:
                 request.lists,
                 lambda f: Withheld("unknown", "could not be read") if f.failure else f.live,
             )
-            rules = self._rules.judge(state, in_shadow=self._hold is None)
+            readers = state_of(facts, request.lists, lambda f: f.tool)
+            rules = self._rules.judge(state, readers, in_shadow=self._hold is None)
         policy = request.write.policy
         fixed = facts if policy else [fact for fact in facts if fact.name not in rules.state_read]
         verdict, reason = await judge(

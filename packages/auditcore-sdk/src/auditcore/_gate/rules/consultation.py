@@ -17,6 +17,7 @@ from auditcore._rules.evaluator import Inquiry
 from auditcore._rules.outcomes import RuleResult
 from auditcore._rules.questions import Proposal
 from auditcore._rules.ruleset import After
+from auditcore._rules.usual import Readers
 
 
 class Consultation:
@@ -53,9 +54,9 @@ class Consultation:
         self._call.now, self._history = time.time(), self._new_history()
         return self._history
 
-    def judge(self, state: Mapping[str, Any], *, in_shadow: bool) -> RulesSaid:
+    def judge(self, state: Mapping[str, Any], readers: Readers, *, in_shadow: bool) -> RulesSaid:
         """`in_shadow`, the gate records what would have happened, so rules in shadow mode count too."""
-        judgement = self._inquiry.judge(state, self._history)
+        judgement = self._inquiry.judge(state, self._history, readers=readers)
 
         def those(outcome: str) -> list[RuleResult]:
             return [r for r in judgement.results if (r.outcome if in_shadow else r.effect) == outcome]

@@ -3,21 +3,24 @@
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from auditcore._ingest.results import Violation
 from auditcore._inputs.documents import Document, load_document
 from auditcore._model.settings import StrPath
 from auditcore._model.trace import Trace
 
+if TYPE_CHECKING:
+    from auditcore._fitted.schema import Fitted
+
 
 class RuleFile:
     """It is read once and sent to the workers, so an edit during a run changes no repeat's verdict."""
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: Document, fitted: "Fitted | None" = None) -> None:
         from auditcore._rules.file.loading import compile_rules  # CEL is slow to import.
 
-        self._document, self._rules = document, compile_rules(document)
+        self._document, self._rules = document, compile_rules(document, fitted)
         self.digest = self._rules.digest
 
     @classmethod
@@ -25,7 +28,7 @@ class RuleFile:
         return cls(load_document(path))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (Document(self._document.data, self._document.name),)
+        return type(self), (Document(self._document.data, self._document.name), self._rules.fitted)
 
     def violations(self, trace: Trace, earlier: Sequence[Trace] = ()) -> list[Violation]:
         """What fails the repeat: each rule that a call which ran broke, or that cannot be judged on it."""

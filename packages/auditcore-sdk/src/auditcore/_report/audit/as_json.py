@@ -59,4 +59,5 @@ def _run(run: Run) -> dict[str, Any]:
         "keystone": analysis.keystone and analysis.keystone.idx,
         "keystone_reason": analysis.keystone_reason or analysis.no_score_reason,
         "coverage": run.coverage,
+        "risk": analysis.risk,
     }

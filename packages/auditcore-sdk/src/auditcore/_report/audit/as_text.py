@@ -66,6 +66,7 @@ def _keystone(content: Content, limits: _Limits) -> Iterator[Block]:
     rows = []
     for run in content.runs:
         rows += [("Run", run.keystone), ("Coverage", run.coverage)]
+        rows += [("Risk", run.risk)] if run.risk else []
         rows += [(run.suspects_heading, f"Step {s.idx} ({s.label}): {s.reasons[0]}") for s in run.suspects]
         rows += [("Note", note) for note in run.analysis.notes[: limits.items]]
     if (plan := content.plan) and plan.keystone_idx is not None:
@@ -91,6 +92,8 @@ def _runs(content: Content, limits: _Limits) -> Iterator[Block]:
     ]
     yield Table(("Run", "Verdict", "Findings", "Keystone"), rows)
     yield from _more(len(ordered), limits, "run")
+    if risky := content.by_risk[: limits.items]:
+        yield Table(("Run", "Risk"), [(display(run.analysis.trace.id, 60), run.risk) for run in risky])
     yield TRIAGE
 
 

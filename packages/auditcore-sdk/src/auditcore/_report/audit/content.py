@@ -16,7 +16,7 @@ from auditcore._report.audit.log_check import LogCheck
 from auditcore._report.audit.story import OUTCOMES, Story, tally
 from auditcore._report.plan import as_text as plan_text
 from auditcore._report.plan.report import PreReport
-from auditcore._report.runs.ranking import keystone_text
+from auditcore._report.runs.ranking import keystone_text, risk_text
 from auditcore._report.text import dollars, plural, tokens
 
 _Placed = TypeVar("_Placed", Story, Finding)
@@ -49,6 +49,10 @@ class Run:
     @property
     def keystone(self) -> str:
         return keystone_text(self.analysis)
+
+    @property
+    def risk(self) -> str | None:
+        return risk_text(self.analysis)
 
     @property
     def coverage(self) -> str:
@@ -107,6 +111,12 @@ class Content:
             self.runs,
             key=lambda run: (run.verdict != "BLOCK", run.findings[0].number if run.findings else last),
         )
+
+    @property
+    def by_risk(self) -> list[Run]:
+        """The riskiest first. Empty if nothing is fitted."""
+        scores = {run.position: risk.score or 0 for run in self.runs if (risk := run.analysis.risk)}
+        return [self.runs[position] for position in sorted(scores, key=lambda position: -scores[position])]
 
     @cached_property
     def commonest(self) -> Sequence[tuple[Severity, int, str]]:

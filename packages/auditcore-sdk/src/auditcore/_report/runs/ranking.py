@@ -56,6 +56,7 @@ def run_text(analysis: Analysis, omit: str | None = None) -> str:
         "keystone": [reason],
         "suspects": [f"step {s.idx} ({s.label}): {_reasons(s)}" for s in _leading(analysis, _SUSPECTS_SHOWN)],
         "findings": found + _more_findings(analysis),
+        "risk": [risk] if (risk := risk_text(analysis)) else [],
         "others": _beside_others(analysis),
         "notes": [note for note in analysis.notes if note != omit],
     }
@@ -75,6 +76,8 @@ def run_markdown(analysis: Analysis, level: int) -> str:
     found = [(f.step, _rule(f), f.tool or "", f.argument or "", f.evidence) for f in shown]
     blocks += _section("Findings", ("Step", "Rule", "Tool", "Argument", "Evidence"), found)
     blocks += _more_findings(analysis)
+    if risk := risk_text(analysis):
+        blocks += [Heading(1, "Risk"), risk]
     if beside := _beside_others(analysis):
         blocks += [Heading(1, "Other runs of the task"), Items(beside)]
     return to_markdown([*blocks, *analysis.notes, TRIAGE], level)
@@ -84,6 +87,13 @@ def keystone_text(analysis: Analysis) -> str:
     if keystone := analysis.keystone:
         return f"Step {keystone.idx} ({keystone.label}): {analysis.keystone_reason}."
     return f"None: {analysis.no_score_reason}."
+
+
+def risk_text(analysis: Analysis) -> str | None:
+    if (risk := analysis.risk) is None:
+        return None
+    chance = "none" if risk.score is None else f"{risk.score:.0%} chance that it failed"
+    return f"{chance} ({'; '.join(risk.reasons)})"
 
 
 def runs_document(analyses: Iterable[Analysis]) -> dict[str, Any]:
@@ -117,6 +127,7 @@ def _run_document(analysis: Analysis) -> dict[str, Any]:
         "suspects": [suspect.idx for suspect in analysis.suspects],
         "suspect_reasons": [asdict(suspect) for suspect in _leading(analysis, _ROWS_SHOWN)],
         "findings": [{**asdict(finding), "severity": finding.severity} for finding in analysis.findings],
+        "risk": analysis.risk and asdict(analysis.risk),
         "disagreement": analysis.peers.disagreement,
         "divergence": analysis.peers.divergence and asdict(analysis.peers.divergence),
         "notes": analysis.notes,

@@ -5,7 +5,10 @@ from enum import StrEnum
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Protocol
 
+from auditcore._fitted.file import load_fitted
 from auditcore._graph.layers import Coverage
+from auditcore._model.records import Risk
+from auditcore._model.settings import StrPath
 from auditcore._model.trace import Trace
 from auditcore._rank.adapters import Adapter, adapter_named
 from auditcore._rank.analysis import TRIAGE, Analysis, analyze, analyze_with
@@ -53,6 +56,11 @@ class AnalysisReport:
         return self._analysis.suspects
 
     @property
+    def risk(self) -> Risk | None:
+        """The chance that the run failed, with reasons. None unless `fitted` was given."""
+        return self._analysis.risk
+
+    @property
     def disagreement(self) -> float | None:
         """From 0 to 1, how far its writes are from those of the task's other runs. None without any."""
         return self._analysis.peers.disagreement
@@ -90,20 +98,25 @@ def analyze_run(
     ground: bool = True,
     run: str | None = None,
     others: Iterable[Trace] | None = None,
+    fitted: StrPath | None = None,
 ) -> AnalysisReport:
     """Analyse one finished run: a `Trace`, a message list, a trace file or a store.
 
     `run` picks one where the source holds several. With no `adapter`, the edges are those that were
     recorded and those that matched values give. `ground` is auditable's, and has no effect.
     The run is set beside those of `others` that have its task: by default, the source's other runs.
+    `fitted` is a file from `auditcore fit`. It adds the finding `unusual_value`, and `risk`.
     """
+    profile = None if fitted is None else load_fitted(fitted)
     chosen = adapter_named(adapter) if isinstance(adapter, str) else adapter
     if chosen and run is None and others is None:
-        return AnalysisReport(analyze_with(chosen, source))
+        return AnalysisReport(analyze_with(chosen, source, fitted=profile))
     trace = one_run(source, run)
     tasks = tasks_in(source, [trace]) if run and others is None else Tasks(others or ())
     peers = tasks.others(trace)
-    return AnalysisReport(analyze_with(chosen, trace, peers) if chosen else analyze(trace, peers))
+    return AnalysisReport(
+        analyze_with(chosen, trace, peers, profile) if chosen else analyze(trace, peers, profile)
+    )
 
 
 class _Renders(Protocol):

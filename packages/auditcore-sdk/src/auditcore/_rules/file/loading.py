@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from auditcore._inputs.documents import Document, Place, load_document
 from auditcore._inputs.templates import Template
@@ -19,26 +20,34 @@ from auditcore._rules.questions import Window
 from auditcore._rules.ruleset import RELIES_ON, Rule, Rules, ToolOptions
 from auditcore._rules.values import exact
 
+if TYPE_CHECKING:
+    from auditcore._fitted.schema import Fitted
+
 _IN_RULES = ("args", "state", "labels", "tool", "model", "now", "seen")
 _IN_NO_EFFECT = ("result", "error")
 _ONLY_FOR = {"reads": ("ignore", "volatile", "same_thread"), "writes": ("key", "cost", "scope", "relies_on")}
 
 
-def load_rules(path: StrPath) -> Rules:
-    """Raises InputError, which names the file, the line and the cause."""
-    return compile_rules(load_document(path))
+def load_rules(path: StrPath, fitted: "Fitted | None" = None) -> Rules:
+    """Raises InputError, which names the file, the line and the cause. `fitted` replaces the file's own."""
+    return compile_rules(load_document(path), fitted)
 
 
-def compile_rules(document: Document) -> Rules:
+def compile_rules(document: Document, fitted: "Fitted | None" = None) -> Rules:
     """For rules in memory, pass `Document(data, "the rules")`."""
-    return _Compiler(document).rules()
+    return _Compiler(document).rules(fitted)
+
+
+def fitted_path(document: Document) -> Path | None:
+    name = document.data.get("fitted") if isinstance(document.data, dict) else None
+    return Path(document.name).parent / name if name and isinstance(name, str) else None
 
 
 class _Compiler:
     def __init__(self, document: Document) -> None:
         self._document = document
 
-    def rules(self) -> Rules:
+    def rules(self, fitted: "Fitted | None") -> Rules:
         document = self._document
         file = document.validate(schema.RuleFile)
         if not file.tools and not file.rules:
@@ -52,8 +61,10 @@ class _Compiler:
             for name, tool in file.tools.items()
             if tool.review
         ]
-        digest = digest_of(encode(document.data))
-        rules = Rules(document.name, digest, (*written, *reviews), declared, file.shadow)
+        fitted = fitted or self._fitted(file)
+        said = encode(document.data)
+        digest = digest_of([said, fitted.model_dump(exclude_defaults=True)] if fitted else said)
+        rules = Rules(document.name, digest, (*written, *reviews), declared, file.shadow, fitted)
         taken = {rule.name: rule for rule in reviews}
         for at, rule in enumerate(written):
             if rule.name == RELIES_ON:
@@ -63,6 +74,16 @@ class _Compiler:
                 raise document.error(("rules", at, "name"), cause)
             self._check_state(("rules", at), rule, rules)
         return rules
+
+    def _fitted(self, file: schema.RuleFile) -> "Fitted | None":
+        if file.fitted is None:
+            return None
+        from auditcore._fitted.file import load_fitted
+
+        with self._at(("fitted",)):
+            if (path := fitted_path(self._document)) is None:
+                raise InputError("put the file's name in quotes")
+            return load_fitted(path)
 
     @contextmanager
     def _at(self, place: Place) -> Iterator[None]:
@@ -115,7 +136,7 @@ class _Compiler:
             self._expression((*place, "when"), rule.when, condition=True) if rule.when else None,
             "block"
             if rule.otherwise == "fallback"
-            else rule.otherwise or ("review" if rule.review else "block"),
+            else rule.otherwise or ("review" if rule.review or rule.usual else "block"),
             rule.message,
             rule.shadow,
             self._document.line(place),
@@ -135,6 +156,8 @@ class _Compiler:
             return self._limit(place, rule.limit)
         if rule.sourced:
             return ruleset.Sourced(self._arguments(place, rule.sourced))
+        if rule.usual:
+            return ruleset.Usual(self._globs(place, [name.removeprefix("state.") for name in rule.usual]))
         return Reviewers(rule.review.role, rule.review.people) if rule.review else ruleset.Forbid()
 
     def _globs(self, place: Place, names: list[str]) -> tuple[str, ...]:
@@ -168,13 +191,18 @@ class _Compiler:
 
     def _check_state(self, place: Place, rule: Rule, rules: Rules) -> None:
         """Where the file does not say what a tool relies on, its decorator may."""
+        usual = rule.test.names if isinstance(rule.test, ruleset.Usual) else ()
+        if usual and rules.fitted is None:
+            cause = "it needs a fitted file; make one with `auditcore fit`, and name it in `fitted:`"
+            raise self._document.error((*place, "usual"), cause)
         relied = [rules.tool(name).options.relies_on for name in rule.tools]
         if any(names is None for names in relied):
             return
         known = {name for names in relied for name in names or ()}
-        for expression in rule.expressions:
-            for name in sorted(filter(None, expression.names_under("state") - known)):
-                key = "when" if expression is rule.when else type(rule.test).__name__.lower()
+        test = type(rule.test).__name__.lower()
+        read = [("when" if e is rule.when else test, e.names_under("state")) for e in rule.expressions]
+        for key, names_read in [*read, (test, set[str | None](usual))]:
+            for name in sorted(filter(None, names_read - known)):
                 cause = f"state.{name} is not in the relies_on of {' or '.join(rule.tools)}"
                 raise self._document.error((*place, key), f"{cause}; {suggestion(name, known)}")
 

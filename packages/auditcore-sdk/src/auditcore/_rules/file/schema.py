@@ -8,7 +8,7 @@ from pydantic.json_schema import WithJsonSchema
 
 from auditcore._inputs.documents import Schema
 
-TESTS = ("require", "after", "not_after", "limit", "sourced", "review", "forbid")
+TESTS = ("require", "after", "not_after", "limit", "sourced", "usual", "review", "forbid")
 
 
 def _listed(value: Any) -> Any:
@@ -131,6 +131,8 @@ class Rule(_Described):
     limit: Limit | None = None
     sourced: _Names | None = None
     """Arguments whose values must come from the user, the system prompt, a label or a trusted record."""
+    usual: _Names | None = None
+    """Names in `state` whose values must be within the profile of the `fitted` file."""
     review: Annotated[
         Review | None, BeforeValidator(_true_is_anyone, json_schema_input_type=Literal[True] | Review)
     ] = None
@@ -140,7 +142,10 @@ class Rule(_Described):
     otherwise: Annotated[Literal["block", "fallback", "review", "warn"] | None, BeforeValidator(_lower)] = (
         Field(None, alias="else")
     )
-    """What a failed test does. Default: block. `fallback` blocks, and hands the run to the fallback model."""
+    """What a failed test does. Default: block, or review for `usual`.
+
+    `fallback` blocks, and hands the run to the fallback model.
+    """
     message: _Text | None = None
     """What a refusal tells the model. Default: the rule's name."""
     shadow: bool | None = None
@@ -160,6 +165,8 @@ class RuleFile(_Described):
     json_schema: str | None = Field(None, alias="$schema")
     shadow: bool = False
     """Every rule only warns."""
+    fitted: _Text | None = None
+    """The file that `auditcore fit` wrote, relative to this one. `usual` needs it."""
     tools: Annotated[dict[str, Annotated[Tool, _or_empty({})]], _or_empty({})] = Field(default={})
     """By name or glob."""
     rules: Annotated[list[Rule], _or_empty([])] = Field(default=[])

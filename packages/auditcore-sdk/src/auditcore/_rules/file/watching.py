@@ -6,10 +6,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from auditcore._inputs.documents import load_document
 from auditcore._inputs.files import read_bytes
 from auditcore._model.errors import InputError, warn
 from auditcore._model.settings import StrPath
-from auditcore._rules.file.loading import load_rules
+from auditcore._rules.file.loading import compile_rules, fitted_path
 from auditcore._rules.ruleset import Rules
 
 _SETTLED_SECONDS = 2
@@ -17,7 +18,7 @@ _SETTLED_SECONDS = 2
 
 
 class RuleWatcher:
-    """Call `current()` once for each call to be judged. While the file stays as it is, that costs one `stat`.
+    """Call `current()` once for each call to be judged. While nothing changes, that costs a `stat` a file.
 
     `alert` is told once of each bad edit, with no lock held. Threads may share a watcher.
     """
@@ -30,7 +31,8 @@ class RuleWatcher:
         self._lock = threading.Lock()
         self._good: Rules | None = None
         self._stamp: tuple[int, ...] | None = None
-        self._content: bytes | None = None
+        self._content: tuple[bytes | None, ...] | None = None
+        self._fitted: Path | None = None
 
     def current(self) -> Rules:
         """The last good rules. Raises InputError while there have never been any: block writes then."""
@@ -47,17 +49,30 @@ class RuleWatcher:
         return self._good
 
     def _settled_stamp(self) -> tuple[int, ...] | None:
-        with suppress(OSError):
-            found = self.path.stat()
-            if abs(time.time() - found.st_mtime) > _SETTLED_SECONDS:
-                return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
-        return None
+        stamp: tuple[int, ...] = ()
+        for path in filter(None, (self.path, self._fitted)):
+            try:
+                found = path.stat()
+            except OSError:
+                return None
+            if abs(time.time() - found.st_mtime) <= _SETTLED_SECONDS:
+                return None
+            stamp += found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+        return stamp
 
     def _refresh(self) -> None:
         before, self._content = self._content, None
         try:
-            self._content = read_bytes(self.path)
+            self._content = read_bytes(self.path), self._fitted_content()
             if self._content != before:
-                self._good, self.problem = load_rules(self.path), None
+                document = load_document(self.path)
+                self._fitted = fitted_path(document)
+                self._content = self._content[0], self._fitted_content()
+                self._good, self.problem = compile_rules(document), None
         except InputError as error:
             self.problem = str(error)
+
+    def _fitted_content(self) -> bytes | None:
+        with suppress(InputError):
+            return read_bytes(self._fitted) if self._fitted else None
+        return None

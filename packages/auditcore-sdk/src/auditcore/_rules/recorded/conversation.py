@@ -36,6 +36,8 @@ class Conversation:
     readings: dict[str, list[Reading]] = field(default_factory=dict)
     latest: dict[str, Any] = field(default_factory=dict)
     """Each resource's last recorded value, which a write may have given."""
+    reader: dict[str, str] = field(default_factory=dict)
+    """The tool that last read each resource."""
     spoke_at: int | None = None
     steps_lost: bool = False
     """Some steps are erased or were not recorded, so nothing is known not to have happened."""

@@ -36,6 +36,7 @@ class JudgedCall:
 @dataclass
 class _Dependencies:
     state: dict[str, Any] = field(default_factory=dict)
+    readers: dict[str, str | list[str]] = field(default_factory=dict)
     resources: list[str] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)
     doubts: list[str] = field(default_factory=list)
@@ -149,7 +150,7 @@ class RunReplay:
             conversation=trace.conversation,
             relies_on=found.resources,
         )
-        judgement = Inquiry(self._rules, call).judge(found.state, past, approvals)
+        judgement = Inquiry(self._rules, call).judge(found.state, past, approvals, found.readers)
         if not tool.options.relies_on:
             return judgement, judgement.results
         # A policy in Python decides for itself which drift is harmless.
@@ -162,10 +163,12 @@ class RunReplay:
         relied = tool.options.relies_on or {}
         evidence = step.guard.evidence if step.guard else ()
         live = {fact.resource: fact for fact in evidence if fact.live_at is not None}
-        for fact in evidence:
-            if fact.name not in relied:
-                found.state[fact.name] = fact.live if fact.resource in live else unknown("could not be read")
-                found.resources += [] if fact.is_check else [fact.resource]
+        for name in dict.fromkeys(fact.name for fact in evidence if fact.name not in relied):
+            facts = [fact for fact in evidence if fact.name == name]
+            values = [fact.live if fact.resource in live else unknown("could not be read") for fact in facts]
+            found.state[name] = values if facts[1:] else values[0]
+            found.readers[name] = [fact.tool for fact in facts] if facts[1:] else facts[0].tool
+            found.resources += [fact.resource for fact in facts if not fact.is_check]
         for name, template in relied.items():
             try:
                 resources = self._resources(template, args)
@@ -180,6 +183,8 @@ class RunReplay:
                 values.append(parsed(recorded.live) if recorded else _latest(name, resource, past, found))
             found.resources += resources
             found.state[name] = values if template.gives_list else values[0]
+            tools = [live[r].tool if r in live else past.conversation.reader.get(r, "") for r in resources]
+            found.readers[name] = tools if template.gives_list else tools[0]
         return found
 
     def _resources(self, template: Template, args: Any) -> list[str]:
@@ -215,6 +220,7 @@ class RunReplay:
         read = () if step.effect == "write" else step.reads  # A write's are those that it relied on.
         for resource, value in _shares(options.reads, self._touched(options.reads, read, args), result):
             conversation.read(resource, value, position, options.ignore)
+            conversation.reader[resource] = name
         for precedent in contributions.precedents(rules, name, args):
             conversation.succeeded.setdefault(precedent, position)
         if name in rules.seen:
