@@ -27,8 +27,9 @@ def paused(invoke, *payments, nested=False):
 @pytest.mark.parametrize(
     ("extra", "why"),
     [
-        ({"arguments": {"amount": 200}}, "changes the arguments"),
-        ({"arguments": payment(amount=200).args}, "changes the arguments"),
+        ({"arguments": {"amuont": 200}}, "did you mean 'amount'"),
+        ({"arguments": [200]}, "a dict of names"),
+        ({"action_requests": []}, "changes the action_requests"),
         ({"tool": "refund"}, "changes the tool"),
         ({"args": {"amount": 200}}, "no 'args'"),
         ({"amount": 200}, "no 'amount'"),
@@ -54,7 +55,7 @@ def test_an_approval_that_cannot_be_followed_is_refused_and_can_be_given_again(e
         False,
         {"approve": False},
         {"approve": True, "arguments": {"amount": 200}},
-        {"decisions": [{"type": "reject"}]},
+        {"decisions": [{"type": "edit", "edited_action": {"name": "pay", "args": payment(amount=200).args}}]},
         [{"type": "edit", "args": {"amount": 200}}],
     ],
 )
@@ -77,13 +78,12 @@ def test_one_bad_answer_among_several_decides_none(invoke):
     assert ([review.state for review in auditcore.reviews()], bank.payments) == (["pending"] * 2, [])
 
 
-def test_an_edit_is_refused_inside_a_graph_that_is_not_instrumented(invoke):
+def test_an_edit_is_followed_inside_a_graph_that_is_not_instrumented(invoke):
     bank, app, asked = paused(invoke, nested=True)
 
-    with pytest.raises(auditcore.InputError, match="changes the arguments"):
-        invoke(app, Command(resume={asked.id: {"approve": True, "arguments": {"amount": 1}}}), THREAD)
+    invoke(app, Command(resume={asked.id: {"approve": True, "arguments": {"amount": 1}}}), THREAD)
 
-    assert bank.payments == []
+    assert bank.payments == [("INV-1", 1)]
 
 
 def test_an_answer_that_comes_too_late_says_so(invoke):

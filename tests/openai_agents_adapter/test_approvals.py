@@ -20,6 +20,7 @@ from pydantic import BaseModel
 
 import auditcore
 from auditcore_openai_agents import apply_reviews, guard, instrument
+from conformance.test_rules import rule_file
 from support.bank import Bank, payment, read_budget
 from support.scripts import Script, asks, call, says
 from support.sdk_agents import agent, every_way, only_run, restored, run, statuses
@@ -83,7 +84,7 @@ def test_one_saved_state_that_is_resumed_twice_pays_once(key, native):
     assert "paid INV-1" in script.prompts[-1]
 
 
-def test_the_tools_own_approval_is_kept_and_a_second_resume_pays_once():
+def test_the_tools_own_approval_is_kept_and_a_second_resume_pays_once(cli):
     bank = Bank(key=None)
     tools = [bank.get_budget, function_tool(bank.pay, needs_approval=True)]
     _, app, result = waiting(bank, endings=2, tools=tools)
@@ -96,6 +97,29 @@ def test_the_tools_own_approval_is_kept_and_a_second_resume_pays_once():
 
     assert (len(bank.payments), statuses()) == (1, [*HELD, ("pay", "ok"), ("pay", "duplicate")])
     assert only_run().tool_calls[2].node_attrs == {"approved": True}
+    assert "own approval" in cli("report", "--format", "markdown").out
+
+
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize(("needs", "always"), [("role: finance", False), ("people: 2", True)])
+def test_a_native_approval_pauses_again_while_the_review_needs_named_people(needs, always, nested):
+    bank, script = Bank(relies_on=None, policy=None), Script(asks(payment()), says("Done."))
+    app = agent(script, [bank.pay])
+    if nested:
+        outer = Script(asks(call("clerk", input="Pay")), says("Done."))
+        app = agent(outer, [app.as_tool("clerk", "Pays")], "desk")
+    app = instrument(app, rules=rule_file(f"name: named, tools: pay, review: {{{needs}}}", tools=""))
+    state = restored(app, run(app))
+    state.approve(*state.get_interruptions(), always_approve=always)
+
+    again = run(app, state)
+
+    assert (len(again.interruptions), only_run().status, only_review().approvers) == (1, "paused", ())
+    for name in ("bo", "cy")[: only_review().needs[0].people]:
+        auditcore.approve(only_review().id, by=name, role="finance")
+    state = restored(app, again)
+    assert apply_reviews(state) == []
+    assert (run(app, state).final_output, len(bank.payments)) == ("Done.", 1)
 
 
 @pytest.mark.parametrize("guarded", [False, True])

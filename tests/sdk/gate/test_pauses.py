@@ -57,3 +57,27 @@ def test_a_pause_stops_a_rail_and_not_a_repeat():
     assert pay() == "paid"
     with pytest.raises(auditcore.ActionBlocked, match="every write is paused"):
         auditcore.ActionGate(auditcore.ReferenceLedger(5)).commit(auditcore.Action("pay", {}, 1))
+
+
+def test_a_pause_comes_before_the_rules_and_an_approval_does_not_lift_their_block():
+    shop = Shop("name: never, tools: send, forbid: true")
+    with shop.chat() as chat:
+        assert chat.ask("send", to="x") == "blocked"
+        auditcore.pause(tool="send", reason="an incident")
+        assert chat.ask("send", to="x") == "held"
+    review = auditcore.approve(chat.refusal.review_id)
+    assert "is paused" in review.reason and "never" in review.reason
+    auditcore.unpause(tool="send")
+    with pytest.raises(auditcore.ActionBlocked, match="never"):
+        auditcore.execute(review.id)
+    assert (shop.effects, auditcore.reviews()) == ([], [])
+
+
+def test_a_pause_of_a_tool_that_was_never_called_warns_and_is_in_force(cli):
+    auditcore.writes("account", name="issue_refund")(lambda: "paid")()
+    typo, known, glob = (
+        cli("pause", "--reason", "why", "--tool", name)
+        for name in ("issue_refnud", "issue_refund", "issue_*")
+    )
+    assert (typo.code, "issue_refnud is paused" in typo.out, known.err, glob.err) == (0, True, "", "")
+    assert "did you mean 'issue_refund'?" in typo.err

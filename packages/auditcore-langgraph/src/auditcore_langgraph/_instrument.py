@@ -36,7 +36,14 @@ from auditcore_langgraph._context.options import (
 )
 from auditcore_langgraph._context.rivals import ORIGIN, origin_of
 from auditcore_langgraph._fallback import fallback_for, is_agent
-from auditcore_langgraph._gate.reviews import require_same_calls, review_of, settle, settle_nested, waiting_in
+from auditcore_langgraph._gate.reviews import (
+    own_approvals,
+    require_same_calls,
+    review_of,
+    settle,
+    settle_nested,
+    waiting_in,
+)
 from auditcore_langgraph._ruling import prepare
 
 App = TypeVar("App", bound=Graph)
@@ -83,8 +90,7 @@ def instrument(
         if options == app._auditcore:
             return app
     instrumented = with_options(app, options)
-    if options.has_rules:
-        prepare(instrumented, options)
+    prepare(instrumented, options)
     if is_agent(instrumented):  # The agents inside any other graph may have fallbacks of their own.
         options.report_missing_fallback()
     return cast(App, instrumented)
@@ -234,6 +240,7 @@ def _resume(input: Any, call: Call, snapshot: StateSnapshot) -> Any:
         require_same_calls(merged(input), snapshot)
     if answers:
         input, call.answers = settle(input, waiting_in(snapshot))
+        call.approvals = own_approvals(waiting_in(snapshot), call.answers)
     return input
 
 

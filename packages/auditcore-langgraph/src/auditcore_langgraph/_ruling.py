@@ -9,7 +9,7 @@ from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from langgraph.pregel import Pregel
 
-from auditcore.adapter import declaration, report_unmatched
+from auditcore.adapter import accepts, declaration, report_unmatched
 from auditcore_langgraph._capture.watched_graph import unwatched
 from auditcore_langgraph._context.options import Graph, Options
 from auditcore_langgraph._gate.bodies import bodies, body_of
@@ -20,17 +20,20 @@ _DEPTH, _ITEMS = 12, 1000
 
 
 def prepare(graph: Graph, options: Options) -> None:
-    """Make the guarded copies now: a process that only runs reviews finds them by name."""
+    """For a process that only runs reviews: it finds the guarded copies by name, and knows each schema."""
     names = []
     for found in _tools_in(graph):
         if not isinstance(found, BaseTool):
             names.append(found)
             continue
         names.append(found.name)
-        if not declaration(body_of(found)):
+        for body in bodies(found):
+            accepts(body, found.args_schema)
+        if options.has_rules and not declaration(body_of(found)):
             with suppress(Exception):  # One with no JSON Schema, say. It fails if a rule ever names it.
                 ruled(options, found)
-    report_unmatched(names, options.rules)
+    if options.has_rules:
+        report_unmatched(names, options.rules)
 
 
 def _tools_in(graph: Graph) -> Iterator[BaseTool | str]:

@@ -159,6 +159,25 @@ def context_of(state: RunState[Any]) -> RunContextWrapper[Any]:
     return state._context or RunContextWrapper(None)
 
 
+def take_back_approval(state: RunState[Any], item: Any, call_id: str) -> None:
+    """The SDK can only turn an approval into a rejection. This leaves the call undecided."""
+    context = context_of(state)
+    records: list[Any] = list(context._approvals.values())
+    for record in records:
+        if isinstance(record.approved, list) and call_id in record.approved:
+            record.approved.remove(call_id)
+
+    def stands() -> bool:
+        return bool(context.get_approval_status(item.tool_name or "", call_id, existing_pending=item))
+
+    for record in records:  # Of those that `always_approve` has made, only the one for this tool goes.
+        for name, undecided in (("approved", list[str]()), ("default_decision", None)):
+            if getattr(record, name, None) is True and stands():
+                setattr(record, name, undecided)
+                if stands():
+                    setattr(record, name, True)
+
+
 def extras(holder: Any) -> dict[str, Any]:
     """The fields beside a result's or a state's trace id. They are saved with it, also with tracing off."""
     return holder._trace_state.extra if holder._trace_state else {}

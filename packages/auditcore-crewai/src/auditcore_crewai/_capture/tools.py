@@ -14,7 +14,7 @@ from crewai.utilities.agent_utils import extract_tool_call_info
 from crewai.utilities.string_utils import sanitize_tool_name
 
 from auditcore import Refusal
-from auditcore.adapter import OpenStep, declaration, undeclared
+from auditcore.adapter import OpenStep, accepts, declaration, undeclared
 from auditcore_crewai._apps import body_of
 from auditcore_crewai._capture.answers import arguments
 from auditcore_crewai._capture.frames import Frame, here
@@ -47,6 +47,7 @@ class Call(Frame):
         self._entered = True
         function = body_of(tool)
         declared = declaration(function)
+        accepts(function, getattr(tool, "args_schema", None))
         step = self.scope.begin("tool_call", name, given, turn=self._turn, function=function)
         try:
             with _Body(self, step, name).entered() as returned:
@@ -62,6 +63,8 @@ class Call(Frame):
             if declared and declared.effect == "write":
                 self._write_failed = error
             raise
+        if step.notice and not isinstance(returned[0], ToolFailure):
+            return f"{step.notice}\n{tool.format_output_for_agent(returned[0])}"
         return returned[0]
 
     def _undeclared(

@@ -12,7 +12,7 @@ from crewai.utilities.string_utils import sanitize_tool_name
 from pydantic import Field
 
 from auditcore import InputError
-from auditcore.adapter import apply_gate, declaration, function_from_schema, unwrap_content
+from auditcore.adapter import accepts, apply_gate, declaration, function_from_schema, unwrap_content
 from auditcore_crewai._apps import body_of
 from auditcore_crewai._gate import mcp as _mcp
 
@@ -80,5 +80,6 @@ def guarded(tool: BaseTool, decorator: Callable[[Any], Any]) -> BaseTool:
             False  # CrewAI drops other arguments, so a misspelt template is caught.
         )
     function = apply_gate(decorator, function_from_schema(sanitize_tool_name(tool.name), schema, call), body)
+    accepts(function, tool.args_schema)
     fields = {name: getattr(tool, name) for name in (*_KEPT, *_LIMITS)}
     return _GuardedTool(func=function, present=present, **fields)

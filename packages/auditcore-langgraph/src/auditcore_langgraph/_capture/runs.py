@@ -16,6 +16,7 @@ from auditcore_langgraph._context.flow import ROOT, AnyStep, Flow, has_reducer
 from auditcore_langgraph._context.frames import Frame, frames, lingering
 from auditcore_langgraph._context.options import Call
 from auditcore_langgraph._context.rivals import SharedSite
+from auditcore_langgraph._gate.middleware import Approval
 from auditcore_langgraph._gate.reviews import pause, warn_of_lost_resume
 from auditcore_langgraph._messages import Recorded, fields, final_output, is_history, plain, said_by_user
 
@@ -45,6 +46,9 @@ class RunFrame(Frame):
         self.given_by: dict[str, list[AnyStep]] = {}
         self.paused = False
         self._edited, self._afterwards = call.edited, call.afterwards
+        self._approvals: list[Approval] = (
+            parent.run._approvals if parent and isinstance(parent.run, RunFrame) else call.approvals
+        )
         self._at_start: dict[str, list[Any]] | None = None
         self._open(parent, call)
 
@@ -103,6 +107,15 @@ class RunFrame(Frame):
                 for key, value in state.items()
                 if isinstance(value, list) and key not in given and has_reducer(self.graph, key)
             }
+
+    def approval_of(self, name: str, arguments: Any, call_id: str | None) -> dict[str, Any] | None:
+        """The attributes of a call that the middleware was told to let through. Each approval serves one."""
+        with self.mutex:
+            for approval in self._approvals:
+                if approval.is_for(name, arguments, call_id):
+                    self._approvals.remove(approval)
+                    return approval.attrs
+        return None
 
     def note_pause(self, graph: Frame) -> None:
         self.paused |= graph is self

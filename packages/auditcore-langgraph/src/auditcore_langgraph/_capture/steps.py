@@ -11,7 +11,7 @@ from langgraph.types import Command
 from auditcore.adapter import OpenStep, ToolRequest, pricing_fields, report_ungated, warn
 from auditcore_langgraph._context.frames import Frame
 from auditcore_langgraph._gate.bodies import body_of
-from auditcore_langgraph._gate.tool_calls import calling
+from auditcore_langgraph._gate.tool_calls import began, calling
 from auditcore_langgraph._messages import is_history, plain, role
 
 
@@ -150,7 +150,10 @@ class ToolFrame(StepFrame):
             arguments,
             call_id=call_id or _requested_id(parent, name, arguments),
             function=body_of(tool) if tool else None,
+            attrs=parent.run.approval_of(name, arguments, call_id),
         )
+        if tool:
+            began(self.scope)
 
     def end(self, output: Any) -> None:
         if isinstance(output, ToolMessage):

@@ -43,6 +43,8 @@ class Call:
     """`update_state` has been used since then, so earlier steps may not be the writers of the state."""
     answers: dict[int, Any] = field(default_factory=dict)
     """Resume values for the app's own interrupts, by their place among those that wait."""
+    approvals: list[Any] = field(default_factory=list)
+    """What those answers approved of the calls that a `HumanInTheLoopMiddleware` holds."""
     run: Run | None = None
     """Once it has started."""
     afterwards: list[Callable[[], None]] | None = None

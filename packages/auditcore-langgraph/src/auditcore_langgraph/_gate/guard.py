@@ -15,6 +15,7 @@ from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool
 from auditcore import ActionBlocked, InputError
 from auditcore.adapter import (
     Scope,
+    accepts,
     apply_gate,
     declaration,
     function_from_schema,
@@ -89,6 +90,7 @@ class _Foreign:
 
     def __init__(self, tool: BaseTool, decorator: Decorator) -> None:
         self._decorator, self._body = decorator, body_of(tool)
+        self._model = tool.args_schema
         self._has_artifact = tool.response_format == "content_and_artifact"
         self.schema = _schema(tool)
         self._hints = _injected(tool, self.schema.get("properties", {}))
@@ -145,13 +147,21 @@ class _Foreign:
 
     def _gated(self, call: Callable[..., Any], schema: dict[str, Any]) -> Callable[..., Any]:
         parameters = [
-            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=hint)
+            inspect.Parameter(
+                name, inspect.Parameter.KEYWORD_ONLY, default=self._default(name), annotation=hint
+            )
             for name, hint in self._hints.items()
         ]
         function = function_from_schema(self._tool.name, schema, call, parameters)
         function.__annotations__ = self._hints
         self._function = apply_gate(self._decorator, function, self._body)
+        accepts(self._function, self._model)
         return self._function
+
+    def _default(self, injected: str) -> Any:
+        """A call from the queue that lacks what the body needs must be refused before it begins."""
+        own = signature_of(self._body).parameters.get(injected)
+        return own.empty if own and own.default is own.empty else None
 
     @contextmanager
     def _once(self) -> Iterator[RunnableConfig]:

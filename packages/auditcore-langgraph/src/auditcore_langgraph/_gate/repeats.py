@@ -31,6 +31,17 @@ def as_answer(result: Any, call_id: str | None) -> Any:
     )
 
 
+def with_notice(result: Any, notice: str, call_id: str) -> Any:
+    for message in _tool_messages(result):
+        if message.tool_call_id == call_id:
+            said = message.content
+            content = (
+                f"{notice}\n{said}" if isinstance(said, str) else [{"type": "text", "text": notice}, *said]
+            )
+            result = _swapped(result, message, message.model_copy(update={"content": content}))
+    return result
+
+
 def _is_stored_answer(value: Any) -> bool:
     return type(value) is dict and (
         value.keys() == _COMMAND_KEYS or (value.keys() >= _MESSAGE_KEYS and value["type"] == "tool")

@@ -5,7 +5,7 @@ the next question in the node. The gate raises its interrupt under an id made fr
 """
 
 import hashlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -18,7 +18,9 @@ import auditcore
 from auditcore import AuditError, InputError, Review
 from auditcore.adapter import warn
 from auditcore_langgraph._context.frames import ambient, current_config
+from auditcore_langgraph._gate import middleware
 from auditcore_langgraph._gate.answers import decision_in, question_for, require_no_wish
+from auditcore_langgraph._gate.tool_calls import spelt_out
 from auditcore_langgraph._messages import fields, role
 from auditcore_langgraph._private import CHECKPOINTER, PUSH
 
@@ -29,7 +31,7 @@ def pause(review: Review) -> bool:
     configurable = config.get("configurable", {})
     if not (frame and frame.pauses and configurable.get(CHECKPOINTER)):
         return False
-    raise GraphInterrupt((Interrupt(question_for(review), _interrupt_id(review.id)),))
+    raise GraphInterrupt((Interrupt(question_for(review, spelt_out(review.tool)), _interrupt_id(review.id)),))
 
 
 def _interrupt_id(review_id: str) -> str:
@@ -95,6 +97,8 @@ def settle(command: Command[Any], waiting: Sequence[Interrupt]) -> tuple[Command
         by_id = {_interrupt_id(named): resume}
         if named not in reviews:
             decision_in(resume, named)  # It is late and decides nothing, but must not seem to be obeyed.
+    elif len(waiting) == len(reviews) == 1 and isinstance(resume, dict) and "decisions" in resume:
+        by_id = {waiting[0].id: resume}  # As the middleware is answered.
     elif reviews and not own:
         # An answer that names no review decides none. The gate goes by what the log says.
         for review in reviews:
@@ -102,20 +106,29 @@ def settle(command: Command[Any], waiting: Sequence[Interrupt]) -> tuple[Command
         by_id = dict.fromkeys(reviews.values(), "look again")
     else:
         return command, {0: resume} if len(waiting) == 1 else {}
-    _record(by_id, reviews)
+    _record(by_id, {review: asked.value for asked in waiting if (review := review_of(asked))})
     answers = {place: by_id[asked] for place, asked in enumerate(own) if asked in by_id}
     return replace(command, resume=by_id), answers
 
 
+def own_approvals(waiting: Sequence[Interrupt], answers: Mapping[int, Any]) -> list[middleware.Approval]:
+    """Those among the answers to the app's own interrupts that a `HumanInTheLoopMiddleware` had asked for."""
+    own = [asked.value for asked in waiting if not review_of(asked)]
+    pairs = ((own[place], answer) for place, answer in answers.items() if place < len(own))
+    return [approval for pair in pairs for approval in middleware.approvals_in(*pair)]
+
+
 def settle_nested(by_id: Mapping[str, Any]) -> None:
     """For an app inside a graph that is not instrumented, which sees the answers but not the questions."""
-    _record(by_id, [review.id for review in auditcore.reviews()])
+    _record(by_id, {review.id: None for review in auditcore.reviews()})
 
 
-def _record(by_id: Mapping[str, Any], reviews: Iterable[str]) -> None:
+def _record(by_id: Mapping[str, Any], questions: Mapping[str, Any]) -> None:
     """All the answers are read first, so that one that is refused leaves the others undecided too."""
-    decisions = [decision_in(by_id.get(_interrupt_id(review)), review) for review in reviews]
-    for decision in filter(None, decisions):
+    read = [
+        decision_in(by_id.get(_interrupt_id(review)), review, asked) for review, asked in questions.items()
+    ]
+    for decision in sorted(filter(None, read), key=lambda decision: not decision.arguments):
         decision.record()
 
 

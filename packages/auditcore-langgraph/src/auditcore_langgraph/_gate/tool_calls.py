@@ -15,12 +15,12 @@ from langchain_core.tools import BaseTool
 from langchain_core.tools import base as tools_module
 
 from auditcore import Refusal
-from auditcore.adapter import current, declaration, patch, undeclared
+from auditcore.adapter import OpenStep, accepts, current, declaration, patch, undeclared
 from auditcore_langgraph._context.frames import Frame, ambient, frame_of, frames, unobserved
 from auditcore_langgraph._gate.bodies import bodies, is_declared
 from auditcore_langgraph._gate.guard import ruled
 from auditcore_langgraph._gate.handoffs import is_handoff
-from auditcore_langgraph._gate.repeats import as_answer
+from auditcore_langgraph._gate.repeats import as_answer, with_notice
 
 Answer = Callable[[BaseTool, Any, str | None], Any]
 
@@ -32,6 +32,19 @@ answering: ContextVar[Answer | None] = ContextVar("auditcore_langgraph_answering
 def calling() -> BaseTool | None:
     """The innermost tool that is running."""
     return boundary.tool if (boundary := _crossed.get()) else None
+
+
+def began(step: OpenStep) -> None:
+    """The call of that tool has this step."""
+    if boundary := _crossed.get():
+        boundary.step = boundary.step or step
+
+
+def spelt_out(tool: str) -> list[str] | None:
+    """The arguments that the model gave to this tool, if it is the one that is running."""
+    boundary = _crossed.get()
+    is_it = boundary and boundary.tool.name == tool and isinstance(boundary.given, dict)
+    return list(boundary.given) if boundary and is_it else None
 
 
 def call_id_of(started: Mapping[str, Any]) -> str | None:
@@ -78,9 +91,20 @@ def _to_run(tool: BaseTool, frame: Frame | None, given: Any, call_id: str | None
 
 class _Boundary:
     def __init__(self, tool: BaseTool, frame: Frame | None, given: Any, call_id: str | None) -> None:
-        self.frame, self.call_id = frame, call_id
+        self.frame, self.given, self.call_id = frame, given, call_id
+        self.step: OpenStep | None = None
         self.tool = _to_run(tool, frame, given, call_id)
         self.refusal: ToolMessage | str | None = None
+        for body in bodies(tool):
+            accepts(body, tool.args_schema)
+
+    def told(self, result: Any) -> Any:
+        """What the model gets. A value that the caller's own code may go on with stays as it is."""
+        if not (notice := self.step and self.step.notice):
+            return result
+        if self.call_id is None:
+            return f"{notice}\n{result}" if self._returns_refusal() else result
+        return with_notice(result, notice, self.call_id)
 
     @contextmanager
     def crossing(self) -> Iterator[None]:
@@ -120,7 +144,7 @@ def _wrap_run(plain: Callable[..., Any]) -> Callable[..., Any]:
         if not (boundary := _boundary(self, tool_input, options)):
             return plain(self, tool_input, *args, **options)
         with boundary.crossing():
-            return plain(boundary.tool, tool_input, *args, **options)
+            return boundary.told(plain(boundary.tool, tool_input, *args, **options))
         return boundary.refusal
 
     return run
@@ -131,7 +155,7 @@ def _wrap_arun(plain: Callable[..., Any]) -> Callable[..., Any]:
         if not (boundary := _boundary(self, tool_input, options)):
             return await plain(self, tool_input, *args, **options)
         with boundary.crossing():
-            return await plain(boundary.tool, tool_input, *args, **options)
+            return boundary.told(await plain(boundary.tool, tool_input, *args, **options))
         return boundary.refusal
 
     return arun

@@ -9,7 +9,7 @@ from typing import Any
 from agents import RunState, ToolApprovalItem
 
 import auditcore
-from auditcore import AuditError, InputError, Review, Trace
+from auditcore import AuditError, DecisionRefused, InputError, Review, Trace
 from auditcore.adapter import fetch_run, warn
 from auditcore_openai_agents import _items, _sdk
 from auditcore_openai_agents._capture.recorder import Recorder
@@ -88,11 +88,19 @@ def consult_log(state: RunState[Any]) -> Trace | str | None:
     """
     if (saved := saved_in(state)) is None:
         return None
-    for item, review in _waiting(state, saved):
-        if review and (approved := _answer(state, item)) is not None:
+    answers = [(item, review, _answer(state, item)) for item, review in _waiting(state, saved)]
+    too_early = []
+    for item, review, approved in answers:
+        if review and approved is not None:
             asked = (item.tool_name or "", _items.call_id(item.raw_item))
             reason = _sdk.context_of(state).get_rejection_message(*asked, existing_pending=item)
-            _decide(review, approved, reason)
+            if not _decide(review, approved, reason) and approved:
+                too_early.append(item)
+    for item in too_early:  # The run pauses again.
+        _sdk.take_back_approval(state, item, _items.call_id(item.raw_item))
+    for item, _, approved in answers if too_early else ():
+        if approved and _answer(state, item) is None and not any(item is early for early in too_early):
+            state.approve(item)  # It had only the `always_approve` that has just gone.
     return fetch_run(saved.run)
 
 
@@ -114,16 +122,20 @@ def _answer(state: RunState[Any], item: ToolApprovalItem) -> bool | None:
     return _sdk.context_of(state).get_approval_status(*asked, existing_pending=item)
 
 
-def _decide(review_id: str, approved: bool, reason: str | None) -> None:
-    """If this worker's key may not approve, the review stays open and the gate goes on holding the write."""
+def _decide(review_id: str, approved: bool, reason: str | None) -> bool:
+    """False if the review still waits. A state names no person or role, and shows no reviewer's changes."""
     try:
-        state = auditcore.review(review_id).state
-        if approved and state == "pending":
+        review = auditcore.review(review_id)
+        if approved and review.state == "pending":
+            if review.needs or review.edited_arguments:
+                return False
             auditcore.approve(review_id, reason="approved in the RunState")
-        elif not approved and state in ("pending", "approved"):
+        elif not approved and review.state in ("pending", "approved"):
             auditcore.reject(review_id, reason=reason)
     except AuditError as error:
         warn(f"the RunState's decision on review {review_id} could not be recorded: {error}")
+        return isinstance(error, DecisionRefused) and error.cause in ("decided", "unknown")
+    return True
 
 
 def apply_reviews(state: RunState[Any]) -> list[Review]:

@@ -13,13 +13,22 @@ from agents import (
     ProgrammaticToolCallingTool,
     RunContextWrapper,
     Tool,
+    ToolOutputText,
     ToolSearchTool,
 )
 from agents.function_schema import FuncSchema, function_schema
 from agents.tool_context import ToolContext
 
 from auditcore import ActionBlocked, Refusal, Review
-from auditcore.adapter import declaration, pending_review, report_ungated, undeclared, unwrap_content, warn
+from auditcore.adapter import (
+    accepts,
+    declaration,
+    pending_review,
+    report_ungated,
+    undeclared,
+    unwrap_content,
+    warn,
+)
 from auditcore_openai_agents import _items, _sdk
 from auditcore_openai_agents._capture import pauses as _pauses
 from auditcore_openai_agents._capture.recorder import Call
@@ -77,6 +86,8 @@ class Boundary:
         self._gated = ruled(watch.run, tool) if is_ruled and watch.stage.runs_tools else tool
         self._body = body_of(self._gated)
         declared = declaration(self._body)
+        if self._gated is tool and _mcp.guard_of(tool):
+            accepts(self._body, tool.params_json_schema)
         self._refused = blocks and not (declared or is_ruled or _sdk.nested_agent(tool))
         self._may_hold = pauses and declared is not None and (is_ruled or declared.effect == "write")
         self.copy = _sdk.altered(tool, on_invoke_tool=self.invoke)
@@ -163,6 +174,7 @@ class Boundary:
             raise
         finally:
             delegating.reset(token)
+        notice = call.step.notice if call.step else ""
         value = _mcp_value(origin, heard, result, failures.append) if origin else result
         if failures:
             watch.recorder.finish(call, error=failures[0], attrs=attrs)
@@ -170,7 +182,7 @@ class Boundary:
             watch.recorder.hold(call)
         else:
             watch.recorder.finish(call, value, attrs=attrs)
-        return result
+        return _with_notice(context, result, notice) if notice else result
 
     async def _require_enabled(self, context: ToolContext[Any]) -> None:
         """The SDK looks again just before a call, but only at the agent's own tool objects."""
@@ -195,6 +207,14 @@ def _mcp_value(
 def _told(context: Any, refusal: Refusal) -> str:
     _sdk.exempt_from_output_schema(context)
     return str(refusal)
+
+
+def _with_notice(context: Any, result: Any, notice: str) -> Any:
+    _sdk.exempt_from_output_schema(context)
+    parts = list(result) if isinstance(result, list | tuple) and result else [result]
+    if all(_items.field(part, "type") in ("text", "image", "file") for part in parts):
+        return [ToolOutputText(text=notice), *parts]
+    return f"{notice}\n{result}"
 
 
 def bind(tool: FunctionTool, context: Any, given: dict[str, Any]) -> tuple[list[Any], dict[str, Any]] | None:

@@ -8,6 +8,7 @@ from auditcore._gate.call.request import Request
 from auditcore._gate.declare.arguments import Unfit, require_fit, with_changes
 from auditcore._gate.declare.identity import same
 from auditcore._log.events import Event
+from auditcore._log.log import Log
 from auditcore._log.payloads import ReviewAsked, WriteCall
 from auditcore._model.display import display
 from auditcore._model.guarded import Review
@@ -34,6 +35,14 @@ def notice(call: WriteCall) -> str:
     )
 
 
+def require_still_redacted(log: Log, arguments: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
+    """One argument can be what marks another as secret, as in a pair of `name` and `value`."""
+    before, after = (decode(log.conceal(values)) for values in (arguments, {**arguments, **changes}))
+    for name in after.keys() - changes.keys() if isinstance(before, dict) and isinstance(after, dict) else ():
+        if find_withheld(before[name]) and not find_withheld(after[name]):
+            raise Unfit({name: "it is redacted, and the changes would reveal it"})
+
+
 class EditedRequest(Request):
     """Its resources, locks and business key follow the edit. To a retry it is still the agent's call."""
 
@@ -50,14 +59,7 @@ class EditedRequest(Request):
         self.own_keys = [key for key in dict.fromkeys(own) if not write.key or key != original.key]
         self.call_key, self.approved = original.call_key, original.approved
         self.defaults_tag, self.is_edited = original.defaults_tag, True
-        self._require_still_redacted()
-
-    def _require_still_redacted(self) -> None:
-        """One argument can be what marks another as secret, as in a pair of `name` and `value`."""
-        before, after = (decode(self.log.conceal(r.bound.arguments)) for r in (self.original, self))
-        for name in after.keys() - self.changes.keys() if isinstance(after, dict) else ():
-            if find_withheld(before.get(name)) and not find_withheld(after[name]):
-                raise Unfit({name: "it is redacted, and the changes would reveal it"})
+        require_still_redacted(self.log, original.bound.arguments, self.changes)
 
     @cached_property
     def locks(self) -> list[str]:

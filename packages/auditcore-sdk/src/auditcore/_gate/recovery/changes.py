@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from auditcore._gate.call import recall
-from auditcore._gate.call.edits import changes_of, differing
+from auditcore._gate.call.edits import changes_of, differing, require_still_redacted
 from auditcore._gate.declare.arguments import Unfit, require_fit, schema_of, with_changes
 from auditcore._gate.declare.identity import same
 from auditcore._gate.declare.signatures import Bound
@@ -71,7 +71,7 @@ def _checked(log: Log, asked: Event, review: Review, given: Mapping[str, Any]) -
     if problems:
         raise Unfit(problems)
     require_fit(schema, changes)
-    _try_on_the_tool(asked, changes)
+    _try_on_the_tool(log, asked, changes)
     return changes
 
 
@@ -87,10 +87,11 @@ def _is_finite(value: Any) -> bool:
     return not isinstance(value, float | Decimal) or Decimal(value).is_finite()
 
 
-def _try_on_the_tool(asked: Event, changes: Mapping[str, Any]) -> None:
+def _try_on_the_tool(log: Log, asked: Event, changes: Mapping[str, Any]) -> None:
     try:
         call = recall.recall(asked)
     except InputError:  # Another process has it, and checks before the body runs.
         return
     if changes and not call.lacks:
+        require_still_redacted(log, call.action.arguments, changes)
         with_changes(call.write, Bound(dict(call.action.arguments)), changes)

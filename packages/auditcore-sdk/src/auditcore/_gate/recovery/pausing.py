@@ -1,14 +1,22 @@
 """Holding writes in every worker, and letting them go again."""
 
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from itertools import chain, islice
+
 from auditcore._gate.call.facts import Resource
 from auditcore._gate.recovery.resolve import person
 from auditcore._inputs.templates import Name
 from auditcore._log.events import Draft, Kind
+from auditcore._log.index import term
 from auditcore._log.log import Log
 from auditcore._log.opening import existing_log
-from auditcore._log.payloads import PauseOrder
+from auditcore._log.payloads import PauseOrder, WriteCall
 from auditcore._log.reading import pauses
-from auditcore._model.errors import InputError
+from auditcore._model.errors import AuditError, InputError, suggestion, warn
+
+_CALLS = (Kind.INTENT, Kind.REVIEW, Kind.VERDICT)
+_RECENT = 500
 
 
 def pause(
@@ -27,6 +35,22 @@ def pause(
         raise InputError("a pause needs a reason")
     log = existing_log()
     _record(log, Kind.PAUSED, _order(log, tool, resource, model), by, reason)
+    if tool:
+        with suppress(AuditError):  # The pause is in force, whatever happens here.
+            _warn_if_unknown(log, tool.strip())
+
+
+def _warn_if_unknown(log: Log, tool: str) -> None:
+    if next(log.newest(term("tool", tool)), None):
+        return
+    recent = (islice(log.newest(term("kind", kind), page=_RECENT), _RECENT) for kind in _CALLS)
+    calls = [WriteCall.of(event) for event in chain(*recent) if not event.erased]
+    names = {name for call in calls for name in (call.tool, call.rules_tool) if name}
+    if not any(fnmatchcase(name, tool) for name in names):
+        advice = f"; {suggestion(tool, names)}" if names else ""
+        warn(
+            f"the pause is in force, but the store knows of no tool {tool!r}, so it may hold nothing{advice}"
+        )
 
 
 def unpause(

@@ -20,6 +20,7 @@ _COLUMNS = (
     *("event", "time", "run", "action", "tool", "resource", "arguments", "cost"),
     *("decision", "verdict", "reason", "policy", "policy_digest", "shadow", "outcome"),
     *("review", "review_state", "decided_by", "conversation", *_LABELS),
+    *("original_arguments", "edited_by"),
 )
 # Where the decimal mark is a comma, a spreadsheet starts a new cell after a semicolon, quoted or not.
 _FORMULA = re.compile(r'(?:^|(?<=;))(?=[\s"]*[-=+@\uff0d\uff1d\uff0b\uff20])')
@@ -58,6 +59,8 @@ def _row(log: Log, trace: Trace, event: Event) -> dict[str, Any]:
         "review": event.review,
         "review_state": call.review and call.review.state,
         "decided_by": call.review and call.review.decided_by,
+        "original_arguments": call.review.arguments if call.review and call.review.edited_by else None,
+        "edited_by": call.review and call.review.edited_by,
         "conversation": Labelled.of(event).conversation or trace.conversation,
     }
 

@@ -40,6 +40,9 @@ def stories_of(
 def _of_call(call: GuardedCall, run: int, step: Step) -> Story:
     story = Story(call.tool, call.arguments, call.cost, run, step.idx, call)
     story.verdict, story.reason, story.evidence = call.verdict, call.reason, call.evidence
+    # A framework also hears of the approval that a review gave, on the step that this lets through.
+    if step.node_attrs.get("approved") is True and not (call.review and call.decision != "held"):
+        story.approved_in_framework, story.original_arguments = True, step.node_attrs.get("original_args")
     if (undo := story.undo) and undo.verdict:
         story.verdict, story.reason = undo.verdict, undo.detail or ""
         story.evidence = undo.evidence
@@ -48,13 +51,15 @@ def _of_call(call: GuardedCall, run: int, step: Step) -> Story:
 
 def _last_of_each_review(stories: list[Story]) -> list[Story]:
     """A call that was held and the call that followed the decision are one action."""
-    reviewed: set[str] = set()
+    last: dict[str, Story] = {}
     kept = []
     for story in reversed(stories):
         review = story.call and story.call.review
-        if not (story.call and review and story.call.decision == "held" and review.id in reviewed):
+        later = last.setdefault(review.id, story) if review else story
+        if later is story or not (story.call and story.call.decision == "held"):
             kept.append(story)
-        reviewed.update([review.id] if review else [])
+        elif story.approved_in_framework:
+            later.approved_in_framework, later.original_arguments = True, story.original_arguments
     return kept[::-1]
 
 

@@ -57,6 +57,9 @@ class Story:
     reason: str = ""
     evidence: Sequence[Evidence] = ()
     number: int = 0
+    approved_in_framework: bool = False
+    original_arguments: Any = None
+    """The agent's, if whoever approved it there has changed them."""
 
     @property
     def outcome(self) -> str:
@@ -119,6 +122,9 @@ class Story:
             yield "Policy", f"{self.call.policy}{digest}"
         verdict = VERDICTS.get(self.verdict, self.verdict) if self.verdict else "none"
         yield "Verdict", ": ".join(filter(None, (verdict, str(self.reason))))
+        if self.approved_in_framework:
+            yield "Approved", "through the framework's own approval, which names no person"
+            yield "Before their edit", self.original_arguments
         if self.call:
             yield from _review_facts(self.call)
         shadow = f"; it would have been {self.would_be}" if self.would_be else ""
@@ -136,11 +142,16 @@ class Story:
         yield "Record id", self.record and self.record.record_id
 
 
-def _review_facts(call: GuardedCall) -> Iterator[tuple[str, str]]:
+def _review_facts(call: GuardedCall) -> Iterator[tuple[str, Any]]:
     if not (review := call.review):
         return
     text = f"{review.state}, asked {moment(review.asked_at)} (review {review.id})"
     yield "Review", text
+    if review.edited_arguments is not None:
+        yield "Agent's arguments", review.arguments
+        yield "Edited", f"changed by {review.edited_by} to {display(review.edited_arguments)}"
+    if review.needs and review.approvers:
+        yield "Approvers", ", ".join(f"{a.by} ({a.role})" if a.role else a.by for a in review.approvers)
     if review.decided_at is not None:
         term = review.state.capitalize() if review.state in ("rejected", "withdrawn", "superseded") else None
         by = f"by {review.decided_by}, " if review.decided_by else ""

@@ -21,6 +21,7 @@ _DEEPEST_INDENT = 8
 _MARKS = {
     "no_result": "no result recorded",
     "no_call": "no call recorded",
+    "approved": "approved in the framework",
     "hosted": "run by the provider, not gated",
 }
 
@@ -195,6 +196,9 @@ def _guard_lines(call: GuardedCall, limit: int | None) -> Iterator[str]:
         yield inline(
             f"  review {review.id}: {review.state}{by}" + (f": {review.note}" if review.note else "")
         )
+        if review.edited_arguments is not None:
+            before, after = (inline(values, limit) for values in (review.arguments, review.edited_arguments))
+            yield f"  changed by {inline(review.edited_by)} from {before} to {after}"
     for event in call.developments:
         by, detail = f" by {event.by}" if event.by else "", f": {event.detail}" if event.detail else ""
         yield inline(f"  {word(event.kind)} at {moment(event.at)}{by}{detail}", limit and 2 * limit)
