@@ -17,9 +17,11 @@ from auditcore._gate.declare.schema_tools import (
 from auditcore._gate.declare.signatures import signature_of
 from auditcore._gate.decorators import by_rules
 from auditcore._gate.entry import pending_review
+from auditcore._gate.running.answers import NotBegun, Unanswered, Verbatim
 from auditcore._ingest.usage import pricing_fields
 from auditcore._inputs.importing import import_object
 from auditcore._kit.framework import Framework
+from auditcore._kit.gateways import GatewayRules, Gating
 from auditcore._kit.options import Options
 from auditcore._kit.patches import patch
 from auditcore._kit.reader import Page, Reader
@@ -45,7 +47,10 @@ __all__ = [
     "Departure",
     "Figure",
     "Framework",
+    "GatewayRules",
+    "Gating",
     "Health",
+    "NotBegun",
     "OpenStep",
     "Options",
     "Overview",
@@ -62,6 +67,8 @@ __all__ = [
     "Scope",
     "Source",
     "ToolRequest",
+    "Unanswered",
+    "Verbatim",
     "accepts",
     "add_locator",
     "apply_gate",

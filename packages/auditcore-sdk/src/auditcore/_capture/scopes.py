@@ -261,6 +261,11 @@ class OpenStep(Scope):
         if isinstance(turn, Turn) and turn.run == self.run_id:
             taken.turn, taken.after = turn.step, [turn.step] if self._follows_turn else taken.after
 
+    def decided_now(self) -> None:
+        """For a tool call from a model that is out of sight: it has seen only what was recorded so far."""
+        with self.observing():
+            self._place.turn = Turn("", self._record.id, self._run.journal.mark(), None)
+
     def depends_on(
         self, source: "OpenStep | Step", resource: str | None = None, grade: str = "observed"
     ) -> None:

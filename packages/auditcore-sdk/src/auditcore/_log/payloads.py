@@ -221,6 +221,8 @@ class Sequel(Said, WithEvidence):
 
     result: Encoded = None
     form: Form | None = None
+    message: Encoded = None
+    """The protocol's message that carried the result."""
     adopted: bool = False
     verdict: str | None = None
     record_id: str | None = None

@@ -41,5 +41,5 @@ async def look_up(runner: Runner, log: Log, attempt: Attempt) -> str | None:
     told = Sequel(by="lookup", result=log.conceal(found.result)) if found.happened else Sequel(by="lookup")
     draft = sequel(attempt.intent, Kind.COMMITTED if found.happened else Kind.ABSENT, told)
     (event,) = await runner.io(lambda: log.append([draft], durable=True, fence=unchanged_since(attempt)))
-    recall.results.keep(event.hash, (detached(found.result),), found.result)
+    recall.results.keep(event.hash, (detached(found.result), None), found.result)
     return None

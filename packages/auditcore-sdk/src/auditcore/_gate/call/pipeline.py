@@ -15,6 +15,7 @@ from auditcore._gate.call.ruling import Ruling
 from auditcore._gate.call.snapshots import carry_over, record_read
 from auditcore._gate.declare.signatures import Bound
 from auditcore._gate.declare.tools import Write
+from auditcore._gate.running.answers import NotBegun, Unanswered
 from auditcore._gate.running.deferred import Finished, to_its_end
 from auditcore._gate.running.locking import Hold, locked
 from auditcore._gate.running.runners import Runner, as_raised
@@ -209,7 +210,7 @@ class GuardedWrite:
             result, form = await self._runner.call(lambda: instead(action)), None
         self._effective = True
         self._site.step.report(result, status="duplicate")
-        return Finished(result, form).as_expected()
+        return Finished(result, form, message=recall.message_of(ruling.earlier)).as_expected()
 
     async def _refuse(self, ruling: Ruling) -> Exception:
         refusal, shown = refusals.refusal(self._site.journal.log, self._write.name, ruling)
@@ -247,7 +248,8 @@ class GuardedWrite:
         self._site.step.report(error=describe(error), status="error" if harmless else "in_doubt")
         if not harmless and isinstance(error, Exception) and self._recorder.is_announced:
             error.add_note(f"auditcore: action {action.id} is in doubt; settle it with `auditcore resolve`.")
-        await self._conclude(Kind.NO_EFFECT if harmless else Kind.IN_DOUBT, describe(error))
+        kind = Kind.NO_EFFECT if harmless else Kind.IN_DOUBT
+        await self._conclude(Kind.ABSENT if isinstance(error, NotBegun) else kind, describe(error))
 
     async def _returned(self, finished: Finished) -> None:
         result = finished.value
@@ -259,6 +261,8 @@ class GuardedWrite:
 
     async def _had_no_effect(self, outcome: Any) -> bool | None:
         """None when the user's rule fails. One written for results may choke on an exception."""
+        if isinstance(outcome, NotBegun | Unanswered):
+            return isinstance(outcome, NotBegun)
         rule = self._write.no_effect
         if isinstance(rule, tuple):
             return isinstance(outcome, rule)

@@ -19,7 +19,7 @@ from auditcore._gate.declare.tools import Ruled, Write
 from auditcore._gate.running.originals import Originals
 from auditcore._inputs.templates import ToolCall
 from auditcore._log.events import Event
-from auditcore._log.payloads import WriteCall
+from auditcore._log.payloads import Sequel, WriteCall
 from auditcore._log.reading.actions import Attempt
 from auditcore._log.redaction import REDACTED_MARK
 from auditcore._model.errors import AuditError, InputError
@@ -63,8 +63,8 @@ class Recalled:
 
 
 calls: Originals[Recalled] = Originals()
-results: Originals[tuple[Any]] = Originals()
-"""Both by the hash of the event that holds the log's copy."""
+results: Originals[tuple[Any, Any]] = Originals()
+"""Both by the hash of the event that holds the log's copy. A result is kept with its message, or None."""
 
 
 def rules_file_of(call: WriteCall) -> str | None:
@@ -119,6 +119,14 @@ def result_of(attempt: Attempt, write: Write) -> Any:
         return detached(known[0])
     stored = attempt.result
     return stored if find_withheld(stored) else write.signature.rebuilt_result(stored)
+
+
+def message_of(attempt: Attempt) -> Any:
+    """What carried the action's result, if its body returned a `Verbatim` and that can be had whole."""
+    if not (event := attempt.result_event) or event.erased:
+        return None
+    message = known[1] if (known := results.get(event.hash)) else decode(Sequel.of(event).message)
+    return None if find_withheld(message) else detached(message)
 
 
 running: set[str] = set()

@@ -22,7 +22,7 @@ from auditcore._log.log import Fence, Log
 from auditcore._log.payloads import Intent, ReviewAnswered, ReviewAsked, Sequel
 from auditcore._log.reading.actions import review_from
 from auditcore._model.guarded import Review
-from auditcore._model.values import detached
+from auditcore._model.values import decode, detached, find_withheld
 
 
 class Recorder:
@@ -96,20 +96,25 @@ class Recorder:
         """With what the body returned, or else with why it did not."""
         if self._effect is None:
             return
-        log, result = self._site.journal.log, None
+        log, result, message = self._site.journal.log, None, None
         if isinstance(finished, str):
             told = Sequel(detail=log.scrub(finished))
         else:
             told = Sequel(result=log.conceal(result := detached(finished.value)))
             if finished.form:
                 told.form = finished.form
+            # A secret that was found by its name in the value may be plain text in the message.
+            if (message := finished.message) is not None and not find_withheld(decode(told.result)):
+                told.message = log.conceal(message)
 
         def stored(event: Event) -> None:
-            recall.results.keep(event.hash, (result,), result)
+            recall.results.keep(event.hash, (result, message), (result, message))
             if kind == Kind.COMMITTED:
                 refusals.warn_if_withheld(self._write, event)
 
-        self._effect.conclude(kind, told, then=stored, waits=not self._in_shadow)
+        announced = self._effect.announced
+        unused = announced.review if announced and kind == Kind.ABSENT else None
+        self._effect.conclude(kind, told, review=unused, then=stored, waits=not self._in_shadow)
 
     def _draft(self, request: Request, ruling: Ruling) -> Draft:
         log, site, write, asks = request.log, self._site, request.write, ruling.decision == "held"

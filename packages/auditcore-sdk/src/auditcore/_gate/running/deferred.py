@@ -10,6 +10,7 @@ from itertools import islice
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
+from auditcore._gate.running.answers import Verbatim
 from auditcore._gate.running.runners import SYNC, Runner
 from auditcore._log.payloads import Form
 from auditcore._model.errors import InputError
@@ -25,8 +26,12 @@ class Finished:
     form: Form | None = None
     """What the body returned in the value's place, and so what its caller expects."""
     future: Any = None
+    message: Any = None
+    """What carried the value, if the body returned a `Verbatim`."""
 
     def as_expected(self) -> Any:
+        if self.message is not None:
+            return Verbatim(self.value, self.message)
         if self.future is not None:
             return self.future
         if self.form == "iterator":
@@ -57,6 +62,8 @@ async def _one_by_one(items: list[Any]) -> AsyncIterator[Any]:
 async def to_its_end(runner: Runner, body: Callable[[], Any]) -> Finished:
     """Call a write's body, and whatever it leaves to be done later."""
     result = await runner.call(body)
+    if isinstance(result, Verbatim):
+        return Finished(result.value, message=result.message)
     if isinstance(result, GeneratorType | map | filter | zip | enumerate) or _is_from("itertools", result):
         return Finished(
             await runner.call(lambda: _bounded(list(islice(result, _MOST_ITEMS + 1)))), "iterator"

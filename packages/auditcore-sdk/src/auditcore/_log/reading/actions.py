@@ -4,6 +4,7 @@ import time
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from auditcore._log.events import Event, Kind
@@ -113,6 +114,7 @@ def verified_review(log: Log, review_id: str) -> tuple[Event, Review] | None:
     log.identity.recheck_trust()
     found = log.find(term("review", review_id))
     events = [e for e in found if e.review == review_id and (e.kind != Kind.APPROVED or _counts(log, e))]
+    events = [e for e in events if e.kind != Kind.ABSENT or log.authentic(e)]
     if not events or events[0].kind != Kind.REVIEW:
         return None
     return log.vouch(events[0]), review_from(events)
@@ -166,7 +168,11 @@ def review_from(events: Sequence[Event]) -> Review:
     needs = needs_of(call.needs, call.labels.get("actor", ""), approvers)
     awaits = " and ".join(_in_words(need) for need in needs if need.missing) or None
     decision = approvals[-1] if approvals and not awaits and bool(changes) == is_edited else None
-    closing = next((e for e in later if e.kind in _CLOSED_AS), None)
+    # An intent whose call never began leaves the approval unused.
+    unused = {
+        before.seq for before, e in pairwise(later) if (before.kind, e.kind) == (Kind.INTENT, Kind.ABSENT)
+    }
+    closing = next((e for e in later if e.kind in _CLOSED_AS and e.seq not in unused), None)
     deadlines = list(filter(None, [call.expires_at, *(answer.expires_at for answer in answers)]))
     state: ReviewState = "approved" if decision else "pending"
     if closing:
