@@ -6,12 +6,13 @@ MCP := UV_PROJECT_ENVIRONMENT=.venv-mcp $(UV) run --quiet --no-group main --grou
 BENCHMARKS := log gate busy_resource startup langgraph_overhead openai_agents_overhead slow_link \
 	rules lint analyze_run import_scaling diff_scale report_scale
 NEEDS_CREWAI := tests/crewai_adapter tests/sdk/regress/run/test_app_conversations.py tests/conformance tests/release/test_surface.py
-NEEDS_MCP := tests/release/test_surface.py
+NEEDS_MCP := tests/mcp_package tests/release/test_surface.py
+NODE_PACKAGES := tests/mcp_package/node/node_modules
 
 # The tests start many processes, which would each compile the frameworks again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo console test reference docs floors snapshots lint format bench faults kills fuzz picture dist check-dist
+.PHONY: demo console test node-packages mcp-conformance reference docs floors snapshots lint format bench faults kills fuzz picture dist check-dist
 
 demo: | $(UV)
 	$(MAIN) python examples/end_to_end.py
@@ -30,6 +31,16 @@ reference: | $(UV)
 docs: | $(UV)
 	$(MAIN) --group docs python docs/write_reference.py --check
 	NO_MKDOCS_2_WARNING=1 $(MAIN) --group docs mkdocs build
+
+# The MCP tests that need them skip until this has run.
+node-packages: $(NODE_PACKAGES)
+
+$(NODE_PACKAGES): tests/mcp_package/node/package.json
+	npm install --prefix $(@D) --no-package-lock --ignore-scripts --no-audit --no-fund --loglevel error
+	touch $@
+
+mcp-conformance: $(NODE_PACKAGES) | $(UV)
+	$(MCP) python tests/mcp_package/official_suite.py
 
 floors: | $(UV)
 	UV=$(UV) $(MAIN) python tests/release/floors.py $(FLOORS)
@@ -55,6 +66,7 @@ bench: | $(UV)
 		PYTHONPATH=tests $(MAIN) --group bench python tests/benchmarks/$$name.py || exit; \
 	done
 	PYTHONPATH=tests $(CREWAI) --group bench python tests/benchmarks/crewai_overhead.py
+	PYTHONPATH=tests $(MCP) python tests/benchmarks/mcp_proxy.py
 
 faults: | $(UV)
 	PYTHONPATH=tests $(MAIN) python tests/benchmarks/faults.py

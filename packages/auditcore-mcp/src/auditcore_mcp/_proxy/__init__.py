@@ -1,0 +1,1 @@
+"""`auditcore mcp proxy` and `auditcore mcp init`."""

@@ -1,0 +1,1 @@
+"""Where the proxy steps in: tool calls, and the tool list."""

@@ -1,0 +1,1 @@
+"""JSON-RPC messages, and the way to the server."""
