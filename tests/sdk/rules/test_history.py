@@ -59,6 +59,12 @@ def test_state_after_the_runs_own_write(result, expected):
     assert statuses(rules, read, call("pay", result, id=1), PAY, read, PAY) == ["ok", expected, "ok"]
 
 
+def test_the_runs_own_write_makes_only_an_equal_call_stale():
+    first, second = call("pay", PAID, id=1, part=1), call("pay", PAID, id=1, part=2)
+    turns = call("get", OPEN, id=1), first, second, first
+    assert statuses(one_rule(TOOLS, require="true"), *turns, rule="relies_on") == ["ok", "ok", "block"]
+
+
 def test_a_dependency_that_was_never_read_is_one_violation():
     rules = one_rule(TOOLS, require="state.order.status == 'open'")
     turns = call("get", REFUSED, id=1), PAY, [call("get", OPEN, id=2), call("pay", id=2)], call("pay")

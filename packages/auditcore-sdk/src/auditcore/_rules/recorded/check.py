@@ -38,7 +38,7 @@ def check_traces(rules: Rules, traces: Sequence[Trace], context: Sequence[Trace]
     runs = [chosen.get(t.id, t) if t.id else t for t in context]
     runs += [trace for trace in traces if not (trace.id and trace.id in in_context)]
     reported = set(map(id, traces))
-    for place, call in _judged_calls(rules, runs):
+    for place, call in judged_calls(rules, runs):
         if id(runs[place]) in reported:
             _count(check, tallies, runs[place], call)
             sourced -= {pair for pair in sourced if _has_argument(call, *pair)}
@@ -56,7 +56,7 @@ def check_traces(rules: Rules, traces: Sequence[Trace], context: Sequence[Trace]
     return check
 
 
-def _judged_calls(rules: Rules, runs: Sequence[Trace]) -> Iterator[tuple[int, JudgedCall]]:
+def judged_calls(rules: Rules, runs: Sequence[Trace]) -> Iterator[tuple[int, JudgedCall]]:
     """The steps of all runs are merged by time, because runs that overlap share their limits."""
     names = [trace.conversation or place for place, trace in enumerate(runs)]
     steps_left = Counter[str | int]()

@@ -38,6 +38,8 @@ class Conversation:
     """Each resource's last recorded value, which a write may have given."""
     reader: dict[str, str] = field(default_factory=dict)
     """The tool that last read each resource."""
+    carried: dict[str, set[str]] = field(default_factory=dict)
+    """By resource: the conversation's own writes since its last read, if nothing else has changed it."""
     spoke_at: int | None = None
     steps_lost: bool = False
     """Some steps are erased or were not recorded, so nothing is known not to have happened."""
@@ -55,9 +57,13 @@ class Conversation:
             ignore = readings[-1].ignore if readings else ()
         readings.append(Reading(position, value, ignore, readings[-1].new_at if same else position))
         self.latest[resource] = value
+        self.carried.pop(resource, None)
 
-    def write(self, resource: str, result: Any) -> None:
-        """The result stands for the record if it has all of the record's fields."""
+    def write(self, resource: str, result: Any, relying: str | None = None) -> None:
+        """The result stands for the record if it has all of the record's fields.
+
+        `relying` identifies the call, if it relied on the resource. The read is then carried over.
+        """
         record = self.readings[resource][-1].value if resource in self.readings else None
         fits = (
             record
@@ -65,6 +71,10 @@ class Conversation:
             and isinstance(result, dict)
             and record.keys() <= result.keys()
         )
+        if fits and relying and (resource in self.carried or self.latest[resource] is record):
+            self.carried.setdefault(resource, set()).add(relying)
+        else:
+            self.carried.pop(resource, None)
         self.latest[resource] = result if fits else unknown("was written, and not read again")
 
 

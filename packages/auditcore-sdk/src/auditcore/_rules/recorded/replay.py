@@ -180,7 +180,9 @@ class RunReplay:
             for resource in resources:
                 if recorded := live.get(resource):
                     found.drift.append((name, resource, recorded.changed))
-                values.append(parsed(recorded.live) if recorded else _latest(name, resource, past, found))
+                    values.append(parsed(recorded.live))
+                else:
+                    values.append(_latest(name, resource, past, found, _identity(step, args)))
             found.resources += resources
             found.state[name] = values if template.gives_list else values[0]
             tools = [live[r].tool if r in live else past.conversation.reader.get(r, "") for r in resources]
@@ -213,8 +215,10 @@ class RunReplay:
         result = parsed(step.result)
         if effect is not False:
             written = self._touched(options.writes, step.writes, args)
+            relied = [template.text for template in (options.relies_on or {}).values()]
             for resource, value in _shares(options.writes, written, result if effect else None):
-                conversation.write(resource, value)
+                relies = options.writes and options.writes.text in relied
+                conversation.write(resource, value, _identity(step, args) if relies else None)
         if effect is None:
             return
         read = () if step.effect == "write" else step.reads  # A write's are those that it relied on.
@@ -256,7 +260,11 @@ def _shares(template: Template | None, resources: Sequence[str], result: Any) ->
         yield from ((resource, unknown("was read together with others")) for resource in resources)
 
 
-def _latest(name: str, resource: str, past: Past, found: _Dependencies) -> Any:
+def _identity(step: Step, args: Any) -> str:
+    return f"{step.name} {contributions.arguments_key(args)}"
+
+
+def _latest(name: str, resource: str, past: Past, found: _Dependencies, call: str) -> Any:
     if (seen := past.snapshot(resource)) is None:
         if past.conversation.steps_lost:
             found.doubts.append(f"part of the conversation is missing, where {resource} may have been read")
@@ -264,7 +272,9 @@ def _latest(name: str, resource: str, past: Past, found: _Dependencies) -> Any:
             found.unread.append(f"{resource} had not been read when this was decided")
         return unknown("had not been read")
     value = past.conversation.latest[resource]
-    if value is not seen.value:
+    own = past.conversation.carried.get(resource)
+    knows = own and call not in own and seen is past.conversation.readings[resource][-1]
+    if value is not seen.value and not knows:
         found.drift.append((name, resource, None if isinstance(value, Withheld) else seen.differs(value)))
     return value
 
