@@ -19,6 +19,7 @@ _MODULES = (
     "runs",
     "rank",
     "compare",
+    "learn",
     "check",
     "fit",
     "report",
