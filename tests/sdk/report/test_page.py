@@ -135,9 +135,9 @@ def test_it_prints_light_and_whole(visit):
     page.set_viewport_size({"width": 700, "height": 1000})
     assert style(page, "body", "backgroundColor") == "rgb(255, 255, 255)"
     assert not page.is_visible("#print")
-    assert page.is_visible(".card[data-step='60']") and len(steps(page, ":visible")) == 100
+    assert page.locator(".card:visible").count() == len(steps(page, ":visible")) == 100
     assert page.evaluate("document.documentElement.scrollWidth") <= 700
-    assert 3 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 6
+    assert 10 <= len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) <= 25
 
 
 def test_a_run_of_5000_steps_is_folded_and_every_step_can_be_reached(visit):
@@ -186,7 +186,7 @@ def test_200_real_runs_can_be_searched_and_filtered(visit, shared):
     page.click(".item:not([hidden]) summary")
     finding = page.locator(".item[open] .finding").first
     assert "credit_card_7334" in finding.inner_text()
-    finding.locator("a").first.click()
+    finding.locator(".trail a").first.click()
     assert card(page).startswith("Step 22: update_reservation_flights") and "16" in steps(page, ".upstream")
     assert broken_links(page) == []
 

@@ -1,6 +1,8 @@
 """The one report on a plan, its runs, their actions and the log that holds them."""
 
+import os
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any, NoReturn, Self
 
 from auditcore._fitted.file import load_fitted
@@ -133,7 +135,15 @@ def read_content(
     # Verifying comes second, so that it covers every event that was read from a log that is still growing.
     skipped = LogCheck.skipped(traces, "--no-verify was given.")
     log = check_log(source, traces, keys, checkpoint) if verify else skipped
-    return Content(log, analyze_together(traces, profile), plan, title=title)
+    return Content(log, analyze_together(traces, profile), plan, title=title, source=_name_of(source))
+
+
+def _name_of(source: Any) -> str:
+    """A report is passed around, so it holds no database's address and no folder above this one."""
+    if not isinstance(source, str | os.PathLike) or not os.path.exists(source):
+        return "" if source is None else "SOURCE"
+    path = Path(source).absolute()
+    return path.relative_to(Path.cwd()).as_posix() if path.is_relative_to(Path.cwd()) else path.name
 
 
 def _checked(name: str, value: Any, kind: type) -> Any:

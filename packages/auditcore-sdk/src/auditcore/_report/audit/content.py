@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from auditcore._model.findings import Severity
 from auditcore._model.records import DecisionRecord, Verdict
@@ -47,6 +47,12 @@ class Run:
         return "If it went wrong" if self.verdict == "PASS" else "Look first at"
 
     @property
+    def request(self) -> Any:
+        """What the run was first asked."""
+        trace = self.analysis.trace
+        return next((s.result for s in trace.steps if s.kind == "message" and s.result), trace.input)
+
+    @property
     def keystone(self) -> str:
         return keystone_text(self.analysis)
 
@@ -73,9 +79,11 @@ class Content:
         records: Iterable[DecisionRecord] = (),
         verdicts: Iterable[Verdict] = (),
         title: str | None = None,
+        source: str = "",
     ) -> None:
+        """`source` is how a command names what was read. The configured store needs no name."""
         traces = [analysis.trace for analysis in analyses]
-        self.log, self.plan = log, plan
+        self.log, self.plan, self.source = log, plan, source
         self.stories = stories_of(traces, records, verdicts)
         self.findings = findings_of(log, plan, analyses, self.stories)
         self.tally = tally(self.stories)

@@ -22,6 +22,11 @@ def differences(name: str, old: Any, new: Any, limit: int = _CELL) -> list[Pair]
     return [_pair(*parts, limit) for parts in found[:_PAIRS]] + more
 
 
+def is_partial(old: Any, new: Any) -> bool:
+    """Whether `differences` shows less than both values whole."""
+    return [pair[1:] for pair in differences("", old, new)] != [(display(old), display(new))]
+
+
 def outdated(read: Any, returned: Any, given: Any) -> list[Pair]:
     """What a read gave, beside what a later write returned or was given, if they can be compared."""
     old = _parsed(read)

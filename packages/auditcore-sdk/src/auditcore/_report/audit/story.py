@@ -104,7 +104,7 @@ class Story:
         developments = reversed(self.call.developments) if self.call else ()
         return next((event for event in developments if event.kind == "undo_started"), None)
 
-    def facts(self, limit: int) -> list[tuple[str, str]]:
+    def facts(self, limit: int | None) -> list[tuple[str, str]]:
         """The story in order, without its evidence. Values are cut at `limit` characters."""
         return [(term, display(text, limit)) for term, text in self._facts() if text not in (None, "", {})]
 

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 from auditcore._report.audit.findings import Finding
 from auditcore._report.audit.story import Story
+from auditcore._report.html.anchors import anchors
 from auditcore._report.html.drawing import CONTROL, Edge, draw
 from auditcore._report.text import plural
 
@@ -15,6 +16,7 @@ MOST_ROWS = 150
 """A graph with more steps is folded."""
 _KEPT_WHEN_FOLDED = 60
 _AT_EACH_END = 4
+_DENSE = 50_000
 _KINDS = {"message": "message", "decision": "model turn", "tool_call": "tool call"}
 
 
@@ -44,6 +46,7 @@ class Card:
     facts: list[tuple[str, str]] = field(default_factory=list)
     blocks: list[tuple[str, str]] = field(default_factory=list)
     story: Story | None = None
+    after: Sequence[int] = ()
     measures: Measures = field(default_factory=Measures)
 
 
@@ -70,7 +73,10 @@ class Subject(Protocol):
     keystone: int | None
     notable: Sequence[int]
     """The steps to keep in sight beside those with findings, the most telling first."""
+    names: Mapping[int, str]
+    """Where a step is known by its name, and not by its place."""
 
+    def command(self, idx: int | str) -> str: ...
     def card(self, idx: int) -> Card: ...
     def measures(self, members: Sequence[int]) -> Measures: ...
 
@@ -79,6 +85,9 @@ class Graph:
     def __init__(self, id: str, subject: Subject, findings: Sequence[Finding], most_cards: int) -> None:
         """If the subject has more than `most_cards` steps, those that are folded get no card."""
         self.id, self.noun, self.keystone, self.sources = id, subject.noun, subject.keystone, subject.sources
+        self.command, self.by_name = subject.command, {name: idx for idx, name in subject.names.items()}
+        self._ids = dict(zip(subject.names, anchors("node", subject.names.values()), strict=True))
+        self.most_links = 12 if sum(map(len, subject.sources.values())) > _DENSE else _DENSE
         self.findings: dict[int, list[Finding]] = {}
         for finding in findings:
             if (idx := finding.node if finding.step is None else finding.step) is not None:
@@ -103,6 +112,12 @@ class Graph:
         self.drawing = draw(len(self.rows), edges, {place[idx] for idx in self.findings})
         self.shapes = {row.shape for row in self.rows}
         self.columns = [name for name in ("bar", "tokens", "cost") if self._has(name)]
+
+    def at(self, idx: int | str | None) -> str | None:
+        """The id of a step's or a fold's card, if it has one."""
+        if isinstance(idx, str):
+            return f"{self.id}--{idx}"
+        return f"{self.id}--{self._ids.get(idx, idx)}" if idx in self.cards else None
 
     def _has(self, measure: str) -> bool:
         return any(getattr(row.measures, measure) for row in self.rows)

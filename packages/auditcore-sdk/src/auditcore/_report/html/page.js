@@ -63,7 +63,7 @@
   const list = document.querySelector(".report .list");
   const fields = list ? all(list, ".filter input, .filter select") : [];
   const items = list ? all(list, ".item") : [];
-  const SEARCHED = ".item > summary, .about, .finding > div > :is(h3, .detail), .cards, .story, .sides, .calls";
+  const SEARCHED = ".item > summary, .about, .finding h3, .detail, .cards, .story, .sides, .calls";
   const lowered = once((part) => part.textContent.toLowerCase());
   const textOf = once((item) => all(item, SEARCHED).map((part) => part.textContent).join(" ").toLowerCase());
   const sought = () => words(fields[0]?.value.toLowerCase());
@@ -100,7 +100,7 @@
     const row = reveal(target);
     if (row) {
       target.closest(".cards").scrollTop = 0;
-      for (const part of [row, target.closest(".cards")]) part.scrollIntoView({ block: "nearest" });
+      for (const part of [row, target.closest(".cards"), row]) part.scrollIntoView({ block: "nearest" });
     } else {
       target.scrollIntoView();
     }
@@ -194,6 +194,12 @@
   list?.querySelector(".filter").addEventListener("input", () => (filter(), remember()));
   for (const item of items) item.addEventListener("toggle", () => item.open && (all(item, ".chosen").forEach(choose), markMatches(item)));
   addEventListener("popstate", arrive);
+  // For browsers whose stylesheets cannot open a fold.
+  addEventListener("beforeprint", () => {
+    const folds = all(document, ":is(.report, .run-view) details:not(.item, [open])");
+    for (const fold of folds) fold.open = true;
+    addEventListener("afterprint", () => folds.forEach((fold) => (fold.open = false)), { once: true });
+  });
   root.classList.add("scripted");
   if (document.querySelector(".report")) {
     for (const part of all(document, ".tools, .filter")) part.hidden = false;

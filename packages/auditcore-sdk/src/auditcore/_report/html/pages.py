@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import shlex
 from collections import Counter
 from functools import cache
 from importlib.resources import files
@@ -13,20 +14,22 @@ from markupsafe import Markup
 from auditcore._model.display import display
 from auditcore._model.effects import Effects
 from auditcore._model.trace import Trace
+from auditcore._model.words import VERDICTS, word
 from auditcore._rank.analysis import TRIAGE, analyze_together
 from auditcore._regress.choices import FailOn
 from auditcore._regress.diff.findings import Diff
 from auditcore._regress.diff.flat_calls import plain
 from auditcore._report.audit.content import Content, Run
-from auditcore._report.audit.differences import Pair, differences, outdated
+from auditcore._report.audit.differences import Pair, differences, is_partial, outdated
 from auditcore._report.audit.findings import Finding
 from auditcore._report.audit.log_check import LogCheck
 from auditcore._report.audit.story import OUTCOMES, amount
 from auditcore._report.check import outline as check_words
 from auditcore._report.diff import words as diff_words
 from auditcore._report.html import drawing, values
-from auditcore._report.html.anchors import anchor, anchors
+from auditcore._report.html.anchors import anchor, anchors, run_name
 from auditcore._report.html.graphs import MOST_ROWS, Graph
+from auditcore._report.html.links import Places, link, linked
 from auditcore._report.html.sides import Comparison
 from auditcore._report.html.subjects import PlanSubject, RunSubject
 from auditcore._report.plan import as_text as plan_text
@@ -43,48 +46,69 @@ _MOST_DRAWN = 500
 
 class Listed(NamedTuple):
     run: Run
+    id: str
     graph: Graph | None
 
 
-def report_page(content: Content) -> str:
-    effects, cards = Effects(), _MOST_CARDS
-    listed, ids = [], anchors("run", (run.analysis.trace.id for run in content.runs))
+def report_page(content: Content, template: str = "report.html") -> str:
+    effects, cards, room, places = Effects(), _MOST_CARDS, values.Room(), Places()
+    listed, ids = [], anchors("run", (run_name(run.analysis.trace) for run in content.runs))
     for place, run in enumerate(content.by_urgency[:_MOST_LISTED]):
-        graph = None
+        graph, id = None, ids[run.position]
         if place < _MOST_DRAWN and cards >= MOST_ROWS:
-            graph = Graph(ids[run.position], RunSubject(run, effects), run.findings, cards)
+            graph = Graph(id, RunSubject(run, effects, room, content.source), run.findings, cards)
             cards -= len(graph.cards)
-        listed.append(Listed(run, graph))
-    rules = Counter(rule for run, _ in listed for rule in dict.fromkeys(f.rule for f in run.findings))
+        listed.append(Listed(run, id, graph))
+        places.add(id, run.findings, run.stories if graph else ())
+        places.runs.setdefault(run.analysis.trace.id, (id, graph))
+    general = [finding for finding in content.findings if finding.run is None]
+    places.add("report", general, [story for story in content.stories if story.run is None])
     return _render(
-        "report.html", content=content, listed=listed, rules=rules, plan_graph=_plan_graph(content)
+        template,
+        shlex.join(["auditcore", "report", *filter(None, [content.source]), "--format", "json"])
+        if content.runs or content.stories
+        else "auditcore lint --format json",
+        content=content,
+        listed=listed,
+        rules=Counter(rule for one in listed for rule in dict.fromkeys(f.rule for f in one.run.findings)),
+        plan_graph=_plan_graph(content),
+        places=places,
+        room=room,
     )
 
 
 def run_view(trace: Trace) -> str:
-    content = Content(LogCheck("unchecked", ""), analyze_together([trace]))
-    (run,) = content.runs
-    drawn = Graph(anchor("run", trace.id), RunSubject(run, Effects()), run.findings, _MOST_CARDS)
-    return _render("run.html", content=content, run=run, drawn=drawn)
+    return report_page(Content(LogCheck("unchecked", ""), analyze_together([trace])), "run.html")
 
 
 def plan_page(report: PreReport) -> str:
     content = Content(LogCheck("unchecked", ""), plan=report, title=plan_text.title_of(report))
-    return _render("plan.html", content=content, plan_graph=_plan_graph(content))
+    return report_page(content, "plan.html")
 
 
 def diff_page(diff: Diff, fail_on: FailOn = FailOn.EFFECTS) -> str:
-    effects = Effects()
+    effects, rows = Effects(), _MOST_CARDS // 2
     named = dict.fromkeys(task for finding in (*diff.findings, *diff.unconfirmed) for task in finding.tasks)
     urgency = {task: place for place, task in enumerate(named)}
     tasks = sorted(diff.tasks, key=lambda task: urgency.get(task.task, len(urgency)))[:_MOST_LISTED]
-    compared = [Comparison(diff, task, effects) for task in tasks[:_MOST_DRAWN]]
-    places = {task.task: place for place, task in enumerate(tasks)}
-    return _render("diff.html", diff=diff, fail_on=fail_on, tasks=tasks, compared=compared, places=places)
+    compared = []
+    for task in tasks[:_MOST_DRAWN]:
+        compared.append(Comparison(diff, task, effects, rows))
+        rows -= len(compared[-1].rows)
+    return _render(
+        "diff.html",
+        "auditcore diff --format json",
+        diff=diff,
+        fail_on=fail_on,
+        tasks=tasks,
+        compared=compared,
+        ids={task.task: anchor("task", task.task) for task in tasks},
+        room=values.Room(),
+    )
 
 
 def check_page(check: Check) -> str:
-    return _render("check.html", check=check, words=check_words)
+    return _render("check.html", "auditcore check --format json", check=check, words=check_words)
 
 
 def _plan_graph(content: Content) -> Graph | None:
@@ -100,8 +124,9 @@ def _stale_values(content: Content, finding: Finding) -> list[Pair]:
     return outdated(read.result, write.result, write.args)
 
 
-def _render(template: str, **context: Any) -> str:
-    return _environment().get_template(template).render(context)
+def _render(template: str, command: str, **context: Any) -> str:
+    """`command` prints what the page has no room for."""
+    return _environment().get_template(template).render(context, ALL=command)
 
 
 def _as_text(value: object) -> object:
@@ -129,14 +154,16 @@ def _environment() -> Environment:
         f"default-src 'none'; style-src {style_hash}; script-src {script_hash}; img-src data:; "
         "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
     )
-    helpers = (amount, differences, display, moment, plain, plural, dollars, listing.outcome)
+    helpers = (amount, differences, is_partial, moment, plain, plural, dollars, listing.outcome, word)
+    naming = (anchor, link, linked, display, values.short)
     environment.globals.update(
-        {helper.__name__: helper for helper in helpers},
+        {helper.__name__: helper for helper in (*helpers, *naming)},
         style=style,
         script=script,
         policy=Markup(policy),
         OUTCOMES=OUTCOMES,
         TRIAGE=TRIAGE,
+        VERDICTS=VERDICTS,
         drawing=drawing,
         values=values,
         diff_words=diff_words,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cached_property
-from itertools import zip_longest
+from itertools import groupby, zip_longest
 from typing import NamedTuple
 
 from auditcore._model.display import display
@@ -18,6 +18,7 @@ from auditcore._regress.suite.turns import exchanges
 
 _MOST_CALLS = 500
 _MOST_ROWS = 60
+"""Of more, those that are equal are folded."""
 _MOST_LEAVES = 10
 _VALUE = 80
 _Signature = tuple[str, tuple[tuple[str, Leaf], ...]]
@@ -77,7 +78,8 @@ class Row(NamedTuple):
 class Comparison:
     """It picks the repeats that show the task's findings, and among those the most usual."""
 
-    def __init__(self, diff: Diff, task: TaskDiff, effects: Effects) -> None:
+    def __init__(self, diff: Diff, task: TaskDiff, effects: Effects, room: int) -> None:
+        """Of more rows than `room`, the first and the last are kept, and those that differ."""
         self._ignored = {(item.tool, item.argument) for item in diff.ignored if task.task in item.tasks}
         self._effects = effects
         before, after = self._samples(task.baseline.traces), self._samples(task.current.traces)
@@ -85,9 +87,21 @@ class Comparison:
         self.baseline = _pick(before, after, found, is_current=False)
         self.current = _pick(after, before, found, is_current=True)
         rows = list(_aligned(self.baseline, self.current))
-        is_long = len(rows) > _MOST_ROWS
-        self.rows = [row for row in rows if not is_long or row.state != "same"][:_MOST_ROWS]
-        self.folded = len(rows) - len(self.rows)
+        self.size, self._is_long = len(rows), len(rows) > _MOST_ROWS
+        if len(rows) > max(room, _MOST_ROWS):
+            differing = [place for place, row in enumerate(rows) if row.state != "same"]
+            half = _MOST_ROWS // 2 - 1
+            rows = [
+                rows[place] for place in sorted({0, *differing[:half], *differing[-half:], len(rows) - 1})
+            ]
+        self.rows = rows
+
+    @property
+    def stretches(self) -> Iterator[tuple[bool, list[Row]]]:
+        """The rows in order, each stretch with whether it is folded."""
+        for is_same, group in groupby(self.rows, lambda row: row.state == "same"):
+            rows = list(group)
+            yield is_same and self._is_long and len(rows) > 1, rows
 
     def _samples(self, traces: Sequence[Trace]) -> list[Sample]:
         samples = []

@@ -1,6 +1,7 @@
 """A run and a plan, each as the subject of a graph."""
 
 import math
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
@@ -12,7 +13,6 @@ from auditcore._model.trace import Step
 from auditcore._model.words import word
 from auditcore._rank.results import label_of
 from auditcore._report.audit.content import Run
-from auditcore._report.audit.story import OUTCOMES
 from auditcore._report.html import values
 from auditcore._report.html.graphs import Card, Link, Measures
 from auditcore._report.plan import as_text as plan_text
@@ -27,9 +27,11 @@ _MARKS = {"no_result": "no result recorded", "no_call": "no call recorded", "hos
 class RunSubject:
     noun = "step"
 
-    def __init__(self, run: Run, effects: Effects) -> None:
+    def __init__(self, run: Run, effects: Effects, room: values.Room, source: str) -> None:
         analysis, graph = run.analysis, run.analysis.graph
-        self._steps, self._effects = graph.steps, effects
+        self._steps, self._effects, self._room = graph.steps, effects, room
+        self._show = shlex.join(["auditcore", "show", *filter(None, [source]), "--run", analysis.trace.id])
+        self.names: Mapping[int, str] = {}
         self._stories = {story.step: story for story in run.stories}
         self.kinds: Mapping[int, str] = {idx: step.kind for idx, step in graph.steps.items()}
         self.sources: Mapping[int, Sequence[Link]] = {
@@ -53,10 +55,13 @@ class RunSubject:
             self._depths[idx] = min(self._depths.get(step.parent, -1) + 1, _DEEPEST)
         self._period = _period(graph.steps.values())
 
+    def command(self, idx: int | str) -> str:
+        return f"{self._show} --step {idx}"
+
     def card(self, idx: int) -> Card:
         step, story = self._steps[idx], self._stories.get(idx)
         is_write = step.kind == "tool_call" and self._effects.of(step) == "write"
-        card = Card(idx, "write" if is_write else step.kind, display(label_of(step), 80), _brief(step))
+        card = Card(idx, "write" if is_write else step.kind, values.short(label_of(step), 80), _brief(step))
         if not card.brief and idx in self._asked:
             card.brief = values.brief(f"asks for {', '.join(self._asked[idx])}")
         card.depth, card.story, card.measures = self._depths[idx], story, self.measures([idx])
@@ -69,21 +74,26 @@ class RunSubject:
         if idx in self._suspects:
             place, suspect = self._suspects[idx]
             card.marks.append(f"suspect {place}")
-            why = "; ".join(suspect.reasons[:3])
+            why = "; ".join(suspect.reasons)
         facts = {
             "Suspect": why,
-            "Error": not step.guard and step.error != step.result and step.error,
-            "Gate": story and story.call and f"{OUTCOMES[story.outcome]} (action {story.number})",
+            "Name": card.name != label_of(step) and label_of(step),
             "Agent": step.agent,
             "Model": step.model,
             "Reads": ", ".join(map(str, step.reads)),
             "Writes": ", ".join(map(str, step.writes)),
             "Started": step.started_at and moment(step.started_at),
         }
-        card.facts = [(term, display(text, 600)) for term, text in facts.items() if text]
+        card.facts = [(term, display(text)) for term, text in facts.items() if text]
         spoken = step.kind == "message" or (step.kind == "decision" and "record_id" not in step.node_attrs)
         shown = {"Arguments": step.args, "Text" if spoken else "Result": step.result}
-        card.blocks = [(title, values.block(v)) for title, v in shown.items() if v not in (None, "", {})]
+        if not step.guard and step.error != step.result:
+            shown["Error"] = step.error
+        card.blocks = [
+            (title, self._room.block(value, self.command(idx)))
+            for title, value in shown.items()
+            if value not in (None, "", {})
+        ]
         return card
 
     def measures(self, members: Sequence[int]) -> Measures:
@@ -128,6 +138,7 @@ class PlanSubject:
     def __init__(self, report: PreReport) -> None:
         self._report, nodes = report, report.plan.nodes
         self.kinds: Mapping[int, str] = {node.idx: str(node.kind) for node in nodes}
+        self.names: Mapping[int, str] = {node.idx: node.name for node in nodes}
         sources: dict[int, list[Link]] = defaultdict(list)
         for node, source, resource, grade in report.dependencies:
             sources[node].append(Link(source, str(grade), resource))
@@ -142,21 +153,23 @@ class PlanSubject:
         writes = (node.idx for node in nodes if node.is_write)
         self.notable: Sequence[int] = [i for i in (self.keystone, *self._unknown, *writes) if i is not None]
 
+    def command(self, idx: int | str) -> str:
+        return "auditcore lint --format json"
+
     def card(self, idx: int) -> Card:
         node = self._report.node(idx)
         reads, writes = ", ".join(map(_read, node.reads)), ", ".join(node.writes)
         touches = [f"writes {writes}" if writes else "", f"reads {reads}" if reads else ""]
         shape = "write" if node.is_write else "message" if node.kind == "approval" else node.kind
-        card = Card(idx, shape, display(node.name, 80), values.brief("; ".join(filter(None, touches))))
+        card = Card(idx, shape, values.short(node.name, 80), values.brief("; ".join(filter(None, touches))))
         card.marks = [*_guards(node), *(["partly unknown"] if idx in self._unknown else [])]
-        after = (" and " if node.join == "all" else " or ").join(
-            self._report.node(source).name for source in node.control_preds
-        )
+        card.after = node.control_preds
         facts = {
             "Kind": node.kind.replace("_", " "),
             "Agent": node.agent,
             "Defined at": plan_text.source_place(node.source),
-            "Runs after": after,
+            "Name": card.name != node.name and node.name,
+            "Waits for": len(card.after) > 1 and f"{node.join} of the nodes before it",
             "Reads": reads,
             "Writes": writes,
             "Relies on": ", ".join(node.relies_on),
@@ -165,7 +178,7 @@ class PlanSubject:
             "Scope": ", ".join(node.scope or ()),
             "Not known": "; ".join(self._unknown.get(idx, ())),
         }
-        card.facts = [(term, display(text, 600)) for term, text in facts.items() if text]
+        card.facts = [(term, display(text)) for term, text in facts.items() if text]
         return card
 
     def measures(self, members: Sequence[int]) -> Measures:

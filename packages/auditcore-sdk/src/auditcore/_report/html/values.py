@@ -5,18 +5,52 @@ from typing import Any
 
 from auditcore._model.display import display, json_or_text, readable
 
-_BLOCK = 4000
+KEPT = 4000
+"""Of a value that finds no room, half from each end."""
+_LONGEST = 1_000_000
+_LONG_IN_ALL = 20_000_000
 
 
-def block(value: Any) -> str:
-    """A value over several lines. JSON in a string is indented, unless that would change what it says."""
+class Room:
+    """What one page has left for long values. The most pressing runs come first, and so stay whole."""
+
+    def __init__(self) -> None:
+        self._left = _LONG_IN_ALL
+        self.cuts = 0
+
+    def block(self, value: Any, command: str) -> str:
+        """A value over several lines. `command` shows it whole."""
+        text = _laid_out(value)
+        if len(text) <= KEPT:
+            return text
+        if len(text) <= min(self._left, _LONGEST):
+            self._left -= len(text)
+            return text
+        self.cuts += 1
+        return clip(text, command)
+
+
+def _laid_out(value: Any) -> str:
+    """JSON in a string is indented, unless that would change what it says."""
     shown = readable(value)
-    if isinstance(shown, str) and len(shown) <= _BLOCK and shown.startswith(("{", "[")):
+    if isinstance(shown, str) and len(shown) <= _LONGEST and shown.startswith(("{", "[")):
         parsed = json_or_text(shown)
         compact = [json.dumps(parsed, ensure_ascii=False, separators=gaps) for gaps in (None, (",", ":"))]
         shown = parsed if shown in compact else shown
-    text = shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False, indent=1)
-    return text if len(text) <= _BLOCK else f"{text[:_BLOCK]}\n… {len(text) - _BLOCK:,} more characters"
+    return shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False, indent=1)
+
+
+def clip(value: Any, command: str) -> str:
+    if len(text := display(value)) <= KEPT:
+        return text
+    gap = f"[… {len(text) - KEPT:,} characters are left out here. To see them: {command} …]"
+    return f"{text[: KEPT // 2]}\n{gap}\n{text[-KEPT // 2 :]}"
+
+
+def short(value: Any, limit: int) -> str:
+    """A name or a preview, with its start and its end."""
+    text, end = display(value), limit // 3
+    return text if len(text) <= limit else f"{text[: limit - end - 1]}…{text[-end:]}"
 
 
 def brief(value: Any, limit: int = 120) -> str:
