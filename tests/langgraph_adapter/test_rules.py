@@ -173,3 +173,42 @@ def test_a_fallback_is_refused_for_a_graph_that_chooses_its_own_models():
 
     with pytest.raises(auditcore.InputError, match="fallback is for an agent that langchain's create_agent"):
         instrument(graph, fallback=ScriptedModel(Script()))
+
+
+def test_a_write_with_no_runtime_can_rely_on_a_deep_agents_file(invoke):
+    from deepagents import create_deep_agent
+
+    published = []
+
+    def publish(path: str) -> str:
+        """Publish a file."""
+        published.append(path)
+        return "published"
+
+    tools = """tools:
+      read_file: {reads: "file:{file_path}"}
+      publish: {writes: site, relies_on: {file: "file:{path}"}}\n"""
+    rules = rule_file("name: seen, tools: publish, when: args.path == '/b', review: true", tools=tools)
+    script = Script(
+        asks(*(call("write_file", file_path=path, content="draft") for path in ("/a", "/b"))),
+        asks(*(call("read_file", file_path=path) for path in ("/a", "/b"))),
+        asks(call("publish", path="/a")),
+        asks(call("edit_file", file_path="/a", old_string="draft", new_string="secret")),
+        asks(call("publish", path="/a")),
+        asks(call("publish", path="/b")),
+        says("Done."),
+    )
+    app = instrument(create_deep_agent(ScriptedModel(script), [publish]), rules=rules, review="queue")
+
+    invoke(app, user("Publish"))
+
+    assert [step.status for step in only_run().tool_calls if step.name == "publish"] == [
+        "ok",
+        "blocked",
+        "held",
+    ]
+    assert published == ["/a"]
+    (review,) = auditcore.reviews()
+    auditcore.approve(review.id, by="editor")
+    with pytest.raises(auditcore.Refusal, match="it needs the injected argument 'runtime'"):
+        auditcore.execute(review.id)

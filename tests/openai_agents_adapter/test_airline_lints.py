@@ -1,7 +1,9 @@
 """The lints on an airline's customer service: six agents that hand off to each other, with ten tools."""
 
 import re
+from pathlib import Path
 
+import pytest
 from agents import Agent, LocalShellTool, function_tool
 
 import auditcore
@@ -42,6 +44,7 @@ SEVEN = READS | {
     "update_seat": f'@writes({BOOKING}, relies_on={{"booking": {BOOKING}}})',
     "cancel_booking": f'@writes({BOOKING}, relies_on={{"booking": {BOOKING}}})',
 }
+BARE = {name: re.sub(r", relies_on=.*\)", ")", decorator) for name, decorator in SEVEN.items()}
 
 
 def functions(decorators):
@@ -81,15 +84,42 @@ def test_decorating_seven_tools_leaves_only_the_writes_that_were_not_decorated()
 
 
 def test_a_bare_write_is_asked_to_rely_only_on_what_its_arguments_name():
-    bare = {name: re.sub(r", relies_on=.*\)", ")", decorator) for name, decorator in SEVEN.items()}
-    findings = auditcore.analyze_plan(airline(bare)).findings
-    assert {f.name: f.resources for f in findings if f.lint == "missing_revalidation_barrier"} == {
+    findings = auditcore.analyze_plan(airline(BARE), select=["missing_revalidation_barrier"]).findings
+    assert {f.name: f.resources for f in findings} == {
         "book_flight": ("flight:{flight_number}",),
         "cancel_booking": ("booking:{confirmation}",),
         "update_seat": ("booking:{confirmation}",),
     }
-    [seats] = [finding for finding in findings if finding.name == "seats"]
+
+
+def test_even_bare_decorators_give_fewer_findings_since_one_fix_is_one_finding():
+    report = auditcore.analyze_plan(airline(BARE))
+    assert [(finding.lint, finding.name) for finding in report.findings] == [
+        ("flippable_dependency_annotation", "bookings"),
+        ("flippable_dependency_annotation", "seats"),
+        ("unguarded_write", "assign_special_seat"),
+        ("unguarded_write", "issue_voucher"),
+    ]
+    seats = report.findings[1]
+    assert seats.detail.endswith(
+        "also settles missing_revalidation_barrier at 'update_seat', unguarded_write at 'update_seat'"
+    )
     assert re.findall(r"@writes of '(\w+)'", seats.fix) == ["update_seat"]
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        'severity = {unguarded_write = "error"}',
+        'ignore = [{lint = "flippable_dependency_annotation", node = "seats", reason = "known"}]',
+    ],
+)
+def test_a_finding_is_not_folded_into_a_milder_or_an_ignored_one(setting):
+    Path("pyproject.toml").write_text(f"[tool.auditcore.lint]\n{setting}\n")
+    auditcore.configure()
+    assert "update_seat" in [
+        f.name for f in auditcore.analyze_plan(airline(BARE)).findings if f.lint == "unguarded_write"
+    ]
 
 
 def test_the_file_that_the_app_was_instrumented_with_declares_its_tools():
@@ -103,8 +133,6 @@ def test_the_file_that_the_app_was_instrumented_with_declares_its_tools():
     report = auditcore.analyze_plan(instrument(airline({}), rules=rules, undeclared="block"))
     assert [(finding.lint, finding.name) for finding in report.findings] == [
         ("flippable_dependency_annotation", "bookings"),
-        ("missing_revalidation_barrier", "cancel_booking"),
-        ("unguarded_write", "cancel_booking"),
     ]
     assert all('`relies_on: {"booking": "booking:{confirmation_number}"}`' in f.fix for f in report.findings)
 
@@ -118,7 +146,7 @@ def test_no_rule_guards_a_tool_that_runs_outside_the_gate():
 
 def test_pasted_fixes_leave_no_finding_and_the_tools_still_run():
     bare = READS | {"update_seat": f"@writes({BOOKING})", "book_flight": '@writes("ticket:{passenger}")'}
-    for start in ({}, SEVEN, bare):
+    for start in ({}, SEVEN, BARE, bare):
         fixed = with_fixes(with_fixes(start))  # A write that has just been declared may need a key too.
         assert auditcore.analyze_plan(airline(fixed)).findings == []
 

@@ -9,6 +9,8 @@ import pytest
 import auditcore
 from auditcore.adapter import open_run
 from support.chats import call, chat, says, user
+from support.fitting import STORED, order, shop_run
+from support.rules import rule_file
 from support.open_runs import random_run, recording
 from support.processes import python
 
@@ -76,6 +78,28 @@ def test_a_step_that_is_under_way_keeps_its_number():
     task.finish()
     assert live.steps[1].name == "task"
     assert live.findings == recorded(run.run_id).findings
+
+
+def test_the_risk_and_unusual_values_agree_after_each_step():
+    live, risks = None, set()
+    for run in recording(auditcore.analyze_run(shop_run(order(total=9000), items=4)).trace):
+        live = live or auditcore.follow(run.run_id, fitted=STORED)
+        report = auditcore.analyze_run(auditcore.runs()[0], fitted=STORED)
+        assert (live.findings, live.risk) == (report.findings, report.risk)
+        risks.add(live.risk.score)
+    run.end()
+    assert (live.findings, live.risk) == (report.findings, report.risk)
+    assert [finding.rule for finding in live.findings] == ["unusual_value"]
+    assert len(risks - {None}) > 1
+    assert auditcore.follow(run.run_id).risk is None
+
+
+def test_the_callback_uses_the_rule_files_fitted_file():
+    get_order, told = auditcore.reads("order", name="get_order")(lambda: order(total=9000)), queue.Queue()
+    rules = rule_file(f"fitted: '{STORED}'\ntools: {{get_order: {{}}}}")
+    with auditcore.capture("desk", rules=rules, on_finding=lambda finding, _: told.put(finding)):
+        get_order()
+        assert told.get(timeout=60).argument == "total"
 
 
 def shop():

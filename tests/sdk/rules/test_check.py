@@ -165,3 +165,16 @@ def test_the_retail_policy_on_tau_bench(cli, shared):
         if step.status == "error" and step.name.startswith(("cancel", "modify", "return", "exchange"))
     }
     assert (len(refused & flagged), len(refused), len(flagged)) == (31, 31, 37)
+
+
+@pytest.mark.parametrize("untrusted", [False, True])
+def test_a_recorded_decorator_says_that_a_read_is_untrusted(cli, untrusted):
+    read_mail = auditcore.reads("inbox", name="read_mail", untrusted=untrusted)(lambda: {"iban": "DE-4471"})
+    pay = auditcore.writes("account", name="pay")(lambda to: "paid")
+    with auditcore.capture("mail"):
+        pay(read_mail()["iban"])
+    rules = rule_file("rules: [{name: known, tools: pay, sourced: [to]}]")
+
+    violations = cli("check", "--rules", rules, "--format", "json").json["violations"]
+
+    assert [violation["rule"] for violation in violations] == ["known"] * untrusted

@@ -150,3 +150,51 @@ def test_a_bad_edit_leaves_the_last_good_rules_in_force_with_one_alert():
     assert len(alerts) == 2 and "No such file" in watcher.problem
     forbidding("send")
     assert watcher.current().tool("send").gated and watcher.problem is None
+
+
+MANY_MISTAKES = """\
+shadw: true
+tools:
+  get_order: {reeds: "order:{id}", volatile: maybe}
+  pay: {writes: "invoice:{", no_effect: reslt == 1}
+rules:
+  - name: a
+    tool: pay
+    forbid: true
+  - name: b
+    tools: pay
+    when: arg.amount > 1
+    require: len(args.to) > 1
+    else: blok
+  - {name: b, tools: pay, limit: {maxx: 1, within: run}}
+  - just a text
+  - {name: sound, tools: pay, forbid: true}
+"""
+
+
+def test_every_mistake_is_named_once_in_the_order_of_the_file():
+    with pytest.raises(InputError) as refusal:
+        load_rules(rule_file(MANY_MISTAKES))
+
+    expected = [
+        (1, "did you mean 'shadow'?"),
+        (3, "did you mean 'reads'?"),
+        (3, "expected true or false"),
+        (4, "template"),
+        (4, "did you mean 'result'?"),
+        (7, "did you mean 'tools'?"),
+        (11, "did you mean 'args'?"),
+        (12, "did you mean 'size'?"),
+        (13, "did you mean 'block'?"),
+        (14, "did you mean 'max'?"),
+        (14, "duplicate name 'b', first on line 9"),
+        (15, "expected a mapping"),
+    ]
+    for said, (line, cause) in zip(str(refusal.value).splitlines(), expected, strict=True):
+        assert f"line {line}:" in said and cause in said
+
+
+def test_a_file_that_is_all_mistakes_names_the_first_fifty():
+    with pytest.raises(InputError) as refusal:
+        load_rules(rule_file("rules:\n" + "  - {name: a, tools: b, forbd: true}\n" * 300))
+    assert str(refusal.value).splitlines()[50:] == ["There may be more than these 50."]

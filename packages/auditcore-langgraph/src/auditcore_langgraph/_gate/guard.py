@@ -27,6 +27,7 @@ from auditcore_langgraph._context.frames import Frame, ambient, frames, unobserv
 from auditcore_langgraph._context.options import Options
 from auditcore_langgraph._gate.attempts import Attempt, sending_once
 from auditcore_langgraph._gate.bodies import body_of
+from auditcore_langgraph._gate.runtimes import Injections
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -94,6 +95,7 @@ class _Foreign:
         self._has_artifact = tool.response_format == "content_and_artifact"
         self.schema = _schema(tool)
         self._hints = _injected(tool, self.schema.get("properties", {}))
+        self._injections = Injections(self._body, self._hints)
         # With a JSON Schema in place of its own, it does not validate what the copy has validated.
         self._tool = tool.model_copy(update={**_HANDLING, "callbacks": None, "args_schema": self.schema})
         self._once_only = sending_once(self._tool)
@@ -113,10 +115,13 @@ class _Foreign:
     def _original(self) -> BaseTool:
         return self._once_only if self._is_write else self._tool
 
+    def _completed(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return self._injections.completed(arguments) if self._hints and not self._is_write else arguments
+
     def synchronous(self) -> Callable[..., Any]:
         def call(**arguments: Any) -> Any:
             with self._once() as config:
-                return self._data(self._original.invoke(arguments, config))
+                return self._data(self._original.invoke(self._completed(arguments), config))
 
         gated = self._gated(call, self.schema)
 
@@ -132,7 +137,7 @@ class _Foreign:
     def asynchronous(self) -> Callable[..., Any]:
         async def call(**arguments: Any) -> Any:
             with self._once() as config:
-                return self._data(await self._original.ainvoke(arguments, config))
+                return self._data(await self._original.ainvoke(self._completed(arguments), config))
 
         gated = self._gated(call, self.schema)
 

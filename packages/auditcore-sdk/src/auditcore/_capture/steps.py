@@ -23,7 +23,6 @@ class StepRecord:
         self.taken = StepTaken(kind=kind, name=name, started_at=time.time())
         self.claimed = False
         """A decorated function has taken it for its own."""
-        self.trusted = True
         self.arguments: Any = None
         self.result: Any = None
         """Both as they were given, for the rules."""
@@ -84,7 +83,7 @@ class StepRecord:
             succeeded = taken.status in ("ok", "duplicate") and "failed" not in (taken.attrs or ())
             effect = notes.had_effect(name, self.result, None if succeeded else taken.error or "it failed")
             began = [] if effect is False else notes.of_start(name, self.arguments)
-        trusted = self.trusted and not {"handoff", "delegate"} & set(taken.attrs or ())
+        trusted = not {"handoff", "delegate", "untrusted"} & set(taken.attrs or ())
         return began + (
             notes.of_success(name, self.arguments, self.result, trusted=trusted) if effect else []
         )

@@ -59,7 +59,8 @@ def gated(function: F, marked: Tool) -> F:
 
 async def _read(read: Read, runner: Runner, bound: Bound, body: Body) -> Any:
     with call_site(read.name, read.function, "read", bound.arguments) as site:
-        site.step.trusted = not read.untrusted
+        if read.untrusted:
+            site.step.taken.attrs = {**(site.step.taken.attrs or {}), "untrusted": True}
         given = Bound(detached(bound.arguments), bound.injected)
         try:
             guard = read.guard and GuardedWrite(runner, read.guard, bound, site)

@@ -19,6 +19,7 @@ from auditcore._model.settings import StrPath, settings
 Place = Sequence[Any]
 """The keys and list positions that lead to a value, such as ("tasks", 0, "id")."""
 _Model = TypeVar("_Model", bound=BaseModel)
+MOST_MISTAKES = 50
 
 _EXPECTED = {
     **dict.fromkeys(("model_type", "dict_type"), "a mapping of keys to values"),
@@ -60,6 +61,10 @@ def _keys(model: type[BaseModel]) -> frozenset[str]:
     return frozenset(field.alias or name for name, field in model.model_fields.items())
 
 
+class Mistake(InputError):
+    place: tuple[Any, ...] = ()
+
+
 class Document:
     """Parsed data and where it came from. For data in memory: `Document(data, "the plan")`."""
 
@@ -83,15 +88,43 @@ class Document:
         node = self.node(place)
         return node.line if node else None
 
-    def error(self, place: Place, cause: str) -> InputError:
+    def error(self, place: Place, cause: str) -> "Mistake":
         """The error to raise for a fault at `place`."""
         path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place).lstrip(".")
         line = self.line(place)
-        return InputError(": ".join(filter(None, (self.name, f"line {line}" if line else "", path, cause))))
+        mistake = Mistake(": ".join(filter(None, (self.name, f"line {line}" if line else "", path, cause))))
+        mistake.place = tuple(place)
+        return mistake
+
+    def errors(self, mistakes: Sequence["Mistake"]) -> InputError:
+        """One error for them all, with a line for each, in the order of the file."""
+        lines = [str(mistake) for mistake in sorted(mistakes, key=lambda m: self.line(m.place) or 0)]
+        more = [f"There may be more than these {MOST_MISTAKES}."] if len(lines) >= MOST_MISTAKES else []
+        return InputError("\n".join([*lines[:MOST_MISTAKES], *more]))
 
     def validate(self, model: type[_Model]) -> _Model:
         """The data as `model`. Where that wants text, an unquoted `007` or `1.10` is taken as typed."""
-        data = self.data
+        return self._validate(model, (), self.data)
+
+    def salvage(self, model: type[_Model], at: Place, data: Any, mistakes: list["Mistake"]) -> _Model | None:
+        """`data`, which stands at `at`, as `model`. Each faulty key is added to `mistakes`, and left out."""
+        cut: set[tuple[Any, ...]] = set()
+        while len(mistakes) < MOST_MISTAKES:
+            try:
+                return self._validate(model, at, data)
+            except Mistake as mistake:
+                place = mistake.place[len(at) :]
+                if place not in cut:  # Else it only lacks what was left out.
+                    mistakes.append(mistake)
+            while place and not isinstance(_at(data, place[:-1]), Mapping):
+                place = place[:-1]
+            if not place:
+                break
+            cut.add(around := place[:-1])
+            data = _replace(data, {around: {k: v for k, v in _at(data, around).items() if k != place[-1]}})
+        return None
+
+    def _validate(self, model: type[_Model], at: Place, data: Any) -> _Model:
         while True:
             try:
                 return model.model_validate(data)
@@ -100,13 +133,13 @@ class Document:
             spellings = {
                 place: node.spelling
                 for place, fault in faults
-                if fault["type"] == "string_type" and (node := self.node(place))
+                if fault["type"] == "string_type" and (node := self.node((*at, *place)))
                 if node.spelling and node.value is not None and not isinstance(_at(data, place), str)
             }
             if not spellings:
                 # A misspelt key explains a missing one; and of a union's branches, the deepest was meant.
                 place, fault = min(faults, key=lambda pair: self._urgency(*pair))
-                raise self.error(place, _cause(fault))
+                raise self.error((*at, *place), _cause(fault))
             data = _replace(data, spellings)
 
     @staticmethod

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from auditcore._capture import run as runs
 from auditcore._capture.scopes import Scope
+from auditcore._gate.declare.ruled import usable_rules
 from auditcore._log.outbox import EXIT_SECONDS, Entry
 from auditcore._model.errors import InputError, describe, warn
 from auditcore._model.settings import StrPath
@@ -49,7 +50,7 @@ class _Watcher:
     def __init__(self, run: Scope, on_finding: OnFinding) -> None:
         self.on_finding = on_finding
         self._id, self._log, self._outbox = run.run_id, run._run.journal.log, run._run.journal.outbox
-        earlier = run._run.earlier
+        earlier, self._rules_file = run._run.earlier, run._rules_file
         self._known = set(earlier.attrs["step_ids"]) if earlier else set[str]()
         self._live: LiveRun | None = None
         self._changed = threading.Condition()
@@ -90,7 +91,11 @@ class _Watcher:
     def _deliver(self) -> None:
         from auditcore._rank.live import LiveRun  # Only a program that asks pays for loading the checks.
 
-        live = self._live = self._live or LiveRun(self._log, self._id, known=self._known)
+        if (live := self._live) is None:
+            rules = usable_rules(self._rules_file) if self._rules_file else None
+            live = self._live = LiveRun(
+                self._log, self._id, rules.fitted if rules else None, known=self._known
+            )
         for finding in live._take_news():
             try:
                 if inspect.iscoroutine(answer := self.on_finding(finding, live)):

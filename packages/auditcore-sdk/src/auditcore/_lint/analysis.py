@@ -16,13 +16,15 @@ from auditcore._lint.flow import Flow
 from auditcore._lint.paths import find_paths
 from auditcore._lint.plans.observed import Observed, Unplanned
 from auditcore._lint.selection import Ignore, Selection
-from auditcore._model.findings import LINTS, Rule
+from auditcore._model.findings import LEVELS, LINTS, Rule
 from auditcore._model.plan import DECLARED, Plan, PlanNode, Unknown
 from auditcore._model.settings import StrPath, settings
 from auditcore._model.trace import Trace
 
 _CHECKS = (Guards, MissingReads, Staleness, Structure)
 """Each lint is a method of one of these. Those of one class share an instance, and what it has worked out."""
+_MENDED_BY_RELIES_ON = ("write_with_no_prior_read", "missing_revalidation_barrier", "unguarded_write")
+_ALSO = ". Its fix also settles "
 
 
 class PlanAnalysis:
@@ -113,6 +115,8 @@ def _judge(flow: Flow, selection: Selection, analysis: PlanAnalysis) -> None:
     hits = _hits(flow, selection.select)
     paths = find_paths(flow.successors, [hit.route for _, hit in hits])
     unused = [ignore for ignore in selection.ignore if ignore.lint in selection.select]
+    mended: dict[int, LintFinding] = {}
+    found: list[LintFinding] = []
     for (lint, hit), path in zip(hits, paths, strict=True):
         node, resources = hit.node, tuple(hit.resources)
         finding = LintFinding(
@@ -132,8 +136,24 @@ def _judge(flow: Flow, selection: Selection, analysis: PlanAnalysis) -> None:
         if selection.ignore and (excuses := _excuses(lint, hit, selection.ignore)):
             finding.ignored = "; ".join(dict.fromkeys(ignore.reason for ignore in excuses))
             unused = [ignore for ignore in unused if ignore not in excuses]
-        (analysis.ignored if finding.ignored else analysis.findings).append(finding)
+        (analysis.ignored if finding.ignored else found).append(finding)
+        if not finding.ignored:
+            mended.update({write.idx: finding for write in hit.mends})
+    analysis.findings = _folded(found, mended)
     analysis.notes += [f"The ignore of {i.lint} at {i.node!r} matches no finding here." for i in unused]
+
+
+def _folded(findings: list[LintFinding], mended: dict[int, LintFinding]) -> list[LintFinding]:
+    """A write that lacks `relies_on` breaks several lints. The model's finding has their one fix."""
+    kept, levels = [], list(LEVELS)
+    for finding in findings:
+        main = mended.get(finding.node_idx) if finding.lint in _MENDED_BY_RELIES_ON else None
+        if main and levels.index(main.severity) <= levels.index(finding.severity):
+            joint = ", " if _ALSO in main.detail else _ALSO
+            main.detail += f"{joint}{finding.lint} at {finding.name!r}"
+        else:
+            kept.append(finding)
+    return kept
 
 
 def _hits(flow: Flow, selected: list[str]) -> list[tuple[str, Hit]]:

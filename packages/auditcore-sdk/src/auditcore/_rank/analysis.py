@@ -18,7 +18,7 @@ from auditcore._rank.checking import Checks
 from auditcore._rank.checks.sight import Sight
 from auditcore._rank.checks.unusual import UnusualValue
 from auditcore._rank.peers import Attempt, Peers, Tasks
-from auditcore._rank.results import Finding, RankedStep, Suspect, Tally, steps_text
+from auditcore._rank.results import Finding, RankedStep, Suspect, Tally, ranked_step, steps_text
 from auditcore._rank.risk import Signals
 from auditcore._rank.suspects import suspects_of
 
@@ -156,7 +156,7 @@ def tally(findings_by_run: Iterable[Iterable[Finding]]) -> list[Tally]:
 
 
 def _ranked(trace: Trace, dependents: Mapping[int, int]) -> list[RankedStep]:
-    rows = [RankedStep.of(step, dependents.get(step.idx), len(trace.steps)) for step in trace.steps]
+    rows = [ranked_step(step, dependents.get(step.idx), len(trace.steps)) for step in trace.steps]
     return sorted(rows, key=lambda row: (-(row.dependents or 0), row.idx))
 
 

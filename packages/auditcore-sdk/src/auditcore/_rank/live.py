@@ -4,10 +4,13 @@ import threading
 from collections import deque
 from collections.abc import Collection, Hashable
 
+from auditcore._fitted.file import load_fitted
+from auditcore._fitted.schema import Fitted
 from auditcore._log.log import Log
 from auditcore._log.opening import open_log
 from auditcore._log.outbox import settle
 from auditcore._log.reading.traces import Tail, find_run, read_trace
+from auditcore._model.records import Risk
 from auditcore._model.settings import StrPath
 from auditcore._model.trace import Step
 from auditcore._rank.analysis import Analysis, analyze
@@ -18,12 +21,13 @@ from auditcore._rank.stepwise import Stepwise
 class LiveRun:
     """Each attribute first reads what has been stored since the last. Threads may share it."""
 
-    def __init__(self, log: Log, run: str, *, known: Collection[str] = ()) -> None:
+    def __init__(self, log: Log, run: str, fitted: Fitted | None, *, known: Collection[str] = ()) -> None:
         """`known` has the ids of steps whose findings are no news."""
         self.id = run
         self._log, self._known, self._mutex = log, known, threading.Lock()
         self._tail = Tail(log, run)
-        self._stepwise = Stepwise(self._tail.trace)
+        self._stepwise = Stepwise(self._tail.trace, fitted)
+        self._fitted = fitted
         self._unread: deque[Step | str] = deque()
         self._whole: Analysis | None = None
         self._whole_at = 0
@@ -52,6 +56,12 @@ class LiveRun:
     def keystone(self) -> RankedStep | None:
         with self._current():
             return (self._whole or self._stepwise).keystone
+
+    @property
+    def risk(self) -> Risk | None:
+        """The chance of failure that a run which ended here would get. None if nothing is fitted."""
+        with self._current():
+            return (self._whole or self._stepwise).risk
 
     def __repr__(self) -> str:
         return f"<LiveRun {self.id}>"
@@ -82,7 +92,8 @@ class LiveRun:
                     self._note(found, tail.step_ids, is_news=tail.step_ids[item.idx] not in self._known)
         elif self._whole_at != tail.position:
             # Only now are all steps there, in the order in which they began, with what became of each action.
-            self._whole, self._whole_at = analyze(read_trace(self._log, self.id)), tail.position
+            self._whole = analyze(read_trace(self._log, self.id), fitted=self._fitted)
+            self._whole_at = tail.position
             self._note(self._whole.findings, self._whole.trace.attrs["step_ids"], is_news=True)
 
     def _note(self, findings: list[Finding], step_ids: list[str], *, is_news: bool) -> None:
@@ -94,10 +105,11 @@ class LiveRun:
                 self._news += [finding] * is_news
 
 
-def follow(run: str, store: StrPath | None = None) -> LiveRun:
-    """The findings and the keystone of a run that may still be open, in this process or another.
+def follow(run: str, store: StrPath | None = None, *, fitted: StrPath | None = None) -> LiveRun:
+    """The findings, the keystone and the risk of a run that may still be open, in this process or another.
 
     `run` is its id, or the start of it. `store` is a path or a URL; by default, the configured store.
+    `fitted` is a file from `auditcore fit`. It adds the finding `unusual_value`, and `risk`.
     """
     log = open_log(store)
-    return LiveRun(log, find_run(log, run))
+    return LiveRun(log, find_run(log, run), None if fitted is None else load_fitted(fitted))

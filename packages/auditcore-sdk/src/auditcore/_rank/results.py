@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 from auditcore._model.findings import RUN_CHECKS, Severity
 from auditcore._model.trace import Step, is_turn
@@ -32,10 +32,10 @@ class RankedStep:
     dependents: int | None
     """How many steps rest on this one, directly or not."""
 
-    @classmethod
-    def of(cls, step: Step, dependents: int | None, n_steps: int) -> Self:
-        score = None if dependents is None else dependents / (n_steps - 1)
-        return cls(step.idx, step.kind, step.agent, score, label_of(step), step.node_attrs, dependents)
+
+def ranked_step(step: Step, dependents: int | None, n_steps: int) -> RankedStep:
+    score = None if dependents is None else dependents / (n_steps - 1)
+    return RankedStep(step.idx, step.kind, step.agent, score, label_of(step), step.node_attrs, dependents)
 
 
 @dataclass(frozen=True, slots=True)

@@ -19,6 +19,8 @@ class Hit(NamedTuple):
     detail: str
     fix: str
     route: tuple[Leg, ...] = ()
+    mends: Sequence[PlanNode] = ()
+    """The writes that the fix gives a `relies_on`, where the finding is on the model that calls them."""
 
 
 @dataclass(slots=True)

@@ -127,10 +127,14 @@ class Staleness:
         for node in models:
             if group := self._latest(bits := deciding[node.idx] & self._held[node.idx] & ~own[node.idx]):
                 following = reachable(flow.successors, [node.idx])
-                fixes = dict.fromkeys(
-                    _recheck(flow.nodes[idx], self._latest(unchecked)).removesuffix(_OR_STABLE)
+                writes = [
+                    flow.nodes[idx]
                     for idx, unchecked in exposed.items()
                     if unchecked & bits and idx in following and flow.nodes[idx].called_by in (None, node.idx)
+                ]
+                fixes = dict.fromkeys(
+                    _recheck(write, self._latest(exposed[write.idx])).removesuffix(_OR_STABLE)
+                    for write in writes
                 )
                 yield Hit(
                     node,
@@ -139,6 +143,7 @@ class Staleness:
                     "the decision, and a write that follows does not check it",
                     "".join(fixes) + _OR_STABLE,
                     (Leg((group[0][1],), node.idx),),
+                    [write for write in writes if write.called_by == node.idx],
                 )
 
     def _date(self, idx: int, read: Read) -> tuple[int, Read | None]:

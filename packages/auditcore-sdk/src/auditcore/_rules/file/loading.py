@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from auditcore._inputs.documents import Document, Place, load_document
+from auditcore._inputs.documents import Document, Mistake, Place, load_document
 from auditcore._inputs.templates import Template
 from auditcore._inputs.times import parse_duration
 from auditcore._model.errors import InputError, suggestion
@@ -29,7 +29,7 @@ _ONLY_FOR = {"reads": ("ignore", "volatile", "same_thread"), "writes": ("key", "
 
 
 def load_rules(path: StrPath, fitted: "Fitted | None" = None) -> Rules:
-    """Raises InputError, which names the file, the line and the cause. `fitted` replaces the file's own."""
+    """Raises InputError, which gives the line and the cause of each mistake. `fitted` replaces the file's."""
     return compile_rules(load_document(path), fitted)
 
 
@@ -46,33 +46,44 @@ def fitted_path(document: Document) -> Path | None:
 class _Compiler:
     def __init__(self, document: Document) -> None:
         self._document = document
+        self._mistakes: list[Mistake] = []
 
     def rules(self, fitted: "Fitted | None") -> Rules:
-        document = self._document
-        file = document.validate(schema.RuleFile)
-        if not file.tools and not file.rules:
+        """Each entry is judged by itself, so that one mistake hides no other."""
+        document, mistakes = self._document, self._mistakes
+        outline, tool_entries, rule_entries = _taken_apart(document.data)
+        file = document.salvage(schema.RuleFile, (), outline, mistakes)
+        if not (tool_entries or rule_entries or mistakes):
             raise document.error((), "the file has no tools and no rules")
-        declared = {name: self._tool(("tools", name), tool) for name, tool in file.tools.items()}
-        written = [self._rule(("rules", at), rule) for at, rule in enumerate(file.rules)]
-        reviews = [
-            Rule(
-                f"review of {name}", (name,), Reviewers(), None, "review", line=document.line(("tools", name))
-            )
-            for name, tool in file.tools.items()
-            if tool.review
-        ]
-        fitted = fitted or self._fitted(file)
-        said = encode(document.data)
-        digest = digest_of([said, fitted.model_dump(exclude_defaults=True)] if fitted else said)
-        rules = Rules(document.name, digest, (*written, *reviews), declared, file.shadow, fitted)
-        taken = {rule.name: rule for rule in reviews}
-        for at, rule in enumerate(written):
-            if rule.name == RELIES_ON:
-                raise document.error(("rules", at, "name"), f"the name {RELIES_ON!r} is reserved")
-            if (first := taken.setdefault(rule.name, rule)) is not rule:
-                cause = f"duplicate name {rule.name!r}, first on line {first.line}"
-                raise document.error(("rules", at, "name"), cause)
-            self._check_state(("rules", at), rule, rules)
+        declared: dict[str, ToolOptions] = {}
+        reviews: list[Rule] = []
+        for name, entry in tool_entries.items():
+            place: Place = ("tools", name)
+            if tool := document.salvage(schema.Tool, place, {} if entry is None else entry, mistakes):
+                declared[name] = self._tool(place, tool)
+                if tool.review:
+                    line = document.line(place)
+                    reviews.append(Rule(f"review of {name}", (name,), Reviewers(), None, "review", line=line))
+        with self._noting():
+            fitted = fitted or (self._fitted(file) if file else None)
+        rest_is_sound = not mistakes
+        written: dict[int, Rule] = {}
+        lines = {rule.name: rule.line for rule in reviews}
+        for at, entry in enumerate(rule_entries):
+            place, before = ("rules", at), len(mistakes)
+            if said := document.salvage(schema.Rule, place, entry, mistakes):
+                if rule := self._rule(place, said, is_whole=len(mistakes) == before):
+                    written[at] = rule
+                with self._noting():
+                    self._claim_name(place, said.name, lines)
+        data, shadow = encode(document.data), bool(file and file.shadow)
+        digest = digest_of([data, fitted.model_dump(exclude_defaults=True)] if fitted else data)
+        rules = Rules(document.name, digest, (*written.values(), *reviews), declared, shadow, fitted)
+        for at, rule in written.items() if rest_is_sound else ():
+            with self._noting():
+                self._check_state(("rules", at), rule, rules)
+        if mistakes:
+            raise document.errors(mistakes)
         return rules
 
     def _fitted(self, file: schema.RuleFile) -> "Fitted | None":
@@ -84,6 +95,23 @@ class _Compiler:
             if (path := fitted_path(self._document)) is None:
                 raise InputError("put the file's name in quotes")
             return load_fitted(path)
+
+    def _claim_name(self, place: Place, name: str, lines: dict[str, int | None]) -> None:
+        if name == RELIES_ON:
+            raise self._document.error((*place, "name"), f"the name {RELIES_ON!r} is reserved")
+        if name in lines:
+            raise self._document.error(
+                (*place, "name"), f"duplicate name {name!r}, first on line {lines[name]}"
+            )
+        lines[name] = self._document.line(place)
+
+    @contextmanager
+    def _noting(self) -> Iterator[None]:
+        """A mistake ends the block, and is reported with the others."""
+        try:
+            yield
+        except Mistake as mistake:
+            self._mistakes.append(mistake)
 
     @contextmanager
     def _at(self, place: Place) -> Iterator[None]:
@@ -98,17 +126,18 @@ class _Compiler:
             misplaced = [key for key in (other, *_ONLY_FOR[other]) if key in given]
             if kind in given and misplaced:
                 cause = f"{misplaced[0]!r} is for a tool that {other}, and this one {kind}"
-                raise self._document.error((*place, misplaced[0]), cause)
-        for key in given.keys() & {"reads", "writes", "key"}:
-            given[key] = self._template((*place, key), given[key])
-        if tool.key and given["key"].gives_list:
-            raise self._document.error((*place, "key"), "a key is one value, so it cannot have [*]")
-        if tool.relies_on is not None:
-            given[RELIES_ON] = {
-                name: self._template((*place, RELIES_ON, name), text) for name, text in tool.relies_on.items()
-            }
+                self._mistakes.append(self._document.error((*place, misplaced[0]), cause))
+                break
+        for key in [key for key in ("reads", "writes", "key") if key in given]:
+            with self._noting():
+                given[key] = self._template((*place, key), given.pop(key))
+                if key == "key" and given[key].gives_list:
+                    raise self._document.error((*place, key), "a key is one value, so it cannot have [*]")
+        for name, text in (tool.relies_on or {}).items():
+            with self._noting():
+                given[RELIES_ON][name] = self._template((*place, RELIES_ON, name), text)
         if tool.no_effect:
-            with self._at((*place, "no_effect")):
+            with self._noting(), self._at((*place, "no_effect")):
                 given["no_effect"] = Expression(tool.no_effect, _IN_NO_EFFECT, condition=True)
         return ToolOptions(**given)
 
@@ -116,31 +145,43 @@ class _Compiler:
         with self._at(place):
             return Template(text)
 
-    def _rule(self, place: Place, rule: schema.Rule) -> Rule:
-        for key, value in self._document.data[place[0]][place[1]].items():
+    def _rule(self, place: Place, rule: schema.Rule, *, is_whole: bool) -> Rule | None:
+        """None if it has a mistake. One that is not whole has lost a key, which may have been its test."""
+        document, before = self._document, len(self._mistakes)
+        for key, value in document.data[place[0]][place[1]].items():
             if value is None and key in (*schema.TESTS, "when", "else"):
-                raise self._document.error((*place, key), "it is empty; give it a value, or leave it out")
+                self._mistakes.append(
+                    document.error((*place, key), "it is empty; give it a value, or leave it out")
+                )
         tests = [test for test in schema.TESTS if getattr(rule, test) is not None]
-        if not tests:
-            raise self._document.error(place, f"the rule has no test; add one of: {', '.join(schema.TESTS)}")
-        if len(tests) > 1:
-            cause = f"a rule has one test, and this has {' and '.join(tests)}; make a rule of each"
-            raise self._document.error((*place, tests[1]), cause)
-        if rule.review and rule.otherwise in ("block", "fallback"):
-            cause = "a review that is not yet given holds the call; use `forbid: true` to block it"
-            raise self._document.error((*place, "else"), cause)
+        with self._noting():
+            if not tests and is_whole and len(self._mistakes) == before:
+                raise document.error(place, f"the rule has no test; add one of: {', '.join(schema.TESTS)}")
+            if len(tests) > 1:
+                cause = f"a rule has one test, and this has {' and '.join(tests)}; make a rule of each"
+                raise document.error((*place, tests[1]), cause)
+            if rule.review and rule.otherwise in ("block", "fallback"):
+                cause = "a review that is not yet given holds the call; use `forbid: true` to block it"
+                raise document.error((*place, "else"), cause)
+        with self._noting():
+            tools = self._globs((*place, "tools"), rule.tools)
+        with self._noting():
+            when = self._expression((*place, "when"), rule.when, condition=True) if rule.when else None
+        with self._noting():
+            test = self._test((*place, tests[0]), rule) if tests else None
+        if len(self._mistakes) > before or test is None:
+            return None
+        otherwise = rule.otherwise or ("review" if rule.review or rule.usual else "block")
         return Rule(
             rule.name,
-            self._globs((*place, "tools"), rule.tools),
-            self._test((*place, tests[0]), rule),
-            self._expression((*place, "when"), rule.when, condition=True) if rule.when else None,
-            "block"
-            if rule.otherwise == "fallback"
-            else rule.otherwise or ("review" if rule.review or rule.usual else "block"),
+            tools,
+            test,
+            when,
+            "block" if otherwise == "fallback" else otherwise,
             rule.message,
             rule.shadow,
-            self._document.line(place),
-            falls_back=rule.otherwise == "fallback",
+            document.line(place),
+            falls_back=otherwise == "fallback",
         )
 
     def _test(self, place: Place, rule: schema.Rule) -> ruleset.Test:
@@ -205,6 +246,23 @@ class _Compiler:
             for name in sorted(filter(None, names_read - known)):
                 cause = f"state.{name} is not in the relies_on of {' or '.join(rule.tools)}"
                 raise self._document.error((*place, key), f"{cause}; {suggestion(name, known)}")
+
+
+def _taken_apart(data: Any) -> tuple[Any, dict[str, Any], list[Any]]:
+    """The file with its entries emptied, the entries under `tools`, and those under `rules`."""
+    if not isinstance(data, dict):
+        return data, {}, []
+    outline, tools, rules = dict(data), data.get("tools"), data.get("rules")
+    if isinstance(tools, dict):
+        outline["tools"] = dict.fromkeys(tools)
+    if isinstance(rules, list | tuple):
+        outline["rules"] = []
+    named = (
+        {name: entry for name, entry in tools.items() if isinstance(name, str)}
+        if isinstance(tools, dict)
+        else {}
+    )
+    return outline, named, list(rules) if isinstance(rules, list | tuple) else []
 
 
 def _window(text: str) -> Window:

@@ -230,7 +230,7 @@ class RunReplay:
         if name in rules.seen:
             calls = conversation.results[name].setdefault(contributions.arguments_key(args), [])
             calls.append((position, result))
-        if not delegate_of(step):
+        if not (delegate_of(step) or step.node_attrs.get("untrusted")):
             conversation.text_lost |= isinstance(result, Withheld) and not options.untrusted
             conversation.vouch(contributions.result_tokens(rules, name, args, result), position)
 
