@@ -10,9 +10,9 @@ import auditcore
 from auditcore.adapter import open_run
 from support.chats import call, chat, says, user
 from support.fitting import STORED, order, shop_run
-from support.rules import rule_file
 from support.open_runs import random_run, recording
 from support.processes import python
+from support.rules import rule_file
 
 
 def recorded(run_id):
