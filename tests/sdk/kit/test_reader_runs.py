@@ -120,6 +120,8 @@ def test_the_command_filters_by_rule(cli):
     shop = Shop(*RULES)
     _, large = served(shop, 10), served(shop, 500)
     assert [run["id"] for run in cli("runs", "--rule", "small", "--format", "json").json["runs"]] == [large]
+    mistyped = cli("check", "--rule", "auditcore.yaml")
+    assert (mistyped.code, "write --rules auditcore.yaml" in mistyped.err) == (2, True)
 
 
 @pytest.mark.parametrize("rare", [0, 1000], ids=["probing runs", "following terms"])

@@ -10,7 +10,6 @@ from auditcore._cli.filters import filtered
 from auditcore._cli.options import FittedFile, RunId, Source
 from auditcore._inputs.filters import RunFilter
 from auditcore._model.errors import InputError
-from auditcore._model.trace import Trace
 
 if TYPE_CHECKING:
     from auditcore._rules.recorded.findings import Check
@@ -26,8 +25,6 @@ class CheckFormat(StrEnum):
     HTML = "html"
 
 
-_LONGEST_RUN = 86_400
-"""Runs are found by when they began, and one that began before a limit's window may have acted inside it."""
 _BY_SUFFIX = {
     ".html": CheckFormat.HTML,
     ".md": CheckFormat.MARKDOWN,
@@ -66,6 +63,7 @@ def check(
     Exits 1 if a call ran that the rules would have refused, or would have held and nobody approved.
     """
     from auditcore._fitted.file import load_fitted
+    from auditcore._ingest.history import history
     from auditcore._ingest.sources import load_traces
     from auditcore._inputs.files import write_file
     from auditcore._report.text import json_text
@@ -95,23 +93,6 @@ def check(
         write_file(path, _render(found, wanted, examples))
     print(_render(found, form, examples))
     raise typer.Exit(int(found.fails))
-
-
-def history(source: str | None, chosen: list[Trace], window: float) -> list[Trace]:
-    """A filter chooses what is reported. Runs of the same conversations and windows are its history."""
-    from auditcore._ingest.sources import load_traces
-    from auditcore._log.opening import is_log
-
-    conversations = {trace.conversation for trace in chosen if trace.conversation}
-    times = [at for trace in chosen for at in (trace.started_at, trace.ended_at) if at] if window else []
-    if not conversations and not times:
-        return []
-    if source is not None and not is_log(source):
-        return load_traces(source)
-    queries = [RunFilter(conversation=name) for name in sorted(conversations)]
-    if times:
-        queries.append(RunFilter(since=min(times) - window - _LONGEST_RUN, until=max(times)))
-    return list({trace.id: trace for query in queries for trace in load_traces(source, where=query)}.values())
 
 
 def _render(found: "Check", form: CheckFormat, examples: int) -> str:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from auditcore._cli.check import history
 from auditcore._cli.filters import filtered
 from auditcore._cli.options import Source
 from auditcore._inputs.filters import RunFilter
@@ -81,6 +80,7 @@ def _names(*sources: str) -> list[str]:
 
 def _checks(path: Path, loaded: dict[str | None, list[Trace]], where: RunFilter) -> "tuple[Check, Check]":
     """Each source is judged alone: its runs share their limits, and another's may have the same ids."""
+    from auditcore._ingest.history import history
     from auditcore._rules.file.loading import load_rules
     from auditcore._rules.recorded.check import check_traces
 

@@ -51,6 +51,8 @@ def _where(
     last: Annotated[int | None, _option("N", "Only the last N runs that match.")] = None,
     after: Annotated[str | None, _option("ID", "Go on after this run, the last of the page before.")] = None,
 ) -> RunFilter:
+    if rule and rule.lower().endswith((".yaml", ".yml")):  # No run would match, and `check` would pass.
+        raise InputError(f"--rule takes the name of one rule. For a rule file, write --rules {rule}")
     return RunFilter.parse(
         labels=_labels(label or []),
         conversation=conversation,

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import tzinfo
 from itertools import islice
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from auditcore._inputs.filters import RunFilter
 from auditcore._inputs.times import When, parse_time
@@ -153,6 +153,17 @@ class Reader:
         with tempfile.TemporaryDirectory() as folder:
             write_bundle(self._source, out := Path(folder, "bundle.zip"), run_id, RunFilter())
             return out.read_bytes()
+
+    def check(self, run_ids: Iterable[str], rules: StrPath) -> dict[str, Any]:
+        """What `auditcore check --format json` says of these runs. Their conversations count as history."""
+        from auditcore._ingest.history import history
+        from auditcore._report.check.as_json import check_document
+        from auditcore._rules.file.loading import load_rules
+        from auditcore._rules.recorded.check import check_traces
+
+        loaded, traces = load_rules(Path(rules)), list(map(self.run, run_ids))
+        earlier = history(self._source, traces, loaded.longest_window)
+        return check_document(check_traces(loaded, traces, earlier))
 
     def status(self, *, review_age: When = "24h", run_age: When = "1h", since: When = "7d") -> Health:
         """What `auditcore status` reports."""

@@ -4,6 +4,7 @@ A period is counted once, when it is first asked for. From then on only the runs
 """
 
 import threading
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -22,6 +23,7 @@ SLOT_SECONDS = 900
 """Every time zone's hours begin with a slot."""
 NANO = 10**9
 _SLOT = SLOT_SECONDS * 10**6
+_SLOTS_IN_A_DAY = 96
 _SPANS = (1024, 256, 64, 16, 4, 1)
 """Totals are kept for blocks of this many slots, so a long period adds up few of them."""
 _RUNS_AT_ONCE = 1000
@@ -59,13 +61,19 @@ class Tally:
 
     def between(self, edges: Sequence[int]) -> tuple[list[Counter[Key]], Counter[Key]]:
         """The totals from each slot of `edges` to the next, and the details for all of that."""
-        with self._mutex:
-            self._catch_up()
-            if edges[0] < self._floor:
-                self._add(self._count(edges[0], self._floor))
-                self._floor = edges[0]
-            totals = [_sum(block.totals for block in self._covering(*span)) for span in pairwise(edges)]
-            return totals, _sum(block.details for block in self._covering(edges[0], edges[-1]))
+        while True:
+            with self._mutex:
+                self._catch_up()
+                if edges[0] >= self._floor:
+                    spans = (self._covering(*span) for span in pairwise(edges))
+                    totals = [_sum(block.totals for block in blocks) for blocks in spans]
+                    return totals, _sum(block.details for block in self._covering(edges[0], edges[-1]))
+                # A day at a time, so that counting a long period does not hold up a short one.
+                first = max(edges[0], min(self._floor, edges[-1]) - _SLOTS_IN_A_DAY)
+                self._add(counted := self._count(first, self._floor))
+                self._floor = first
+            if counted:
+                time.sleep(0.001)  # Otherwise this thread takes the lock again at once.
 
     def _covering(self, first: int, end: int) -> Iterator[_Block]:
         while first < end:
