@@ -1,0 +1,1 @@
+"""The log as an MCP server, with which a coding agent investigates."""
