@@ -3,7 +3,7 @@ UV := $(or $(shell command -v uv),.tools/bin/uv)
 MAIN := $(UV) run --quiet
 CREWAI := UV_PROJECT_ENVIRONMENT=.venv-crewai $(UV) run --quiet --no-group main --group crewai
 MCP := UV_PROJECT_ENVIRONMENT=.venv-mcp $(UV) run --quiet --no-group main --group mcp
-BENCHMARKS := log gate busy_resource startup langgraph_overhead openai_agents_overhead slow_link \
+BENCHMARKS := console_scale log gate busy_resource startup langgraph_overhead openai_agents_overhead slow_link \
 	rules lint analyze_run import_scaling diff_scale report_scale
 NEEDS_CREWAI := tests/crewai_adapter tests/sdk/regress/run/test_app_conversations.py tests/conformance tests/release/test_surface.py
 NEEDS_MCP := tests/mcp_package tests/release/test_surface.py

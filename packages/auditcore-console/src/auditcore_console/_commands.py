@@ -47,6 +47,7 @@ def serve(
     """Open the console, where people approve, settle and look.
 
     AUDITCORE_CONSOLE_TOKEN sets the local token, and AUDITCORE_CONSOLE_CLIENT_SECRET the client's secret.
+    AUDITCORE_CONSOLE_SLACK_URL and AUDITCORE_CONSOLE_WEBHOOK_URL name where notices go.
     """
     import secrets
     from contextlib import redirect_stdout

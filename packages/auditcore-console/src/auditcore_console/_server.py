@@ -20,6 +20,8 @@ import auditcore
 from auditcore_console._access.door import Access, Door, require_own_form
 from auditcore_console._config import Config
 from auditcore_console._jobs.desk import Desk
+from auditcore_console._metrics import Metrics
+from auditcore_console._notices.notifier import Notifier
 from auditcore_console._web import api, attention, inbox, runs, service, sign_in
 from auditcore_console._web.problems import explain
 
@@ -34,6 +36,9 @@ async def _working(app: FastAPI) -> AsyncIterator[None]:
     ending = ExitStack()
     ending.callback(desk.reader.close)
     threading.Thread(target=_count_ahead, args=(desk,), daemon=True).start()
+    if notifier := app.state.notifier:
+        notifier.start()
+        ending.callback(notifier.stop)
     if desk.config.has_tools:
         stop = threading.Event()
         (worker := threading.Thread(target=auditcore.execute_approved, args=(stop,))).start()
@@ -64,6 +69,8 @@ def build(config: Config) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.access, app.state.desk = Access(config), Desk(config)
+    app.state.notifier = Notifier.from_environment(app.state.desk.reader, config.url)
+    app.state.metrics = Metrics(app.state.desk.reader, app.state.notifier)
     for module in (api, inbox, attention, runs, sign_in, service):
         app.include_router(module.router)
     for kind in (HTTPException, RequestValidationError, auditcore.AuditError, Exception):

@@ -23,6 +23,13 @@ def health(desk: TheDesk) -> dict[str, str]:
     return {"status": "ok"}
 
 
+@router.get("/metrics", tags=["Monitoring"], response_class=Response)
+def metrics(request: Request) -> Response:
+    """For Prometheus. It needs a token."""
+    body, media_type = request.app.state.metrics.exposition()
+    return Response(body, media_type=media_type)
+
+
 @router.get("/docs", include_in_schema=False, dependencies=[Depends(take_pulse)])
 def manual(request: Request) -> Response:
     document = request.app.openapi()

@@ -1,0 +1,1 @@
+"""Tells Slack or a webhook what waits for a person."""
