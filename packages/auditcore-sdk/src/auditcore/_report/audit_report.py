@@ -140,7 +140,7 @@ def read_content(
 
 def _name_of(source: Any) -> str:
     """A report is passed around, so it holds no database's address and no folder above this one."""
-    if not isinstance(source, str | os.PathLike) or not os.path.exists(source):
+    if not isinstance(source, str | os.PathLike) or not os.path.lexists(source):
         return "" if source is None else "SOURCE"
     path = Path(source).absolute()
     return path.relative_to(Path.cwd()).as_posix() if path.is_relative_to(Path.cwd()) else path.name

@@ -28,7 +28,7 @@ class Places:
     def add(self, owner: str, findings: Sequence[Finding], stories: Sequence[Story] = ()) -> None:
         findings = findings[:_MOST_FINDINGS]
         stories = sorted(stories, key=lambda story: story.is_quiet)[:_MOST_STORIES]
-        named = {
+        named: dict[str, list[tuple[object, str]]] = {
             "finding": [(found, _name(found.rule, found.step, found.node)) for found in findings],
             "action": [(story, _name(story.step) or "unplaced") for story in stories],
         }
