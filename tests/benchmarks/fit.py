@@ -180,10 +180,13 @@ def scored(name, scorer, examples):
     scores = chances(scorer, examples)
     length = statistics.oriented(np.array([float(e.counts["steps"]) for e in examples]), failed)
     error = statistics.gain_error(scores, np.zeros(len(scores)), failed, groups)
+    drawn = np.random.default_rng(0).random((200, len(scores))) < scores
+    floor = np.mean([statistics.calibration_error(scores, outcomes) for outcomes in drawn])
     print(
         f"  {name}: AUC {statistics.auc(scores, failed):.3f} ± {1.96 * error:.2f}, "
         f"run length {statistics.auc(length, failed):.3f}, "
-        f"calibration error {statistics.calibration_error(scores, failed):.3f}, on {len(scores)} runs"
+        f"calibration error {statistics.calibration_error(scores, failed):.3f} "
+        f"(true chances would show {floor:.3f}), on {len(scores)} runs"
     )
 
 

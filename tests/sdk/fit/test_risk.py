@@ -105,6 +105,11 @@ def test_runs_that_share_anything_are_one_group_and_in_one_fold():
     assert folds_of([0, 1, 0, 2, 3, 1], [True, True, True, False, False, True], 2) == [0, 1, 0, 0, 1, 1]
 
 
+def test_customers_who_share_a_task_stay_apart_when_they_are_named():
+    traces = [auditcore.Trace(task="refund", labels=labels) for labels in ({"user": "a"}, {"user": "b"}, {})]
+    assert (groups_of(traces), groups_of(traces, "user")) == ([0, 0, 0], [0, 1, 1])
+
+
 def test_the_statistics_on_cases_worked_by_hand():
     failed = np.array([True, True, False, False])
     assert statistics.auc(np.array([0.9, 0.4, 0.4, 0.1]), failed) == 3.5 / 4

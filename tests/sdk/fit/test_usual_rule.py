@@ -4,6 +4,8 @@ import os
 import pickle
 import random
 import shutil
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -171,3 +173,19 @@ def test_a_suites_workers_get_the_fitted_file_as_it_was_read():
     read = RuleFile.load(write_rules(USUAL, tools=FITTED))
     Path("fitted.json").unlink()
     assert pickle.loads(pickle.dumps(read)).digest == read.digest
+
+
+def test_judging_by_a_fitted_file_imports_no_numpy():
+    write_rules(USUAL, tools=FITTED)
+    program = (
+        "import sys, auditcore\n"
+        "get_order = auditcore.reads('order:{order}', name='get_order')(lambda order: {})\n"
+        "refund = auditcore.writes('order:{order}', name='refund')(lambda order: 'paid')\n"
+        "with auditcore.capture('run', rules='auditcore.yaml'):\n"
+        "    get_order(1)\n"
+        "    try: refund(1)\n"
+        "    except auditcore.ReviewRequired:\n"
+        "        print('numpy' in sys.modules, 'auditcore._fitted.usual' in sys.modules)\n"
+    )
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=False)
+    assert done.stdout == "False True\n", done.stderr

@@ -14,15 +14,21 @@ FEWEST_GROUPS = 5
 
 
 def groups_of(traces: Sequence[Trace], by: str | None = None) -> list[int]:
-    """Each run's group. Runs belong together if they share a task, a conversation, a subject or `by`."""
-    if by and not any(_value(trace, by) for trace in traces):
+    """Each run's group. Runs belong together if they share a conversation, a subject, or a task.
+
+    `by` takes the task's place, since many customers may share one. A run that lacks it goes by its task.
+    """
+    values = [by and _value(trace, by) for trace in traces]
+    if by and not any(values):
         labels = {name for trace in traces for name in trace.labels}
         names = labels.union(name for trace in traces for name, _ in _arguments(trace))
         advice = f"; {suggestion(by, names)}" if names else ""
         raise InputError(f"--group-by: no run has a label or an argument {by!r}{advice}")
     joined: UnionFind[Hashable] = UnionFind()
+    of_task = {trace.task: value for trace, value in zip(traces, values, strict=True) if trace.task and value}
     for position, trace in enumerate(traces):
-        ties = (trace.task, trace.conversation, trace.labels.get("subject"), by and _value(trace, by))
+        value = values[position] or of_task.get(trace.task or "")
+        ties = (value, None if value else trace.task, trace.conversation, trace.labels.get("subject"))
         joined.union(position, *(tie for tie in enumerate(ties) if tie[1]))
     numbers: dict[Hashable, int] = {}
     return [numbers.setdefault(joined[position], len(numbers)) for position in range(len(traces))]

@@ -10,10 +10,9 @@ from auditcore._model.values import Withheld
 from auditcore._rules.contributions import argument, parsed, precedent
 from auditcore._rules.expressions.compiled import Expression, Scope
 from auditcore._rules.outcomes import Judgement, Outcome, Reviewers, RuleResult
-from auditcore._rules.questions import Approval, Bucket, Charge, History, Needs, Precedent, Proposal
+from auditcore._rules.questions import Approval, Bucket, Charge, History, Needs, Precedent, Proposal, Readers
 from auditcore._rules.ruleset import After, AfterUser, Limit, Require, Rule, Rules, Sourced, Usual
 from auditcore._rules.tokens import argument_values
-from auditcore._rules.usual import Readers, unusual
 from auditcore._rules.values import DECIMAL, Missing, Unknown, exact, leaves, plain, spelling, unknown
 
 _SHOWN_CHARS = 60
@@ -147,6 +146,8 @@ class Inquiry:
             case Sourced():
                 return _unsourced(self._values[rule], history)
             case Usual() as test:
+                from auditcore._rules.usual import unusual
+
                 return unusual(test, self._rules, state, readers)
             case Reviewers() as wanted:
                 return _unapproved(wanted, approvals)

@@ -7,6 +7,8 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 Window = float | Literal["run", "conversation"]
 """A number is a duration in seconds."""
+Readers = Mapping[str, str | list[str]]
+"""For each name in `state`, the tool that read it. For a list of resources, the tool that read each."""
 
 
 @dataclass(slots=True)

@@ -5,11 +5,9 @@ from typing import Any
 
 from auditcore._fitted.usual import judge
 from auditcore._model.values import Withheld
+from auditcore._rules.questions import Readers
 from auditcore._rules.ruleset import Rules, Usual
 from auditcore._rules.values import Unknown, why_unknown
-
-Readers = Mapping[str, str | list[str]]
-"""For each name in `state`, the tool that read it. For a list of resources, the tool that read each."""
 
 
 def unusual(test: Usual, rules: Rules, state: Mapping[str, Any], readers: Readers) -> str | None:

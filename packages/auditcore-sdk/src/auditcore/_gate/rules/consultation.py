@@ -15,9 +15,8 @@ from auditcore._model.sameness import number_text
 from auditcore._rules import contributions
 from auditcore._rules.evaluator import Inquiry
 from auditcore._rules.outcomes import RuleResult
-from auditcore._rules.questions import Proposal
+from auditcore._rules.questions import Proposal, Readers
 from auditcore._rules.ruleset import After
-from auditcore._rules.usual import Readers
 
 
 class Consultation:
