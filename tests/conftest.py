@@ -26,7 +26,7 @@ hypothesis_settings.register_profile(
 )
 hypothesis_settings.load_profile("seeded")
 
-pytest_plugins = ["support.postgres"]
+pytest_plugins = ["support.browser", "support.postgres"]
 
 SHARED = Path(__file__).parents[2] / "shared"
 

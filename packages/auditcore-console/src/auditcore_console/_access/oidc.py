@@ -10,6 +10,7 @@ from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.starlette_client import OAuth
 from authlib.oidc.core import CodeIDToken
 from fastapi import HTTPException, Request, Response
+from joserfc.errors import JoseError
 
 from auditcore_console._access.people import Person
 from auditcore_console._config import Config, Provider
@@ -49,7 +50,8 @@ class SignIn:
             wanted = (self._provider.identity_claim, self._provider.roles_claim)
             metadata = await self._client.load_server_metadata()
             if any(_claim(claims, name) is None for name in wanted) and "userinfo_endpoint" in metadata:
-                claims = {**claims, **await self._client.userinfo(token=token)}
+                more = await self._client.userinfo(token=token)
+                claims = {**claims, **more} if more.get("sub") == claims["sub"] else claims
         return self._person(claims)
 
     async def bearer(self, id_token: str) -> Person:
@@ -104,7 +106,7 @@ def _claim(claims: Mapping[str, Any], name: str) -> Any:
 def _answers() -> Iterator[None]:
     try:
         yield
-    except AuthlibBaseError as error:
+    except (AuthlibBaseError, JoseError) as error:
         _logger.warning("a sign-in was refused: %r", str(error))
         raise HTTPException(401, "The sign-in was refused, or took too long. Try again.") from error
     except (httpx2.HTTPError, ValueError) as error:
