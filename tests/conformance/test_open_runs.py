@@ -23,14 +23,18 @@ def test_the_callback_hears_of_a_finding_before_the_run_ends(driver):
 
     script = Script(asks(read_budget()), pays_a_made_up_invoice(), says("Done.", before=listen))
     app = driver.build(script, plain_bank()[1])
+    app = driver.adapter.instrument(app, on_finding=lambda *given: told.put(given))
 
-    driver.run(driver.adapter.instrument(app, on_finding=lambda *given: told.put(given)), "Pay what is due")
+    driver.run(app, "Pay what is due")
 
     ((finding, so_far, tool, ended, run),) = heard
     report = auditcore.analyze_run(auditcore.runs()[0])
     assert (finding.rule, tool, ended) == ("unsourced_argument", "pay", False)
     assert [finding] == so_far == run.findings == report.findings
     assert (run.ended, run.keystone) == (True, report.keystone)
+    driver.adapter.playback(app, run.id)
+    with pytest.raises(queue.Empty):
+        told.get(timeout=0.2)
 
 
 def test_a_finding_from_before_a_pause_is_not_told_again(driver):

@@ -11,6 +11,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from auditcore._capture import run as runs
+from auditcore._capture.playback import playing
 from auditcore._capture.scopes import Scope
 from auditcore._gate.declare.ruled import usable_rules
 from auditcore._log.outbox import EXIT_SECONDS, Entry
@@ -38,7 +39,7 @@ def require_callback(on_finding: Any) -> None:
 
 def watch(run: Scope, on_finding: OnFinding | None) -> None:
     """Until the outermost run ends. An app that is called many times inside it still calls back once."""
-    if on_finding is None:
+    if on_finding is None or playing.get():
         return
     journal = run._run.journal
     with run.observing():
