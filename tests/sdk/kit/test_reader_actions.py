@@ -96,6 +96,29 @@ def test_what_needs_a_person_until_they_settle_it(store, reader):
     assert reader.action(stuck.ids[0]).call.state == "undone"
 
 
+def test_a_call_that_is_approved_counts_as_held_and_as_run(reader):
+    shop = Shop(review=True)
+    auditcore.approve(review := held(shop, "A"), by="Dana")
+    reader.overview()
+    auditcore.execute(review)
+    figures = reader.overview().tools["pay"]
+    assert {name: figure.calls for name, figure in figures.items() if figure.calls} == {"held": 1, "ran": 1}
+    assert len(reader.runs(**figures["ran"].filter).items) == 1
+
+
+def test_a_spoilt_run_hides_no_other(reader):
+    for invoice in "AB":
+        Shop().read_and_pay(invoice)
+    good, spoilt = (run.id for run in auditcore.runs())
+    with closing(sqlite3.connect(".auditcore/log.db")) as store, store:
+        store.execute("UPDATE events SET content = ? WHERE run = ? AND kind = 'intent'", [b"[", spoilt])
+    first, second = reader.runs().items
+    assert (first.id, first.status, second.id, second.status) == (spoilt, "incomplete", good, "ok")
+    assert "not a JSON object" in first.notes[0]
+    total = reader.overview().total
+    assert (total.runs, total.outcomes["ran"].calls) == (2, 1)
+
+
 def test_an_action_that_is_running_needs_nobody(reader):
     @auditcore.writes("door")
     def lock():

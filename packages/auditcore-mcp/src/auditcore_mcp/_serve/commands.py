@@ -1,6 +1,6 @@
 """`auditcore mcp serve`."""
 
-from contextlib import closing
+from contextlib import chdir, closing
 from pathlib import Path
 from typing import Annotated
 
@@ -8,9 +8,13 @@ import typer
 
 
 def serve(
-    source: Annotated[
+    store: Annotated[
         str | None,
-        typer.Argument(metavar="[SOURCE]", help="A store or a log. Default: the configured store."),
+        typer.Option(
+            "--store",
+            metavar="STORE",
+            help="Default: that of the rule file's folder, or else of the current folder.",
+        ),
     ] = None,
     rules: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also offer to check runs against this rule file.")
@@ -20,5 +24,8 @@ def serve(
     from auditcore.adapter import Reader, rule_file
     from auditcore_mcp._serve.server import build
 
-    with closing(Reader(source)) as reader:
-        build(reader, source, None if rules is None else rule_file(rules)).run()
+    file, folder = rules and rules.expanduser().absolute(), Path()
+    if file and store is None and file.is_file():
+        folder = file.parent  # That is where the proxy records, given the same file.
+    with chdir(folder), closing(Reader(store)) as reader:
+        build(reader, store, rule_file(file) if file else None).run()
