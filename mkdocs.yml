@@ -32,7 +32,7 @@ nav:
       - docs/adapters.md
   - Reference:
       - Look up: [docs/reference/python.md, docs/commands.md, docs/reference/flags.md, docs/reference/rule-file.md]
-      - Guarding: [docs/gate.md, docs/rules.md, docs/fit.md, docs/decisions.md, docs/lints.md, docs/promises.md]
+      - Guarding: [docs/gate.md, docs/reviews.md, docs/rules.md, docs/fit.md, docs/decisions.md, docs/lints.md, docs/promises.md]
       - Explaining: [docs/traces.md, docs/ranking.md, docs/live.md, docs/compare.md, docs/reports.md, docs/opentelemetry.md]
       - Testing: [docs/suites.md, docs/diffs.md]
       - Operating: [docs/storage.md, docs/operations.md, docs/evidence.md]

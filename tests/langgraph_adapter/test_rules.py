@@ -1,5 +1,7 @@
 """A rule file over the tools of middleware and of other people's multi-agent libraries."""
 
+import asyncio
+import gc
 from typing import Annotated
 
 import pytest
@@ -7,17 +9,20 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware, TodoListMiddleware
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool, InjectedToolCallId, tool
+from langchain_mcp_adapters.client import MultiServerMCPClient
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import MessagesState, StateGraph
 from langgraph.types import Command
 
 import auditcore
+from auditcore._gate.call import recall
 from auditcore_langgraph import instrument
 from conformance.test_rules import AFFORDABLE, pays, plain_bank, rule_file
 from langgraph_adapter.test_other_peoples_apps import deep, of_the_payer, script_for, teams
 from support.bank import Bank, payment, read_budget
 from support.graphs import THREAD, calls, only_run, user
 from support.langchain_models import ScriptedModel
+from support.mcp_ledger import Ledger
 from support.scripts import Script, asks, call, says
 
 pytestmark = pytest.mark.filterwarnings("ignore:create_react_agent has been moved")
@@ -212,3 +217,35 @@ def test_a_write_with_no_runtime_can_rely_on_a_deep_agents_file(invoke):
     auditcore.approve(review.id, by="editor")
     with pytest.raises(auditcore.Refusal, match="it needs the injected argument 'runtime'"):
         auditcore.execute(review.id)
+
+
+def test_a_review_of_a_file_tool_says_why_the_queue_cannot_run_it_and_runs_on_resume(monkeypatch):
+    script = Script(asks(call("write_file", file_path="/a.txt", content="one")), says("Done."))
+    rules = rule_file("name: asked, tools: write_file, review: true", tools="")
+    app = instrument(deep(ScriptedModel(script), Bank()), rules=rules)
+    app.invoke(user("Write"), THREAD)
+    review = auditcore.approve(auditcore.reviews()[0].id, arguments={"content": "two"})
+
+    with pytest.raises(auditcore.InputError, match=r"injected argument 'runtime'.*paused run is resumed"):
+        auditcore.execute(review.id)
+    with monkeypatch.context() as patch:
+        patch.setattr(recall.calls, "get", lambda _: None)  # As in another process.
+        with pytest.raises(auditcore.InputError, match=r"each subagent.*paused run is resumed"):
+            auditcore.execute(review.id)
+
+    assert "two" in str(app.invoke(None, THREAD)["files"]["/a.txt"])
+
+
+def test_the_queue_runs_a_review_of_an_mcp_tool_that_was_loaded_before_the_run(tmp_path, monkeypatch):
+    ledger, rules = Ledger(tmp_path), rule_file("name: asked, tools: pay, review: true", tools="")
+    script = Script(asks(call("pay", account="1")), says("It waits."))
+    with ledger.on_loopback() as url:
+        client = MultiServerMCPClient({"ledger": {"transport": "streamable_http", "url": url}})
+        app = instrument(create_agent(ScriptedModel(script), asyncio.run(client.get_tools())), rules=rules)
+        asyncio.run(app.ainvoke(user("Pay")))
+        gc.collect()
+        monkeypatch.setattr(recall.calls, "get", lambda _: None)  # As in another process.
+
+        auditcore.execute(auditcore.approve(auditcore.reviews()[0].id, arguments={"account": "2"}).id)
+
+    assert ledger.paid == ["2"]

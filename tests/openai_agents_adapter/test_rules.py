@@ -1,6 +1,9 @@
 """A rule file over MCP servers, handoffs and hosted tools."""
 
 import asyncio
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from agents import ModelProvider, RunConfig, Runner, WebSearchTool, handoff
@@ -8,7 +11,7 @@ from agents.mcp import MCPServerStreamableHttp
 from pydantic import BaseModel
 
 import auditcore
-from auditcore_openai_agents import instrument, playback
+from auditcore_openai_agents import apply_reviews, instrument, playback
 from conformance.test_rules import AFFORDABLE, plain_bank, rule_file
 from support.bank import payment, read_budget
 from support.mcp_ledger import Ledger
@@ -134,3 +137,34 @@ def test_a_fallback_by_name_comes_from_the_provider_and_overrides_the_config(run
 
     assert [step.model for step in only_run().steps if step.kind == "decision"] == ["quick", "careful"]
     assert (only_run().attrs["fallback"]["model"], config.model) == ("careful", "quick")
+
+
+def test_a_worker_in_the_app_s_process_runs_a_review_of_a_server_s_tool_and_app_says_why_it_cannot(tmp_path):
+    ledger, rules = Ledger(tmp_path), rule_file("name: asked, tools: pay, review: true", tools="")
+    script = Script(asks(call("pay", account="1")), says("Done."))
+
+    async def main(url):
+        async with MCPServerStreamableHttp({"url": url}, client_session_timeout_seconds=60) as server:
+            app = instrument(agent(script, mcp_servers=[server]), rules=rules)
+            state = (await Runner.run(app, "Pay")).to_state()
+            review = auditcore.approve(auditcore.reviews()[0].id, arguments={"account": "2"})
+            command = [
+                Path(sys.executable).with_name("auditcore"),
+                "review",
+                "approve",
+                review.id,
+                "--execute",
+            ]
+            outside = await asyncio.to_thread(
+                subprocess.run, [*command, "--app", "json"], capture_output=True
+            )
+            await asyncio.to_thread(auditcore.execute, review.id)
+            apply_reviews(state)
+            await Runner.run(app, state)
+            return outside.stderr.decode()
+
+    with ledger.on_loopback() as url:
+        said = asyncio.run(main(url))
+
+    assert (ledger.paid, "A reviewer changed this call" in script.prompts[-1]) == (["2"], True)
+    assert "connects to an MCP server" in said and "when the paused run is resumed" in said

@@ -58,6 +58,19 @@ def test_the_edited_call_runs_once_however_the_original_comes_back(key, by_queue
     assert (story.state, auditcore.reviews()) == ("executed", [])
 
 
+@on_sqlite
+def test_the_edit_of_one_of_two_equal_calls_does_not_answer_for_the_other():
+    shop = Shop(review=True, key=None)
+    twins = [("a", shop.pay, A), ("b", shop.pay, A)]
+    with chat() as agent:
+        agent.turn(shop.get_budget)
+        agent.decide(*twins)
+        first, second = [agent.dispatch(*call).review_id for call in twins]
+    auditcore.execute(auditcore.approve(first, arguments={"amount": 80}).id)
+    auditcore.execute(auditcore.approve(second).id)
+    assert shop.paid == [("A", 80), ("A", 500)]
+
+
 def test_the_resource_and_the_key_follow_the_edit():
     shop = Shop(review=lambda action: action.cost > 100)
     with chat() as agent:
@@ -132,6 +145,16 @@ def test_an_approval_is_only_for_the_values_that_its_giver_named():
     auditcore.approve(review, by="bo", role="finance", arguments=edited.edited_arguments)
     assert (auditcore.execute(review), shop.effects) == ("refunded", [("refund", 1, 20)])
     assert (refused(review).cause, refused("0" * 16).cause) == ("decided", "unknown")
+
+
+@on_sqlite
+def test_one_person_does_not_fill_two_roles():
+    roles = (f"name: {role}, tools: refund, review: {{role: {role}}}" for role in ("finance", "legal"))
+    review = held_refund(ruled_shop.Shop(*roles))
+    auditcore.approve(review, by="bo", role="finance")
+    assert refused(review, by="Bo", role="legal").cause == "decided"
+    assert refused(review, by="cy", role="finance").cause == "decided"
+    assert auditcore.approve(review, by="cy", role="legal").state == "approved"
 
 
 @on_sqlite

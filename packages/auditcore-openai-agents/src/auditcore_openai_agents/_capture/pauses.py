@@ -77,7 +77,7 @@ def _refuse_edits(state: RunState[Any], saved: Saved) -> None:
     if gone and shown - {*saved.waiting, *saved.reviews}:
         raise InputError(
             f"the call of review {gone[0]} was changed in this RunState, so nothing ran. A review covers the "
-            "call as it was asked: reject it in the unchanged state, with a message that says what to ask for"
+            "call as it was asked: resume the unchanged state after auditcore.approve(id, arguments=...)"
         )
 
 

@@ -88,6 +88,8 @@ class Boundary:
         declared = declaration(self._body)
         if self._gated is tool and _mcp.guard_of(tool):
             accepts(self._body, tool.params_json_schema)
+        if (declared or is_ruled) and (origin := _sdk.mcp_origin(tool)):
+            _mcp.tap(origin[0]).find_loop()  # A worker's thread may be the first to send a request.
         self._refused = blocks and not (declared or is_ruled or _sdk.nested_agent(tool))
         self._may_hold = pauses and declared is not None and (is_ruled or declared.effect == "write")
         self.copy = _sdk.altered(tool, on_invoke_tool=self.invoke)

@@ -85,12 +85,16 @@ class Tap:
 
     async def _request(self, *args: Any, **keywords: Any) -> Any:
         """A synchronous write reads again from a loop of its own, and the session belongs to one loop."""
-        request, here = self._call_tool(*args, **keywords), asyncio.get_running_loop()
-        if self._loop is None or not self._loop.is_running():
-            self._loop = here
-        if self._loop is here:
+        request, loop = self._call_tool(*args, **keywords), self.find_loop()
+        if loop is asyncio.get_running_loop():
             return await request
-        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(request, self._loop))
+        return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(request, loop))
+
+    def find_loop(self) -> asyncio.AbstractEventLoop:
+        """The session's, which is the one that asks first."""
+        if self._loop is None or not self._loop.is_running():
+            self._loop = asyncio.get_running_loop()
+        return self._loop
 
 
 def tap(server: Any) -> Tap:

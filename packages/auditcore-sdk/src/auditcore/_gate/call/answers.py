@@ -56,12 +56,16 @@ def review_for(request: Request, action_id: str, watch: Watch) -> Asked | None:
 
 def edited_actions(request: Request) -> dict[str, bool]:
     """The actions that ran in this call's place, and for each whether this very call had waited for it."""
+    equal = list(_of_equal_calls(request, None, lambda _: None))
+    open_ones = (review for _, review in equal if review.state in ("pending", "approved"))
     found = {}
-    for asked in _of_equal_calls(request, None, lambda _: None):
+    for asked in equal:
         if asked.review.state == "executed" and asked.review.edited_arguments is not None:
             waited = _waited_on(request, asked.review)
             if waited or _answers_this_too(request, asked, False):
                 found[asked.review.action_id] = waited
+    if found and any(_waited_on(request, review) for review in open_ones):  # It has a review of its own.
+        return {action: waited for action, waited in found.items() if waited}
     return found
 
 

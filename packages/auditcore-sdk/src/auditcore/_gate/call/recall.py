@@ -14,7 +14,7 @@ from typing import Any
 
 from auditcore._capture.scopes import rules_in
 from auditcore._gate.call.facts import Fact, recalled
-from auditcore._gate.declare.registry import NOT_FOUND, find_tool
+from auditcore._gate.declare.registry import find_tool, why_not_found
 from auditcore._gate.declare.tools import Ruled, Write
 from auditcore._gate.running.originals import Originals
 from auditcore._inputs.templates import ToolCall
@@ -94,10 +94,7 @@ def recall(event: Event) -> Recalled:
     with suppress(InputError):
         rules = rules_in(rules_file_of(call))
     if (write := find_tool(Write, call.tool, call.origin, rules=rules)) is None:
-        raise InputError(
-            f"action {event.action} is a call of {call.tool}, {NOT_FOUND}. "
-            "Import its module, or name that with --app."
-        )
+        raise InputError(f"action {event.action} is a call of {call.tool}, {why_not_found(call.tool)}")
     arguments, lacks = decode(call.arguments), None
     if withheld := find_withheld(arguments):
         lacks = f"its arguments are {withheld.reason} in the log"

@@ -2,6 +2,7 @@
 
 import os
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 from auditcore._capture.call_site import CallSite
@@ -140,7 +141,8 @@ class Recorder:
             if ruling.rules.needs:
                 asked.needs = ruling.rules.needs
             draft.kind, draft.review, draft.keys = Kind.REVIEW, os.urandom(8).hex(), request.keys
-            asked.schema = schema_of(write, _as_made(request).bound.arguments)
+            with suppress(Exception):  # Without one, changes are still checked before the body runs.
+                asked.schema = schema_of(write, _as_made(request).bound.arguments)
             if isinstance(request, EditedRequest):
                 asked.changes, asked.edited_by = log.conceal(request.changes), request.review.edited_by
                 draft.action, keys = request.review.action_id, request.asked.envelope["keys"]

@@ -42,7 +42,7 @@ def schema_of(tool: Tool | None, arguments: Mapping[str, Any]) -> dict[str, Any]
     adapters = {name: _adapter(tool, name, value, describable=True) for name, value in arguments.items()}
     each, shared = TypeAdapter.json_schemas([(name, "validation", a) for name, a in adapters.items()])
     properties = {name: schema for (name, _), schema in each.items()}
-    return _without_prose({"type": "object", "properties": properties, **shared})  # type: ignore[no-any-return]
+    return _without_prose(readable({"type": "object", "properties": properties, **shared}))  # type: ignore[no-any-return]
 
 
 def _without_prose(schema: Any) -> Any:

@@ -46,6 +46,22 @@ def find_tool(
     return found[0] if one(found := candidates()) else None
 
 
+def why_not_found(name: str) -> str:
+    """The end of a sentence about a tool that `find_tool` did not give."""
+    copies = {_make(tool) for tool in defined(Tool) if tool.name == name}
+    if not copies:
+        return (
+            "which this process does not define. Import its module, or name that with --app. That does not "
+            "find a tool which exists only during a run, as when the agent connects to an MCP server"
+        )
+    if len(copies) > 1:
+        return (
+            "which this process defines more than once, as when each subagent or tenant has its own copy, "
+            "and the log does not say which one was called"
+        )
+    return "which this process does not define as the recording one did: its decorator or its rule differs"
+
+
 def _cells(tool: Tool) -> set[int]:
     return set(map(id, closure(tool)))
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from auditcore._gate.declare.ruled import declaration
 from auditcore._gate.declare.signatures import NULLABLE
-from auditcore._gate.declare.tools import ACCEPTS
+from auditcore._gate.declare.tools import ACCEPTS, NEEDS
 from auditcore._model.display import json_or_text
 from auditcore._model.errors import ActionBlocked, InputError
 
@@ -38,10 +38,13 @@ def function_from_schema(
 
     It passes `call` the keywords that it was given. The gate sees None for an optional property that has no
     default and was left out. If the schema allows null, sending one is another call than leaving it out.
-    `injected` are parameters for the framework's own objects, annotated with their types.
+    `injected` are parameters for the framework's own objects, annotated with their types. The queue does not
+    run a write that lacks one with no default.
     """
     properties, required = schema.get("properties", {}), schema.get("required", ())
-    parameters = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in injected]
+    parameters = [
+        p.replace(kind=p.KEYWORD_ONLY, default=None if p.default is p.empty else p.default) for p in injected
+    ]
     optional = {key for key, spec in properties.items() if key not in required and "default" not in spec}
     nullable = {key for key in optional if _allows_null(properties[key])}
     never_null = optional - nullable
@@ -67,6 +70,9 @@ def function_from_schema(
     function.__name__ = function.__qualname__ = name
     setattr(function, NULLABLE, nullable)
     setattr(function, ACCEPTS, schema)
+    setattr(
+        function, NEEDS, [parameter.name for parameter in injected if parameter.default is parameter.empty]
+    )
     function.__signature__ = inspect.Signature(parameters)
     return function  # type: ignore[no-any-return]
 

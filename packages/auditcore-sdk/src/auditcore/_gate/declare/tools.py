@@ -27,6 +27,8 @@ STANDS_FOR = "__auditcore_stands_for__"
 """On a function that calls somebody's tool: that tool's own function, by which it is told from others."""
 ACCEPTS = "__auditcore_accepts__"
 """On a function: the pydantic model or JSON Schema that its framework checks its arguments against."""
+NEEDS = "__auditcore_needs__"
+"""On a function that calls somebody's tool: the injected parameters that it cannot do without."""
 DEFAULT_POLICY = "unchanged"
 
 _defined: WeakValueDictionary[int, "Tool"] = WeakValueDictionary()

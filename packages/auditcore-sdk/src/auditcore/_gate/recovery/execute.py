@@ -11,13 +11,17 @@ from auditcore._gate.call.pipeline import GuardedWrite
 from auditcore._gate.call.request import Approved
 from auditcore._gate.declare.ruled import under
 from auditcore._gate.declare.signatures import Bound
-from auditcore._gate.declare.tools import Read, Write
+from auditcore._gate.declare.tools import NEEDS, Read, Write
 from auditcore._gate.recovery.reviews import find_review
 from auditcore._gate.running.runners import SYNC, Async, Runner, finish
 from auditcore._log.opening import existing_log
 from auditcore._log.payloads import WriteCall
 from auditcore._model.errors import ActionBlocked, InputError, ReviewRequired
 from auditcore._model.values import detached
+
+_IN_ITS_RUN = (
+    "The approval stays: it is used when the paused run is resumed, or the model makes the call again."
+)
 
 
 def execute(review_id: str, *, injected: Mapping[str, Any] | None = None) -> Any:
@@ -55,7 +59,10 @@ async def execute_in(
         raise ReviewRequired(f"review {review.id} has not been approved", review.id, review.action_id)
     if review.state not in ("approved", "executed"):
         raise ActionBlocked(f"{review.tool} did not run: review {review.id} is {review.state}.")
-    call = await runner.io(lambda: recall.recall(asked))
+    try:
+        call = await runner.io(lambda: recall.recall(asked))
+    except InputError as error:
+        raise InputError(f"{error}. {_IN_ITS_RUN}" if review.state == "approved" else str(error)) from None
     if call.lacks:
         message = f"{review.tool} is still held, since {call.lacks}: only the process that asked can run it."
         raise ReviewRequired(message, review.id, review.action_id)
@@ -69,9 +76,15 @@ async def execute_in(
         Bound(detached(call.action.arguments), {**call.receiver, **injected}),
     )
     try:
+        if lacking := set(getattr(write.function, NEEDS, ())) - injected.keys():
+            raise InputError(
+                f"it needs the injected argument {min(lacking)!r}, which this call does not have"
+            )
         body = write.signature.applied(write.function, bound)
     except InputError as error:
-        raise InputError(f"{review.tool} cannot be executed: {error}; pass it in injected=") from None
+        raise InputError(
+            f"{review.tool} cannot be executed: {error}; pass it in injected=. {_IN_ITS_RUN}"
+        ) from None
 
     site = None
     try:

@@ -39,6 +39,7 @@ def person(by: str | None) -> str:
         raise InputError("say who decides: pass by=, or --by") from None
 
 
+_BY_HAND = "Look at the outside system, then use `auditcore resolve` with --happened or --not-happened."
 Finding = Literal["happened", "not_happened", "undone", "not_undone"]
 _KINDS = {
     "happened": Kind.COMMITTED,
@@ -92,7 +93,8 @@ def resolve(
             except Overtaken:  # Its own worker has spoken meanwhile.
                 return await settle(hold)
             if why:
-                raise ActionInDoubt(f"Action {attempt.id} is still in doubt: {why}.", attempt.id)
+                advice = "" if attempt.state == "undo_in_doubt" else f" {_BY_HAND}"
+                raise ActionInDoubt(f"Action {attempt.id} is still in doubt: {why}.{advice}", attempt.id)
         return recorded(log, action_id).state
 
     return finish(locked(SYNC, log, locks_of(recorded(log, action_id)), settle))

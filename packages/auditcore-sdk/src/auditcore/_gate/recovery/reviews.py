@@ -131,10 +131,13 @@ def _require_person(review: Review, answer: ReviewAnswered) -> None:
 
 
 def _require_news(review: Review, answer: ReviewAnswered) -> None:
-    given = {(same_person(approver.by), approver.role) for approver in review.approvers}
-    if (same_person(answer.by or ""), answer.role) in given:
-        message = f"{answer.by} has approved already; review {review.id} waits for {review.awaits}"
-        raise DecisionRefused(message, "decided", review)
+    if same_person(answer.by or "") in {same_person(approver.by) for approver in review.approvers}:
+        said = f"{answer.by} has approved already"
+    elif review.needs and not any(need.missing for need in review.needs if need.role in (None, answer.role)):
+        said = f"the role {answer.role} has approved already"
+    else:
+        return
+    raise DecisionRefused(f"{said}; review {review.id} waits for {review.awaits}", "decided", review)
 
 
 def _decide(

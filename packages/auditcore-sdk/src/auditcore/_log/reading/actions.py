@@ -4,7 +4,7 @@ import time
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 from auditcore._log.events import Event, Kind
@@ -131,10 +131,10 @@ def same_person(name: str) -> str:
 
 
 def needs_of(needs: Sequence[Sequence[Any]], actor: str, approvers: Sequence[Approver]) -> tuple[Need, ...]:
-    """Whoever the run acts for does not count, and nobody counts twice."""
-    found = []
+    """Whoever the run acts for does not count, and nobody counts twice, or in two roles."""
+    roles, found = {same_person(given.by): given.role for given in reversed(approvers)}, []
     for role, people in needs:
-        names = {same_person(given.by) for given in approvers if role in (None, given.role)}
+        names = {name for name, own in roles.items() if role in (None, own)}
         missing = max(people - len(names - {same_person(actor), ""}), 0)
         found.append(Need(role=role, people=people, missing=missing))
     return tuple(found)
@@ -148,7 +148,7 @@ def _in_words(need: Need) -> str:
 def _since_last_edit(call: ReviewAsked, later: Sequence[Event]) -> tuple[Any, str | None, list[Event]]:
     """The changes, who made them, and their approvals. Each approval names the changes that it is for."""
     changes, editor, approvals = call.changes or {}, call.edited_by, list[Event]()
-    for event in later:
+    for event in takewhile(lambda event: event.kind not in _CLOSED_AS, later):
         if event.kind == Kind.APPROVED:
             answer = ReviewAnswered.of(event)
             if fingerprint(answer.changes or {}) != fingerprint(changes):
