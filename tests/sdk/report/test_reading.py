@@ -80,6 +80,7 @@ def test_a_long_message_is_whole_on_the_screen_in_the_search_and_in_print(visit,
     item.locator(".row.match").click()
     (run,) = (run for run in runs if run["id"].startswith("5d0080cb"))
     assert item.locator(".card.chosen h3").inner_text().startswith("Step 50")
+    assert item.locator(".cards").evaluate(IN_VIEW) and item.locator(".match").evaluate(IN_VIEW)
     assert item.locator(".card.chosen pre").text_content() == run["messages"][50]["content"]
 
     page.set_viewport_size({"width": 718, "height": 1000})  # A4
