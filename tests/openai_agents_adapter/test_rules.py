@@ -98,7 +98,12 @@ def test_a_limit_counts_handoffs_to_a_bare_agent_which_are_no_repeated_write():
 
 def test_a_held_handoff_goes_through_when_it_is_asked_for_after_its_approval():
     def approve():
-        auditcore.approve(auditcore.reviews()[0].id, by="reviewer")
+        (review,) = auditcore.reviews()
+        with pytest.raises(auditcore.DecisionRefused, match="priority: it cannot be changed"):
+            auditcore.approve(review.id, arguments={"priority": 2})
+        auditcore.approve(review.id, by="reviewer")
+        with pytest.raises(auditcore.InputError, match="The approval stays"):
+            auditcore.execute(review.id)
 
     again = asks(call("transfer_to_clerk", priority=1), before=approve)
     script, began = Script(asks(call("transfer_to_clerk", priority=1)), again, says("Hello.")), []

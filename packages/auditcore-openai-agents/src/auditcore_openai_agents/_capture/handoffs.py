@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from agents import Agent, Handoff
+from agents import Agent, Handoff, RunContextWrapper
 
 from auditcore import Refusal
 from auditcore.adapter import apply_gate, function_from_schema, ruled_copy
@@ -34,7 +34,11 @@ def _gated(watch: Watch, agent: Agent[Any], handoff: Handoff[Any, Any], item: An
             return {"assistant": target}
 
         target = handoff.agent_name
-        return apply_gate(decorator, function_from_schema(name, {**schema, "required": []}, admit), None)
+        # The handoff itself happens after the gate, so no reviewer can change it and no worker can run it.
+        fixed = {key: {**spec, "readOnly": True} for key, spec in schema.get("properties", {}).items()}
+        run = inspect.Parameter("_run", inspect.Parameter.KEYWORD_ONLY, annotation=RunContextWrapper)
+        function = function_from_schema(name, {**schema, "properties": fixed, "required": []}, admit, [run])
+        return apply_gate(decorator, function, None)
 
     async def invoke(context: Any, arguments: str) -> Any:
         admit: Any = ruled_copy(watch.run, handoff, name, admitting, holder=agent, key=json.dumps(schema))

@@ -70,8 +70,10 @@ def require_fit(schema: Mapping[str, Any], changes: Mapping[str, Any]) -> None:
     for name, value in changes.items():
         plain: Any = value if isinstance(value, Decimal) else readable(value)
         try:
-            errors = whole.evolve(schema=schema.get("properties", {}).get(name, {})).iter_errors(plain)
-            if error := best_match(errors):
+            own = schema.get("properties", {}).get(name, {})
+            if isinstance(own, dict) and own.get("readOnly"):
+                problems[name] = "it cannot be changed"
+            elif error := best_match(whole.evolve(schema=own).iter_errors(plain)):
                 problems[name] = " ".join([*map(str, error.absolute_path), error.message])
         except Exception as error:
             problems[name] = f"the tool's schema cannot check it: {describe(error)}"
