@@ -272,7 +272,7 @@ def test_too_little_data_is_said(cli):
     assert "a rule needs 10 conversations with tool calls, and these runs have 4" in finished.err
     assert not Path("auditcore.yaml").exists()
     assert cli("learn", "runs.jsonl", "--limit", 4, "--min-conversations", 4).code == 0
-    save([["Hi", call("ponder")]] * 10)
+    save([["Hi", call("ponder"), call("execute_query", sql="DROP TABLE t")]] * 10)
     assert "no tool that succeeded is known to read or write" in cli("learn", "runs.jsonl", "--force").err
 
 

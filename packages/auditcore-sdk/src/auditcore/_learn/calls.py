@@ -19,6 +19,8 @@ from auditcore._rules.values import Unknown, plain, spelling
 
 HELD = 0.98
 """The share of successful calls for which a rule must hold."""
+NEARLY = 0.9
+"""The share of one tool's calls for which a rule must hold, to be counted together with other tools'."""
 FEW = 3
 """The conversations that one tool must bring to a rule that it shares with others."""
 LOOK_BACK = 200

@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from auditcore._learn.calls import FEW, HELD, Call, conversations_of
+from auditcore._learn.calls import FEW, HELD, NEARLY, Call, conversations_of
 from auditcore._learn.evidence import Evidence
-from auditcore._learn.proposals.candidate import NEARLY, Candidate
+from auditcore._learn.proposals.candidate import Candidate
 
 _REFUSALS = 2
 """The conversations in which a failed call must have broken a rule, for that to count as evidence."""

@@ -7,8 +7,11 @@ from typing import Any, NamedTuple
 from auditcore._learn.calls import LOOK_BACK, Call, Recordings, identifiers
 from auditcore._learn.paths import Path, fields, is_single
 from auditcore._model.effects import Effects, name_words
+from auditcore._model.settings import settings
 from auditcore._model.trace import Effect
+from auditcore._rules.ruleset import matches
 
+_RUNNERS = frozenset({"eval", "exec", "execute", "run"})
 _CLOCK_WORDS = frozenset({"at", "time", "timestamp", "etag", "request", "trace", "latency", "elapsed"})
 
 
@@ -42,13 +45,20 @@ def kinds(recordings: Recordings) -> dict[str, Kind]:
             found[tool] = Kind(declared, "it is declared", changers.get(tool))
         elif tool in changers:
             found[tool] = Kind("write", "it changes a record", changers[tool])
-        elif named := effects.of_tool(tool):
+        elif (named := effects.of_tool(tool)) == "read" and _runs_anything(tool):
+            found[tool] = Kind(None, "")
+        elif named:
             found[tool] = Kind(named, "by its name")
         elif tool in originals and {path for call in calls for path in call.given} <= set(identifiers(calls)):
             found[tool] = Kind("read", "it returns a record that others change")
         else:
             found[tool] = Kind(None, "")
     return found
+
+
+def _runs_anything(tool: str) -> bool:
+    """`execute_query` may well write, unless the settings say that it reads."""
+    return not _RUNNERS.isdisjoint(name_words(tool)[:1]) and not matches(tool, settings().reads)
 
 
 def changed_fields(before: Any, after: Any) -> set[Path]:

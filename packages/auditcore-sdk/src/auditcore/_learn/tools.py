@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from auditcore._learn.calls import FEW, HELD, Call, Recordings, conversations_of, data, identifiers
+from auditcore._learn.calls import FEW, HELD, NEARLY, Call, Recordings, conversations_of, data, identifiers
 from auditcore._learn.failures import ANY_TEXT, no_effect
 from auditcore._learn.kinds import Kind, changed_fields, kinds
 from auditcore._learn.paths import Each, Path, Scalar, fields, is_single, placeholder, select
@@ -182,7 +182,12 @@ def _add_records(read: Tool, writes: Sequence[Tool], recordings: Recordings, lea
         if (record := _read_first(write, read, recordings))
         and not any(other.reader == read.name or other.name == record.name for other in write.records)
     ]
-    always = [record for write, record in found if len(record.values) >= HELD * len(write.calls)]
+    # Like a rule, it is counted over all the writes: one that is left out makes the others' reads stale.
+    ranked = sorted(found, key=lambda pair: -len(pair[1].values) / len(pair[0].calls))
+    ranked = [(write, record) for write, record in ranked if len(record.values) >= NEARLY * len(write.calls)]
+    while sum(len(record.values) - HELD * len(write.calls) for write, record in ranked) < 0:
+        ranked.pop()
+    always = [record for _, record in ranked]
     is_usual = conversations_of(call for record in always for call in record.values) >= least
     for write, record in found:
         if is_usual and record in always and not write.decorated:
@@ -266,10 +271,10 @@ def _echo(read: Tool) -> Path | None:
 
 
 def _key(write: Tool) -> str | None:
-    """The fewest arguments that no two successful calls of one conversation shared."""
-    everything = tuple(filter(is_single, _always_given(write.calls)))
-    for arguments in (write.arguments, everything if len(everything) <= FEW else ()):
+    """The record's ids, or else all the ids, if no two successful calls of one conversation shared them."""
+    ids = tuple(p for p in identifiers(write.calls) if is_single(p) and p in _always_given(write.calls))
+    for arguments in filter(None, (write.arguments, ids)):
         actions = {(call.conversation, *(tuple(call.spelt(p)) for p in arguments)) for call in write.calls}
-        if arguments and len(actions) == len(write.calls):
+        if len(actions) == len(write.calls):
             return _template("", arguments)[1:]
     return None

@@ -4,11 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from auditcore._learn.calls import FEW, Call, conversations_of
+from auditcore._learn.calls import FEW, NEARLY, Call, conversations_of
 
 _Idea = TypeVar("_Idea")
-NEARLY = 0.9
-"""The share of one tool's calls for which a rule must hold, to be counted together with other tools'."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from auditcore._learn.calls import FEW, Call, Recordings, conversations_of, identifiers
+from auditcore._learn.calls import FEW, NEARLY, Call, Recordings, conversations_of, identifiers
 from auditcore._learn.paths import (
     Each,
     Path,
@@ -20,7 +20,7 @@ from auditcore._learn.paths import (
     words,
 )
 from auditcore._learn.privacy import Holder, is_field_name, is_shared, is_stage, may_copy
-from auditcore._learn.proposals.candidate import NEARLY, Candidate, common
+from auditcore._learn.proposals.candidate import Candidate, common
 from auditcore._learn.proposals.values import field_of
 from auditcore._learn.tools import Record, Tool
 
