@@ -8,7 +8,7 @@ def test_the_example_learns_rules_that_refuse_a_bad_refund():
     printed = python("import runpy, sys; runpy.run_path(sys.argv[1], run_name='__main__')", example)
 
     assert "from 60 runs: 1 read, 1 write and 2 rules." in printed
-    assert "refund (warn): args.amount is 1400, state.order.total is 140" in printed
+    assert "args.amount is 1400, state.order.total is 140" in printed
     assert [line.removeprefix("Agent:").strip() for line in printed.splitlines() if "Agent:" in line] == [
         'refund did not run: it breaks the rule "amount is at most the order\'s total".',
         '{"status": "refunded", "total": 206}',

@@ -256,6 +256,27 @@ def test_the_draft_agrees_with_decorators(learn, decorated_write):
             refund("A2", 21)
 
 
+def test_runs_that_were_recorded_under_a_draft_give_its_tools_again(learn):
+    first = learn([refunding(n) for n in range(10)])
+    orders = {record["order_id"]: record for record in map(order, range(10))}
+
+    def zap(order_id, amount, skus, why):
+        orders[order_id] = orders[order_id] | {"status": "refunded"}
+        return orders[order_id]
+
+    shop = live(verify=lambda: "ok", get_order=lambda order_id: orders[order_id], zap=zap)
+    for name, record in list(orders.items()):
+        with Chat(shop, open_run("live", rules=shop.file)) as chat:
+            chat.turn(("verify", {}), ("get_order", {"order_id": name}))
+            chat.ask(
+                "zap", order_id=name, amount=record["total"], skus=[record["items"][0]["sku"]], why=["x"]
+            )
+    second = learn()
+    del first["tools"]["zap"]["no_effect"]  # No call has failed since.
+    assert second["tools"] == first["tools"]
+    assert what(second)[:2] == what(first)[:2]
+
+
 def test_it_overwrites_only_when_told(cli):
     save([refunding(n) for n in range(10)])
     Path("auditcore.yaml").write_text("mine")

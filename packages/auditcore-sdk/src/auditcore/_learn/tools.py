@@ -222,7 +222,8 @@ def _declared_records(write: Tool) -> Iterator[Record]:
     for name, facts in sorted(evidence.items()):
         resource = _recorded_template([(call, fact.resource) for call, fact in facts])
         values = {call: [data(parsed(fact.live))] for call, fact in facts}
-        if len(values) == len(facts) and (write.decorated or resource) and name.isprintable():
+        is_one = len(values) == len(facts) and "[*]" not in (resource or "")
+        if is_one and (write.decorated or resource) and name.isprintable():
             named = tuple(p for p in _always_given(write.calls) if (placeholder(p) or "") in (resource or ""))
             yield Record(name, select("state", name), False, values, facts[0][1].tool, named, resource, True)
 
