@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from agents import ModelProvider, RunConfig, Runner, WebSearchTool, handoff
+from agents import Handoff, ModelProvider, RunConfig, Runner, WebSearchTool, handoff
 from agents.mcp import MCPServerStreamableHttp
 from pydantic import BaseModel
 
@@ -57,6 +57,11 @@ def test_a_hosted_tool_that_a_rule_names_is_reported():
         asyncio.run(Runner.run(app, "Search"))
 
 
+goes_on = pytest.mark.skipif(
+    not hasattr(Handoff, "failure_error_function"), reason="in this release a refused handoff ends the run"
+)
+
+
 class Escalation(BaseModel):
     priority: int
 
@@ -68,6 +73,7 @@ def escalating(script, rule, began, **options):
     return instrument(agent(script, handoffs=[way]), rules=rules, **options)
 
 
+@goes_on
 @every_way
 def test_a_rule_on_a_handoff_keeps_control_where_it_is(run):
     script, began = Script(*(asks(call("transfer_to_clerk", priority=n)) for n in (1, 9)), says("Hello.")), []
@@ -83,6 +89,7 @@ def test_a_rule_on_a_handoff_keeps_control_where_it_is(run):
     assert not playback(app, trace).departure
 
 
+@goes_on
 def test_a_limit_counts_handoffs_to_a_bare_agent_which_are_no_repeated_write():
     there, back = (lambda: asks(call("transfer_to_clerk"))), (lambda: asks(call("transfer_to_payer")))
     script = Script(there(), back(), there(), back(), there(), says("I will see to it."))
@@ -96,6 +103,7 @@ def test_a_limit_counts_handoffs_to_a_bare_agent_which_are_no_repeated_write():
     assert "repeated_write" not in {finding.rule for finding in auditcore.analyze_run(only_run()).findings}
 
 
+@goes_on
 def test_a_held_handoff_goes_through_when_it_is_asked_for_after_its_approval():
     def approve():
         (review,) = auditcore.reviews()

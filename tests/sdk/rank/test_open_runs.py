@@ -7,7 +7,7 @@ from random import Random
 import pytest
 
 import auditcore
-from auditcore.adapter import open_run
+from auditcore.adapter import Options, open_run
 from support.chats import call, chat, says, user
 from support.fitting import STORED, order, shop_run
 from support.open_runs import random_run, recording
@@ -166,3 +166,28 @@ with auditcore.capture("watched", on_finding=lambda finding, run: print(finding.
 
 def test_only_who_asks_loads_the_checks_and_a_script_hears_of_what_its_end_settles():
     assert python(SCRIPT).split() == ["False", "ignored_error", "True"]
+
+
+def test_calls_that_end_out_of_order_are_told_once_and_put_right_at_the_end():
+    told = queue.Queue()
+    run = Options(on_finding=lambda finding, _: told.put(finding)).open_run("mailing", None)
+    first, second = (run.begin("tool_call", "send_mail", {"to": "a"}) for _ in range(2))
+    second.finish("sent")
+    first.finish("sent")
+    assert told.get(timeout=60).step == 0
+    run.begin("tool_call", "get_order").finish(error="it is locked")
+    run.begin("decision").finish("All set.")
+    run.end()
+
+    assert told.get(timeout=60).rule == "ignored_error"
+    assert [finding.step for finding in auditcore.follow(run.run_id).findings] == [1, 2]
+
+
+def test_another_process_follows_an_open_run():
+    get_status, _ = shop()
+    with auditcore.capture("polling") as run:
+        for _ in range(3):
+            get_status()
+        code = f"import auditcore; run = auditcore.follow({run.id!r}); print(run.ended, run.findings[0].rule)"
+        assert len(run.trace.steps) == 3
+        assert python(code).split() == ["False", "loop"]
