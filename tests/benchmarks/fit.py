@@ -269,10 +269,10 @@ def main(retail, airline, *options):
             usual([(development, held_out)] if held_out else list(five_folds(development)), methods)
         if "risk" in parts:
             risk(development, held_out, other)
-        if "shuffled" in parts:
+        if "shuffled" in parts and name == "retail":
             shuffled(development + held_out)
         if "scale" in parts and name == "retail":
-            scale(development + held_out)
+            scale(development)
 
 
 if __name__ == "__main__":

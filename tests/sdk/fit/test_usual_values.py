@@ -104,7 +104,8 @@ def test_any_detector_with_pyods_interface_can_draw_the_ranges(cli, monkeypatch)
         "    def predict(self, rows): return (rows[:, 0] >= 1000) * 1\n"
     )
     monkeypatch.syspath_prepend(".")
-    file = fitted(cli, shop_runs(40, fails=None), "--detector", "own_detector:Under1000")
+    file, runs = "fitted.json", saved(shop_runs(40, fails=None))
+    assert "left open" in cli("fit", runs, "--out", file, "--detector", "own_detector:Under1000").err
     del sys.modules["own_detector"]
     assert json.loads(Path(file).read_text())["reads"]["get_order"]["fields"]["total"]["range"] == {
         "high": 1000

@@ -15,7 +15,7 @@ import numpy as np
 from auditcore._fit.statistics import Floats
 from auditcore._fitted.schema import Range
 from auditcore._inputs.importing import import_object
-from auditcore._model.errors import InputError, describe, missing_extra, suggestion
+from auditcore._model.errors import InputError, describe, missing_extra, suggestion, warn
 
 Ranger = Callable[[Sequence[float]], Range]
 _STRAY = 0.01
@@ -82,7 +82,7 @@ class Detector:
     """
 
     def __init__(self, name: str) -> None:
-        self.name = name
+        self.name, self._has_warned = name, False
         self._make = _factory(name)
         wanted = {"contamination": _CONTAMINATION, "random_state": 0} if ":" not in name else {}
         self._options = {key: v for key, v in wanted.items() if key in signature(self._make).parameters}
@@ -104,6 +104,9 @@ class Detector:
         except Exception as error:
             cause = f"cannot be fitted to a column of {len(values):,} numbers: {describe(error)}"
             raise InputError(f"the detector {self.name} {cause}") from error
+        if (low is None or high is None) and not self._has_warned:
+            self._has_warned = True
+            warn(f"in some fields {self.name} accepts numbers however far out, so their ranges are left open")
         return _rounded(low, high)
 
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _COUNTED = {
     "steps": "steps",
     "messages": "messages from the user",
-    "words": "hundreds of words from the model",
+    "words": "words from the model",
     "apologies": "turns that apologise or decline",
     "failed_reads": "failed reads",
     "failed_writes": "failed writes",
@@ -31,6 +31,8 @@ _COUNTED = {
     "model": "the record of the model {}",
 }
 _APOLOGY = re.compile(r"sorry|apolog|unfortunate|unable|cannot", re.IGNORECASE)
+_WORDS = 100
+"""Words are counted in hundreds."""
 _REASONS = 3
 _LEAST_PUSH = 0.05
 
@@ -56,7 +58,7 @@ class Signals:
         elif step.kind == "message":
             self._add("messages")
         elif is_turn(step) and isinstance(step.result, str):
-            self._add("words", len(step.result.split()) / 100)
+            self._add("words", len(step.result.split()) / _WORDS)
             self._add("apologies", bool(_APOLOGY.search(step.result)))
 
     def _take_call(self, call: ToolUse) -> None:
@@ -127,4 +129,7 @@ def _told(name: str, count: float, mean: float) -> str:
     what = _COUNTED[kind].format(which)
     if kind == "model":
         return what
-    return f"{what}: {round(count, 1):,g}, against a usual {round(math.expm1(min(mean, 30)), 1):,g}"
+    usual = math.expm1(min(mean, 30))
+    if kind == "words":
+        return f"{what}: {count * _WORDS:,.0f}, against a usual {usual * _WORDS:,.0f}"
+    return f"{what}: {count:,.0f}, against a usual {usual:,.1f}"
