@@ -5,11 +5,13 @@ import io
 import re
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 
 import auditcore
 from auditcore.adapter import Reader
+from auditcore_console._jobs.operations import findings
 from support.console import TOKEN, ask, faults, hold, paid, send_mail, wait_until
 
 
@@ -113,6 +115,8 @@ def test_of_two_who_settle_at_once_one_is_told(store, start):
     assert len([step for step in call["developments"] if step["by"]]) == 1
     with pytest.raises(auditcore.DecisionRefused, match="no longer in_doubt"):
         auditcore.resolve(call["action_id"], "happened", was="in_doubt")
+    settled_between_two_reads = replace(Reader().action(call["action_id"]), needs="in_doubt")
+    assert findings(settled_between_two_reads) == ()
 
 
 def test_a_lookup_settles_and_an_action_with_no_undo_goes_to_a_person(start):

@@ -107,11 +107,11 @@ def hold(tool, **arguments):
     raise AssertionError("it was not held")
 
 
-def wait_until(happened):
+def wait_until(happened, every=0.05):
     deadline = time.monotonic() + 60
     while not happened():
         assert time.monotonic() < deadline
-        time.sleep(0.02)
+        time.sleep(every)
 
 
 def hidden_fields(html):

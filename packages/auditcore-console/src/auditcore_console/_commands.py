@@ -21,9 +21,8 @@ def serve(
         str | None,
         _option("app", "MODULE", "The module that defines the tools: run approved work, and undo."),
     ] = None,
-    port: Annotated[
-        int, _option("port", "PORT", "0 takes any that is free.", min=0, max=65535)
-    ] = DEFAULT_PORT,
+    # With no variable: Kubernetes sets AUDITCORE_CONSOLE_PORT to a URL, for a service of that name.
+    port: Annotated[int, typer.Option(help="0 takes any that is free.", min=0, max=65535)] = DEFAULT_PORT,
     host: Annotated[str, _option("host", "ADDRESS", "Beyond loopback, it needs sign-in.")] = "127.0.0.1",
     url: Annotated[str | None, _option("url", "URL", "Where people reach it, behind a TLS proxy.")] = None,
     role: Annotated[
@@ -77,7 +76,7 @@ def serve(
     with _server.listen(host, port) as listener:
         own = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         config = Config(
-            url=(url or own).strip().rstrip("/").lower(),
+            url=(url or own).strip().rstrip("/").lower().removesuffix(":443"),
             token=token if provider else token or secrets.token_urlsafe(),
             provider=provider,
             roles=parse_roles(role or ()),

@@ -1,6 +1,7 @@
 """A person, as the provider or the local token vouches for them."""
 
 import getpass
+import unicodedata
 from dataclasses import dataclass
 
 from auditcore_console._config import OPERATOR, VIEWER, Config
@@ -15,7 +16,7 @@ class Person:
     """Other names that a run's `actor` may use for them. These only ever take a right away."""
 
     def is_named(self, name: str | None) -> bool:
-        return (name or "").strip().casefold() in {own.casefold() for own in (self.id, *self.aliases)}
+        return _plain(name or "") in map(_plain, (self.id, *self.aliases))
 
     @property
     def operates(self) -> bool:
@@ -24,6 +25,10 @@ class Person:
     @property
     def only_views(self) -> bool:
         return self.roles <= {VIEWER}
+
+
+def _plain(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
 
 
 def token_holder(config: Config) -> Person:

@@ -22,12 +22,15 @@ def find(desk: Desk, action_id: str) -> ActionStanding:
 
 
 def findings(action: ActionStanding) -> tuple[Finding, ...]:
-    """What a person can say of it."""
-    if action.call.state == "undo_in_doubt":
-        return ("undone", "not_undone") if action.needs else ()
-    if action.needs in ("failed_undo", "reversal"):
-        return ("undone",)
-    return ("happened", "not_happened") if action.needs else ()
+    """What a person can say of it. Its need and state are read apart: another may settle in between."""
+    match action.needs, action.call.state:
+        case "in_doubt", "undo_in_doubt":
+            return "undone", "not_undone"
+        case ("in_doubt", "in_doubt") | ("late_outcome", _):
+            return "happened", "not_happened"
+        case "failed_undo" | "reversal", "committed" | "undo_failed":
+            return ("undone",)
+    return ()
 
 
 def settle(

@@ -50,7 +50,7 @@ def problem_of(error: Exception) -> Problem:
             return Problem(409, sentence(error))
         case auditcore.StoreError():
             _logger.warning("%s", error)
-            return Problem(503, "The store cannot be reached. Try again in a moment.")
+            return Problem(503, "The store is down, or refused this. The console's own log says why.")
         case auditcore.AuditError():
             return Problem(500, sentence(error))
     return Problem(500, "Something went wrong. The console's own log says what.")
