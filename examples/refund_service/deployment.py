@@ -60,6 +60,19 @@ class Deployment(ExitStack):
         server.call("GET", "/openapi.json")  # It is answered once the server is ready.
         return server
 
+    def console(self):
+        """Only this process has the approver's key. Returns its link, which holds its token."""
+        process = subprocess.Popen(
+            [Path(sys.executable).with_name("auditcore"), "serve", "--port", "0"],
+            cwd=self.folder,
+            env=self._with("approver"),
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        self.enter_context(process)
+        self.callback(process.terminate)
+        return httpx.URL(process.stdout.readline().split()[-1])
+
     def auditcore(self, line, *, key="worker", expect=0, show=True):
         done = subprocess.run(
             [Path(sys.executable).with_name("auditcore"), *shlex.split(line)],

@@ -14,13 +14,15 @@ from datetime import date
 from itertools import cycle
 from pathlib import Path
 
+import httpx
 from deployment import Deployment
 
 ADA, BOB = "north/c-1", "south/c-2"
 
 
 class Year:
-    def __init__(self, deployment, workers):
+    def __init__(self, deployment, workers, by_hand):
+        self.by_hand = by_hand
         self.deployment, self.auditcore = deployment, deployment.auditcore
         self.auditcore("fleet init keys", show=False)
         self.auditcore("fleet add colleague --role record", show=False)
@@ -48,12 +50,22 @@ class Year:
         self.say(BOB, "Did that work? Please refund 25 for order 1001.")
 
     def approval(self):
-        """A large refund waits for a person while the customer keeps typing"""
+        """A large refund waits in the console while the customer keeps typing"""
         self.say(ADA, "Please refund 900 for order 1002.")
         self.say(ADA, "Hello? It was the blue sofa.")
-        (review,) = json.loads(self.auditcore("review list --format json", show=False))["reviews"]
-        self.auditcore(f"review approve {review['id']}", expect=2)
-        self.auditcore(f"review approve {review['id']} --by finance", key="approver")
+        link = self.deployment.console()
+        token = {"Authorization": f"Bearer {link.params['token']}"}
+        with httpx.Client(base_url=link.join("/api"), headers=token, trust_env=False, timeout=120) as console:
+            (review,) = console.get("/reviews").json()["reviews"]
+            self.auditcore(f"review approve {review['id']}", expect=2)
+            path = f"/reviews/{review['id']}"
+            if self.by_hand:
+                print(f"  Approve it at {link.copy_with(path=path)}")
+            else:
+                console.post(f"{path}/approve", json={"reason": "the sofa came back"}).raise_for_status()
+            while (review := console.get(path).json()["review"])["state"] == "pending":
+                time.sleep(0.5)
+        print(f"  console: {review['state']} ({review['note']})")
         for _ in range(2):
             print("  execute:", self.next_worker().call("POST", f"/reviews/{review['id']}/execute"))
 
@@ -127,13 +139,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--store", default="log.db", help="an empty PostgreSQL database; default: SQLite")
     parser.add_argument("--workers", type=int, choices=(1, 2), default=1)
+    parser.add_argument("--by-hand", action="store_true", help="approve in the console yourself")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="leave the keys and the export there")
     options = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
     with tempfile.TemporaryDirectory() as scratch:
         (folder := options.keep or Path(scratch)).mkdir(exist_ok=True)
         with Deployment(folder, options.store) as deployment:
-            year = Year(deployment, options.workers)
+            year = Year(deployment, options.workers, options.by_hand)
             for scene in (
                 year.two_tenants,
                 year.approval,

@@ -6,6 +6,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -15,6 +16,8 @@ import tomllib
 import zipfile
 from itertools import product
 from pathlib import Path
+from urllib.parse import urljoin
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
 
 ROOT = Path(__file__).parents[2]
 UV = shutil.which(os.environ.get("UV", "uv"))
@@ -23,6 +26,7 @@ EXAMPLES = {
     "langgraph": ["langgraph_agent.py"],
     "crewai": ["crewai_crew.py"],
     "openai-agents": ["openai_agents_agent.py"],
+    "console": ["ledger.py"],
 }
 FRAMEWORKS = {"langgraph": "langgraph", "crewai": "crewai", "openai-agents": "openai-agents"}
 HERE = f"3.{sys.version_info.minor}"
@@ -35,6 +39,7 @@ QUICK = [
     ("sdk", "wheel", "pip", HERE),
     ("langgraph", "git", "uv", HERE),
     ("openai-agents", "wheel", "uv", HERE),
+    ("console", "wheel", "uv", HERE),
     ("sdk", "wheel", "uv", "3.14"),
 ]
 DEFERRED = """
@@ -124,6 +129,22 @@ def check(package, source, installer, version):
             run(python, "-c", DEFERRED, **inside)
         for command in ("verify", "rank", "report --out report.html"):
             run(python.with_name("auditcore"), *command.split(), **inside)
+        if package == "console":
+            open_console(python.with_name("auditcore"), **inside)
+
+
+def open_console(command, **inside):
+    """Its pages need the wheel's templates, and link to its static files."""
+    browser = build_opener(ProxyHandler({}), HTTPCookieProcessor())
+    with subprocess.Popen([command, "serve", "--port", "0"], stdout=subprocess.PIPE, **inside) as console:
+        try:
+            link = console.stdout.readline().split()[-1].decode()
+            paths = set(re.findall(r'(?:href|src)="(/[^"]*)"', browser.open(link).read().decode()))
+            assert {"/overview", "/docs"} < paths and any("console.js" in path for path in paths), paths
+            for path in paths:
+                assert browser.open(urljoin(link, path)).read(), path
+        finally:
+            console.terminate()
 
 
 def main(words):

@@ -12,7 +12,7 @@ import auditcore
 from support.refunds import stored_text
 
 pytest.importorskip("auditcore_langgraph")
-pytest.importorskip("fastapi")
+pytest.importorskip("auditcore_console")
 
 MAIN = Path(__file__).parents[3] / "examples" / "refund_service" / "main.py"
 LEDGER = """
@@ -52,6 +52,7 @@ def test_two_workers_on_postgres(postgres_store, cli, monkeypatch):
     assert told.count("agent: Refund re_2 is on its way.") == 2
     assert told.count("[to the approvers]") == 1 and "agent: Noted, thank you.\n  worker$" in told
     assert told.count("execute: {'answer': 'Refund re_3 is on its way.'}") == 2
+    assert "console: approved (the sofa came back)" in told
     assert "refund: CancelledError" in told
     assert "agent: refund was already done, result withheld" in told
 
