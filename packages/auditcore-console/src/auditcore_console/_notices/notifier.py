@@ -10,7 +10,7 @@ from math import inf
 from pathlib import Path
 from typing import Self
 
-import httpx
+import httpx2
 
 from auditcore import InputError
 from auditcore.adapter import Reader
@@ -87,8 +87,8 @@ def _address(name: str) -> str:
     if not (given := _setting(name)):
         return ""
     try:
-        url = httpx.URL(given)
-    except httpx.InvalidURL:
+        url = httpx2.URL(given)
+    except httpx2.InvalidURL:
         raise InputError(f"{_PREFIX}{name} is not a URL") from None
     if not (url.scheme == "https" and url.host) and not (url.scheme == "http" and is_loopback(url.host)):
         raise InputError(f"{_PREFIX}{name} must begin with https://, or with http:// on loopback")

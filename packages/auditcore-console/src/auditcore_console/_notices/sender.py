@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from math import inf
 
-import httpx
+import httpx2
 
 from auditcore_console._notices.delivered import Delivered
 from auditcore_console._notices.due import Notice
@@ -25,8 +25,8 @@ _TIMEOUT = 15.0
 _MOST_SINGLY = 5
 
 logger = logging.getLogger("auditcore.console")
-# httpx logs the address of each request, and a Slack webhook's is its password.
-logging.getLogger("httpx").addFilter(lambda record: record.threadName != THREAD_NAME)
+# httpx2 logs the address of each request, and a Slack webhook's is its password.
+logging.getLogger("httpx2").addFilter(lambda record: record.threadName != THREAD_NAME)
 
 
 @dataclass
@@ -76,7 +76,7 @@ class Sender:
             self._changed.notify()
 
     def run(self) -> None:
-        with httpx.Client(timeout=_TIMEOUT, headers={"content-type": "application/json"}) as client:
+        with httpx2.Client(timeout=_TIMEOUT, headers={"content-type": "application/json"}) as client:
             while notices := self._next():
                 self._send(client, notices)
 
@@ -103,7 +103,7 @@ class Sender:
         gathered.remove(first)
         return [first, *gathered[: self.receiver.most_at_once - 1]]
 
-    def _send(self, client: httpx.Client, notices: Sequence[Notice]) -> None:
+    def _send(self, client: httpx2.Client, notices: Sequence[Notice]) -> None:
         try:
             body, headers = self.receiver.message(notices)
             with client.stream("POST", self.receiver.url, content=body, headers=headers) as response:
@@ -113,7 +113,7 @@ class Sender:
             return
         if response.is_success:
             self._succeeded(notices)
-        elif response.status_code == httpx.codes.GONE:
+        elif response.status_code == httpx2.codes.GONE:
             self._failed(notices, "410 Gone, so it gets nothing more until the console restarts", inf)
         else:
             self._failed(notices, f"status {response.status_code}", _asked_delay(response))
@@ -138,7 +138,7 @@ class Sender:
         logger.warning("a notice did not reach %s (%s); waiting: %d", self.receiver.name, cause, waiting)
 
 
-def _asked_delay(response: httpx.Response) -> float:
+def _asked_delay(response: httpx2.Response) -> float:
     """`Retry-After` gives seconds or a date."""
     asked = response.headers.get("retry-after", "")
     with suppress(ValueError, OverflowError):
