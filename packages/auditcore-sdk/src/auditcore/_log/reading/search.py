@@ -59,13 +59,15 @@ def find(log: Log, run: str | None, where: RunFilter) -> Iterator[str]:
     """The ids of the runs that may match, in the order that `where.page` takes them."""
     if run is not None:
         return iter([find_run(log, run)])
-    scope = _scope(where)._replace(after=_cursor(log, where) or 0)
+    scope = _scope(log, where)
+    scope = scope._replace(after=max(scope.after, _cursor(log, where) or 0))
     return _merged(log, where, [(_marks(where), scope)], backwards=bool(where.last))
 
 
 def newest_first(log: Log, where: RunFilter, outcome: str | None = None) -> Iterator[str]:
     """The ids of the runs that may match, and that began before the run `where.after`."""
-    scope = _scope(where)._replace(before=_cursor(log, where) or END)
+    scope = _scope(log, where)
+    scope = scope._replace(before=min(scope.before, _cursor(log, where) or END))
     if outcome is None:
         return _merged(log, where, [(_marks(where), scope)], backwards=True)
     of_run = _marks(replace(where, tool=None, rule=None))
@@ -75,11 +77,7 @@ def newest_first(log: Log, where: RunFilter, outcome: str | None = None) -> Iter
     if outcome == "shadow" and (end := _end_of_format_1(log)) > 1:
         earlier = scope._replace(before=min(scope.before, end))
         ways += [(term("status", decision), earlier) for decision in get_args(Decision)]
-    # Most calls run, so there the tool narrows it down sooner.
-    searches = [
-        ([[*rule, *((*tool, mark) if outcome == "ran" else (mark, *tool))], *of_run], within)
-        for mark, within in ways
-    ]
+    searches = [([[mark, *rule, *tool], *of_run], within) for mark, within in ways]
     return _merged(log, where, searches, backwards=True)
 
 
@@ -99,8 +97,8 @@ def _cursor(log: Log, where: RunFilter) -> int | None:
     return None if where.after is None else log.store.start_of(find_run(log, where.after))
 
 
-def _scope(where: RunFilter) -> Scope:
-    return Scope(since=_microseconds(where.since, -END), until=_microseconds(where.until, END))
+def _scope(log: Log, where: RunFilter) -> Scope:
+    return log.store.period(_microseconds(where.since, -END), _microseconds(where.until, END))
 
 
 def _end_of_format_1(log: Log) -> int:

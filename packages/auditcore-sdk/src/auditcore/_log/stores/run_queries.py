@@ -1,6 +1,7 @@
 """The questions that find runs, in the SQL that SQLite and PostgreSQL share."""
 
 from collections.abc import Iterator, Sequence
+from functools import cache
 from itertools import groupby
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ _START = "(SELECT f.seq FROM events f WHERE f.run BETWEEN {0} AND {0} ORDER BY f
 _ALSO = " AND (SELECT 1 FROM terms y WHERE y.term = ? AND y.seq = {}.seq) = 1"
 
 Mark = Sequence[bytes]
-"""Terms that a single event has, the rarest first."""
+"""Terms that a single event has."""
 
 
 class Scope(NamedTuple):
@@ -43,6 +44,16 @@ def _terms(marks: Sequence[Mark]) -> list[bytes]:
 
 
 class RunQueries(Queries):
+    before_a_search = ""
+    """Statements that tell the planner to expect little work."""
+
+    def period(self, since: int, until: int) -> Scope:
+        """The runs that began in it, with the positions between which they lie."""
+        if (since, until) == (-END, END) or not self.is_current():
+            return Scope(since=since, until=until)
+        ((first, last),) = self.query(self.before_a_search + _PERIOD, [since, until])
+        return Scope((first or 1) - 1, (last or 0) + 1, since, until)
+
     def runs_named(self, prefix: str, limit: int) -> list[str]:
         sql = "SELECT DISTINCT run FROM events WHERE run >= ? AND run < ? ORDER BY run LIMIT ?"
         return [row[0] for row in self.query(sql, [prefix, prefix + "z", limit])]
@@ -61,15 +72,13 @@ class RunQueries(Queries):
 
         A mark's events lead to their runs, unless many must be passed first. Then each run is probed.
         """
-        if (scope.since, scope.until) != (-END, END) and self.is_current():
-            ((first, last),) = self.query(_PERIOD, [scope.since, scope.until])
-            after, before = max(scope.after, (first or 1) - 1), min(scope.before, (last or 0) + 1)
-            scope = scope._replace(after=after, before=before)
+        edge = cache(lambda term: self._edge(term, scope.before, _FIRST_PAGE))
+        marks = [sorted(mark, key=edge) for mark in marks]  # The sparsest term first.
         passed = scope.before if backwards else scope.after
         near = [mark for mark in marks if self.query(_COUNT, [mark[0], passed, _RARE])[0][0] < _RARE]
         if not near:
             return self._probed(marks, scope, backwards)
-        sparsest = min(near, key=lambda mark: self._edge(mark[0], scope.before, _FIRST_PAGE))
+        sparsest = min(near, key=lambda mark: edge(mark[0]))
         found = self._led_to(sparsest, [mark for mark in marks if mark is not sparsest], scope)
         return found if backwards else reversed(list(found))
 
@@ -81,7 +90,7 @@ class RunQueries(Queries):
     def _led_to(self, mark: Mark, others: Sequence[Mark], scope: Scope) -> Iterator[tuple[int, str]]:
         """Newest first. A run has no event before its start, so those that start past the edge are all in."""
         start = f"(SELECT {_START.format('x.run')} FROM events x WHERE x.seq = t.seq)"
-        sql = f"""SELECT e.seq, e.run FROM (
+        sql = f"""{self.before_a_search} SELECT e.seq, e.run FROM (
                       SELECT DISTINCT {start} AS seq FROM terms t
                       WHERE t.term = ? AND t.seq >= ? AND t.seq < ? {_ALSO.format("t") * len(mark[1:])}
                   ) AS s JOIN events e ON e.seq = s.seq WHERE {_conditions(others)}"""
@@ -96,7 +105,7 @@ class RunQueries(Queries):
             top, size = edge, min(2 * size, _PAGE)
 
     def _probed(self, marks: Sequence[Mark], scope: Scope, backwards: bool) -> Iterator[tuple[int, str]]:
-        sql = f"""SELECT e.seq, e.run FROM terms t JOIN events e ON e.seq = t.seq
+        sql = f"""{self.before_a_search} SELECT e.seq, e.run FROM terms t JOIN events e ON e.seq = t.seq
                   WHERE t.term = ? AND t.seq > ? AND t.seq < ? AND {_conditions(marks)}
                   ORDER BY t.seq {"DESC" if backwards else "ASC"} LIMIT ?"""
         size = _FIRST_PAGE

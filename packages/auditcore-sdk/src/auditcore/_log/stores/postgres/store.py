@@ -41,6 +41,8 @@ class PostgresStore(Store):
     locks: AdvisoryLocks
     is_local = False
     dense = False
+    # It overrates a search that stops at one page, and would spend longer compiling it than running it.
+    before_a_search = "SET LOCAL jit = off; SET LOCAL max_parallel_workers_per_gather = 0;"
 
     def __init__(self, url: str, *, create: bool = True, timeout: float = 30.0) -> None:
         self._server = Server(url, timeout)
