@@ -35,7 +35,7 @@ nav:
       - Guarding: [docs/gate.md, docs/reviews.md, docs/rules.md, docs/fit.md, docs/decisions.md, docs/lints.md, docs/promises.md]
       - Explaining: [docs/traces.md, docs/ranking.md, docs/live.md, docs/compare.md, docs/reports.md, docs/opentelemetry.md]
       - Testing: [docs/suites.md, docs/diffs.md]
-      - Operating: [docs/console.md, docs/notices.md, docs/storage.md, docs/operations.md, docs/evidence.md]
+      - Operating: [docs/console.md, docs/notices.md, docs/storage.md, docs/operations.md, docs/evidence.md, docs/reading.md]
   - Appendix:
       - docs/performance.md
       - docs/format.md
