@@ -137,6 +137,15 @@ def test_it_guards_a_server_at_a_url(start, bank, tmp_path, stateless):
     assert [status for _, status in statuses()] == ["ok", "blocked", "ok", "duplicate", "in_doubt", "error"]
 
 
+def test_a_write_that_is_turned_away_at_the_door_is_not_in_doubt(start, serve, bank):
+    client = start("--rules", rule_file(), "--url", serve(AUDITCORE_MCP_TOKEN=TOKEN).url)
+    client.stateless = True
+
+    for _ in range(2):
+        assert "did not run: the server refused the proxy's credentials" in refused(client.call("send", MAIL))
+    assert bank.effects == []
+
+
 class Quoting(BaseHTTPRequestHandler):
     """A server that answers with the credentials that it was sent."""
 

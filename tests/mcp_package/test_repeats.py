@@ -158,7 +158,7 @@ def test_a_call_runs_as_its_reviewer_changed_it_and_the_client_is_told(connect, 
     auditcore.approve(auditcore.reviews()[0].id, by="finance", arguments={"amount": 100})
 
     for _ in range(2):
-        assert "These arguments replaced yours" in client.pay()["result"]["content"][-1]["text"]
+        assert "These arguments replaced yours" in said(client.pay())
     assert bank.effects == [{**PAYMENT, "amount": 100}]
 
 

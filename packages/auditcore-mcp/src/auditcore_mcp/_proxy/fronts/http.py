@@ -1,5 +1,6 @@
 """Serving Streamable HTTP, and who may use it."""
 
+import asyncio
 import hmac
 import ipaddress
 import os
@@ -81,8 +82,10 @@ class Endpoint:
         try:
             await uvicorn.Server(config).serve([self._socket])
         finally:
-            await sessions.close()
-            await stateless.close()
+            closing = asyncio.gather(sessions.close(), stateless.close())
+            with suppress(asyncio.CancelledError):  # uvicorn passes its signal on once it has stopped.
+                await asyncio.shield(closing)
+            await closing
 
     async def _refusal(self, request: Request) -> Response | None:
         if refusal := await self._security.validate_request(request, is_post=request.method == "POST"):

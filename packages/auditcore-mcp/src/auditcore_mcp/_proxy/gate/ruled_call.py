@@ -72,7 +72,7 @@ class RuledCall:
             content = reply.result.get("content")
             if isinstance(content, list):
                 notice = {"type": "text", "text": self._step.notice}
-                return messages.result(self._request, {**reply.result, "content": [*content, notice]})
+                return messages.result(self._request, {**reply.result, "content": [notice, *content]})
         return reply
 
     async def _through_the_gate(self) -> Any:

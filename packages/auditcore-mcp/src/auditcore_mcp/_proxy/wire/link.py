@@ -30,10 +30,11 @@ from mcp_types import (
 from auditcore.adapter import NotBegun, Unanswered
 from auditcore_mcp._proxy.wire import messages
 from auditcore_mcp._proxy.wire.messages import CANCELLED, LISTEN, Reply, part, with_meta
-from auditcore_mcp._proxy.wire.servers import Server
+from auditcore_mcp._proxy.wire.servers import Server, TurnedAway
 
 Tell = Callable[[JSONRPCMessage], None]
 _TOKEN = "progressToken"
+_UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, TurnedAway)
 
 
 @dataclass
@@ -140,10 +141,10 @@ class Link:
     def _answer(self, asked: _Asked, reply: Reply, metadata: object) -> None:
         if isinstance(reply, JSONRPCError) and (failure := getattr(metadata, "error_type", None)):
             # The transport made this error up.
-            unsent = failure is SessionNotFoundError or isinstance(
-                getattr(metadata, "cause", None), httpx2.ConnectError | httpx2.ConnectTimeout
-            )
-            asked.reply.set_exception((NotBegun if unsent else Unanswered)(reply.error.message))
+            cause = getattr(metadata, "cause", None)
+            unsent = failure is SessionNotFoundError or isinstance(cause, _UNSENT)
+            why = str(cause) if isinstance(cause, TurnedAway) else reply.error.message
+            asked.reply.set_exception((NotBegun if unsent else Unanswered)(why))
             return
         reply.id = asked.request.id
         if isinstance(reply, JSONRPCResponse):

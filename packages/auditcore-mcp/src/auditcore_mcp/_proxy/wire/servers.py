@@ -23,6 +23,10 @@ _HEADER = re.compile(r"([!#$%&'*+.^_`|~\w-]+)\s*:\s*([ -~]*)", re.ASCII)
 _CONNECT_SECONDS = 30
 
 
+class TurnedAway(httpx2.RequestError):
+    """The SDK would report it like any failure, after which a write is in doubt."""
+
+
 class Command:
     """Each connection starts it anew, in the folder and environment that the proxy was given."""
 
@@ -64,7 +68,10 @@ class Url:
         self._client = httpx2.AsyncClient(
             headers=sent,
             timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-            limits=httpx2.Limits(max_connections=None),  # Each session keeps a stream open.
+            # Each session keeps a stream open. A write on a connection that the server is just closing, as
+            # many do after 5 s, would be in doubt.
+            limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
+            event_hooks={"response": [_require_admission]},
         )
         named = [*sent.items(), *url.params.multi_items()]
         secrets = [value.rpartition(" ")[2] for name, value in named if _SECRET_NAME.search(name)]
@@ -108,6 +115,11 @@ def server_from(command: Sequence[str], url: str | None, headers: Sequence[str])
     if headers and not url:
         raise InputError("--header needs --url. A command gets its credentials from the environment")
     return Url(url, headers) if url else Command(command)
+
+
+async def _require_admission(response: httpx2.Response) -> None:
+    if (status := response.status_code) in (401, 403):
+        raise TurnedAway(f"the server refused the proxy's credentials (HTTP {status}): see --header")
 
 
 def _header(line: str) -> tuple[str, str]:
