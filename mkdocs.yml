@@ -29,6 +29,7 @@ nav:
       - LangGraph: packages/auditcore-langgraph/README.md
       - CrewAI: packages/auditcore-crewai/README.md
       - OpenAI Agents: packages/auditcore-openai-agents/README.md
+      - MCP: [packages/auditcore-mcp/README.md, docs/mcp.md]
       - docs/adapters.md
   - Reference:
       - Look up: [docs/reference/python.md, docs/commands.md, docs/reference/flags.md, docs/reference/rule-file.md]

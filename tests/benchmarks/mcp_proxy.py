@@ -1,4 +1,4 @@
-"""What the MCP proxy adds to a call, beside a bare pass-through on the same SDK. Both serve standard input."""
+"""What the MCP proxy adds to a call over standard input, beside a bare pass-through on the same SDK."""
 
 import json
 import os
@@ -14,14 +14,15 @@ from measuring import scratch
 
 import auditcore
 
-ROUNDS, CALLS = 15, 200
+ROUNDS, CALLS = 15, 100
 SERVER = """
 import json, sys
 tools = [{"name": name, "inputSchema": {"type": "object"}} for name in ("look_up", "read", "write")]
 order = json.dumps({"status": "delivered", "items": [{"sku": f"A-{n}", "price": 9.5} for n in range(10)]})
 for line in sys.stdin:
     asked = json.loads(line)
-    result = {"tools": tools} if asked["method"] == "tools/list" else {"content": [{"type": "text", "text": order}]}
+    result = {"content": [{"type": "text", "text": order}]}
+    result = {"tools": tools} if asked["method"] == "tools/list" else result
     print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], "result": result}), flush=True)
 """
 BARE = """
@@ -53,7 +54,10 @@ numbers = count()
 
 def call(process, tool):
     params = {"name": tool, "arguments": {"id": "W1", "n": (number := next(numbers))}}
-    print(json.dumps({"jsonrpc": "2.0", "id": number, "method": "tools/call", "params": params}), file=process.stdin)
+    print(
+        json.dumps({"jsonrpc": "2.0", "id": number, "method": "tools/call", "params": params}),
+        file=process.stdin,
+    )
     process.stdin.flush()
     assert "delivered" in (reply := process.stdout.readline()), reply
 

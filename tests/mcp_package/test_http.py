@@ -98,7 +98,8 @@ def test_it_checks_the_origin_the_host_and_the_headers(serve, bank):
     assert proxy.url.startswith("http://127.0.0.1:")
     assert [status(origin="https://other.example"), status(origin="null")] == [403, 403]
     assert [status(host="other.example"), status(**{"mcp-name": "look_up"})] == [421, 400]
-    assert bank.effects == []
+    assert client.ask("initialize", HELLO)["error"]["code"] == -32601
+    assert bank.effects == bank.heard("initialize") == []
     assert [status(origin="https://app.example"), status(origin="http://localhost:3000")] == [200, 200]
 
 

@@ -27,6 +27,7 @@ EXAMPLES = {
     "crewai": ["crewai_crew.py"],
     "openai-agents": ["openai_agents_agent.py"],
     "console": ["ledger.py"],
+    "mcp": ["mcp/payables.py"],
 }
 FRAMEWORKS = {"langgraph": "langgraph", "crewai": "crewai", "openai-agents": "openai-agents"}
 HERE = f"3.{sys.version_info.minor}"
@@ -40,6 +41,7 @@ QUICK = [
     ("langgraph", "git", "uv", HERE),
     ("openai-agents", "wheel", "uv", HERE),
     ("console", "wheel", "uv", HERE),
+    ("mcp", "wheel", "uv", HERE),
     ("sdk", "wheel", "uv", "3.14"),
 ]
 DEFERRED = """

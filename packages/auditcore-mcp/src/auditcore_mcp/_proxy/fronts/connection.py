@@ -1,7 +1,8 @@
 """A client that has the server to itself: over standard input and output, or in an HTTP session."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 from uuid import uuid4
 
@@ -15,6 +16,14 @@ from auditcore_mcp._proxy.wire.messages import CALL, CANCELLED, LISTEN, part
 
 LAST_SECONDS = 10
 """How long requests may go on after their client has left. A write that is cut short is in doubt."""
+
+
+async def uninterrupted(ending: Awaitable[object]) -> None:
+    """A signal that comes while the proxy is ending anyway must not leave a server running."""
+    task = asyncio.ensure_future(ending)
+    with suppress(asyncio.CancelledError):
+        await asyncio.shield(task)
+    await task
 
 
 class Connection:
@@ -40,15 +49,18 @@ class Connection:
             if finite := [task for task, about in self._working.items() if about.request.method != LISTEN]:
                 await asyncio.wait(finite, timeout=LAST_SECONDS)
         finally:
-            tasks = [reading, *self._working]
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
-            self._proxy.conversations.end(self._conversation, self.trouble)
-            self._outgoing.put_nowait(None)
-            await asyncio.wait([writing], timeout=1)
-            writing.cancel()
-            await asyncio.gather(writing, self._link.close(), return_exceptions=True)
+            await uninterrupted(self._end(reading, writing))
+
+    async def _end(self, reading: asyncio.Task[None], writing: asyncio.Task[None]) -> None:
+        tasks = [reading, *self._working]
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+        self._proxy.conversations.end(self._conversation, self.trouble)
+        self._outgoing.put_nowait(None)
+        await asyncio.wait([writing], timeout=1)
+        writing.cancel()
+        await asyncio.gather(writing, self._link.close(), return_exceptions=True)
 
     def _tell(self, message: JSONRPCMessage, about: RequestId | None = None) -> None:
         self._proxy.overhear(message)

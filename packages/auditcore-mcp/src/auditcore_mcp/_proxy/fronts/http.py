@@ -22,7 +22,7 @@ from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
 from auditcore import InputError
-from auditcore_mcp._proxy.fronts.connection import LAST_SECONDS
+from auditcore_mcp._proxy.fronts.connection import LAST_SECONDS, uninterrupted
 from auditcore_mcp._proxy.fronts.responses import reject
 from auditcore_mcp._proxy.fronts.sessions import Sessions
 from auditcore_mcp._proxy.fronts.stateless import Stateless
@@ -82,10 +82,7 @@ class Endpoint:
         try:
             await uvicorn.Server(config).serve([self._socket])
         finally:
-            closing = asyncio.gather(sessions.close(), stateless.close())
-            with suppress(asyncio.CancelledError):  # uvicorn passes its signal on once it has stopped.
-                await asyncio.shield(closing)
-            await closing
+            await uninterrupted(asyncio.gather(sessions.close(), stateless.close()))
 
     async def _refusal(self, request: Request) -> Response | None:
         if refusal := await self._security.validate_request(request, is_post=request.method == "POST"):

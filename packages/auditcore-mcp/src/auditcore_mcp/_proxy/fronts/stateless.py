@@ -18,6 +18,7 @@ from mcp_types import (
     HEADER_MISMATCH,
     INVALID_PARAMS,
     INVALID_REQUEST,
+    METHOD_NOT_FOUND,
     PARSE_ERROR,
     JSONRPCError,
     JSONRPCMessage,
@@ -135,6 +136,8 @@ async def _parsed(http: Request) -> JSONRPCRequest | Response:
         return respond(messages.error(request.id, HEADER_MISMATCH, f"{twice} appears more than once"), 400)
     if isinstance(fault := classify_inbound_request(body, headers=http.headers), InboundLadderRejection):
         return respond(messages.error(request.id, fault.code, fault.message, fault.data), 400)
+    if request.method == "initialize":  # It would turn the process that all share to a handshake revision.
+        return respond(messages.error(request.id, METHOD_NOT_FOUND, "Method not found"), 404)
     return request
 
 
