@@ -9,7 +9,9 @@ import socket
 import sys
 import time
 from itertools import count
+from multiprocessing import forkserver
 from pathlib import Path
+from unittest.mock import patch
 
 import httpx2
 import pytest
@@ -34,16 +36,7 @@ PAYMENT = {"team": "ops", "invoice": "INV-1", "amount": 4200}
 
 # Each proxy is forked from one process that has done the imports, which saves two seconds a test.
 _forks = multiprocessing.get_context("forkserver")
-_forks.set_forkserver_preload(
-    [
-        "pytest",
-        "auditcore._cli.app",
-        "auditcore._gate.rules.consultation",
-        "auditcore._rules.expressions.library",
-        "auditcore._rules.file.watching",
-        "auditcore_mcp._proxy.fronts.http",
-    ]
-)
+_forks.set_forkserver_preload(["mcp_package.preloaded", "mcp_package.harness"])
 
 
 def _command(arguments, environment, folder, wire, errors):
@@ -153,6 +146,8 @@ class Proxy(Caller):
         self._lines, self._numbers, self._errors = self._socket.makefile("rb"), count(1), errors
         self.unclaimed = []
         errors.touch()
+        with patch.dict(os.environ, PYTHONPATH=str(HERE.parent)):
+            forkserver.ensure_running()
         arguments = ["mcp", *map(str, arguments)]
         self.process = _forks.Process(target=_command, args=[arguments, environment, folder, theirs, errors])
         self.process.start()

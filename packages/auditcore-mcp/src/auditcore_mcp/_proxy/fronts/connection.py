@@ -32,6 +32,7 @@ class Connection:
         self._outgoing = asyncio.Queue[SessionMessage | None]()
         self._working: dict[asyncio.Task[None], Exchange] = {}
         self._link = Link(proxy.server, self._tell)
+        self.server_has_left = self._link.failed
         self.on_exchange: Callable[[Exchange, Any], None] | None = None
         """Is shown each request, with the HTTP request that brought it."""
         self.trouble: str | None = None
@@ -44,7 +45,7 @@ class Connection:
             asyncio.create_task(self._write(outgoing)),
         )
         try:
-            await asyncio.wait([reading, self._link.ended], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait([reading, self.server_has_left], return_when=asyncio.FIRST_COMPLETED)
             self.trouble = self._link.trouble
             if finite := [task for task, about in self._working.items() if about.request.method != LISTEN]:
                 await asyncio.wait(finite, timeout=LAST_SECONDS)

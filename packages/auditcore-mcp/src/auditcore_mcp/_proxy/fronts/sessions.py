@@ -4,12 +4,13 @@ import asyncio
 import json
 import secrets
 from contextlib import suppress
+from functools import partial
 
 from mcp.server.streamable_http import MCP_SESSION_ID_HEADER, StreamableHTTPServerTransport
 from starlette.requests import Request
 from starlette.types import Message, Send
 
-from auditcore_mcp._proxy.fronts.connection import Connection
+from auditcore_mcp._proxy.fronts.connection import LAST_SECONDS, Connection
 from auditcore_mcp._proxy.fronts.responses import reject
 from auditcore_mcp._proxy.gate.conversations import IDLE_SECONDS
 from auditcore_mcp._proxy.gate.proxy import Proxy
@@ -72,23 +73,27 @@ class Sessions:
     ) -> None:
         async with transport.connect() as streams:
             ready.set()
-            connection = Connection(self._proxy)
-            connection.on_exchange = _follow
+            connection, streaming = Connection(self._proxy), set[asyncio.Future[None]]()
+            connection.on_exchange = partial(_follow, streaming)
             # In a task of its own, so that the idle scope does not cancel its tidying up too.
             serving = asyncio.create_task(connection.serve(*streams))
             assert transport.idle_scope
             with transport.idle_scope:
-                await asyncio.wait([serving])
+                await asyncio.wait([serving, connection.server_has_left], return_when=asyncio.FIRST_COMPLETED)
             del self._open[session]
+            if streaming:  # The last replies, which may say that a write is in doubt, are on their way.
+                await asyncio.wait(streaming, timeout=LAST_SECONDS)
             if not transport.is_terminated:
                 await transport.terminate()
             await serving
 
 
-def _follow(exchange: Exchange, request: Request) -> None:
+def _follow(streaming: set[asyncio.Future[None]], exchange: Exchange, request: Request) -> None:
     """In these revisions a closed stream cancels nothing. But the reply has nowhere to go."""
     exchange.headers = request.headers
-    request.scope[_HAS_CLOSED].add_done_callback(lambda _: exchange.abandon())
+    streaming.add(has_closed := request.scope[_HAS_CLOSED])
+    has_closed.add_done_callback(streaming.discard)
+    has_closed.add_done_callback(lambda _: exchange.abandon())
 
 
 def _is_handshake(body: bytes) -> bool:

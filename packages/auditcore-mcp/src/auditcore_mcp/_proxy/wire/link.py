@@ -62,7 +62,8 @@ class Link:
         self._was_open = False
         self.trouble: str | None = None
         """Why it carries no more messages."""
-        self.ended = asyncio.create_task(self._run())
+        self.failed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._ended = asyncio.create_task(self._run())
 
     def send(self, message: JSONRPCMessage, headers: Mapping[str, str] | None = None) -> None:
         agreed = {MCP_PROTOCOL_VERSION_HEADER: self._revision} if self._revision else {}
@@ -90,10 +91,10 @@ class Link:
 
     async def close(self) -> None:
         self._outgoing.put_nowait(None)
-        await asyncio.wait([self.ended], timeout=1)  # A server that does not read would hold it for ever.
+        await asyncio.wait([self._ended], timeout=1)  # A server that does not read would hold it for ever.
         if not self.trouble:
-            self.ended.cancel()
-        await asyncio.wait([self.ended])
+            self._ended.cancel()
+        await asyncio.wait([self._ended])
 
     async def _run(self) -> None:
         try:
@@ -115,7 +116,10 @@ class Link:
             self._fail(f"the server {self._server.name} could not be started: {cause}")
 
     def _fail(self, trouble: str) -> None:
-        self.trouble = self.trouble or trouble
+        if self.trouble:
+            return
+        self.trouble = trouble
+        self.failed.set_result(None)
         for asked in self._asked.values():
             if not asked.reply.done():
                 asked.reply.set_exception((Unanswered if self._was_open else NotBegun)(self.trouble))
