@@ -15,7 +15,7 @@ theme:
   palette:
     - { media: "(prefers-color-scheme: light)", scheme: default, primary: blue grey }
     - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: blue grey }
-plugins: [search, offline]
+plugins: [search]
 markdown_extensions:
   - tables
   - pymdownx.superfences
@@ -25,6 +25,16 @@ nav:
       - README.md
       - docs/concepts.md
       - docs/alternatives.md
+  - Guides:
+      - docs/guides/double-payment.md
+      - docs/guides/approval.md
+      - docs/guides/cap-spending.md
+      - docs/guides/mcp-server.md
+      - docs/guides/pull-request.md
+      - docs/guides/incident.md
+      - docs/guides/fleet.md
+      - docs/guides/erase.md
+      - docs/guides/evidence.md
   - Frameworks:
       - LangGraph: packages/auditcore-langgraph/README.md
       - CrewAI: packages/auditcore-crewai/README.md
