@@ -23,8 +23,10 @@ markdown_extensions:
 nav:
   - Start:
       - README.md
+      - docs/tutorial.md
       - docs/concepts.md
       - docs/alternatives.md
+      - CHANGELOG.md
   - Guides:
       - docs/guides/double-payment.md
       - docs/guides/approval.md
@@ -39,17 +41,21 @@ nav:
       - LangGraph: packages/auditcore-langgraph/README.md
       - CrewAI: packages/auditcore-crewai/README.md
       - OpenAI Agents: packages/auditcore-openai-agents/README.md
-      - MCP: [packages/auditcore-mcp/README.md, docs/mcp.md]
       - docs/adapters.md
   - Reference:
       - Look up: [docs/reference/python.md, docs/commands.md, docs/reference/flags.md, docs/reference/rule-file.md]
-      - Guarding: [docs/gate.md, docs/reviews.md, docs/rules.md, docs/fit.md, docs/decisions.md, docs/lints.md, docs/promises.md]
-      - Explaining: [docs/traces.md, docs/ranking.md, docs/live.md, docs/compare.md, docs/reports.md, docs/opentelemetry.md]
+      - Guarding:
+          [docs/gate.md, docs/rules.md, docs/learn.md, docs/reviews.md, docs/console.md, docs/mcp.md,
+           docs/decisions.md, docs/lints.md, docs/promises.md]
+      - Explaining:
+          [docs/traces.md, docs/ranking.md, docs/live.md, docs/fit.md, docs/compare.md, docs/reports.md,
+           docs/opentelemetry.md]
       - Testing: [docs/suites.md, docs/diffs.md]
-      - Operating: [docs/console.md, docs/notices.md, docs/storage.md, docs/operations.md, docs/evidence.md, docs/reading.md]
+      - Operating: [docs/storage.md, docs/operations.md, docs/notices.md, docs/evidence.md]
   - Appendix:
       - docs/performance.md
       - docs/format.md
+      - docs/reading.md
       - docs/architecture.md
       - docs/migrating.md
       - CONTRIBUTING.md

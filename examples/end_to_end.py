@@ -9,6 +9,7 @@ live in a temporary folder, so only the report is left behind.
 import os
 import sys
 import tempfile
+import textwrap
 import time
 from pathlib import Path
 
@@ -144,11 +145,12 @@ def main(page):
     keystone = auditcore.analyze_run(run.trace).keystone
     print(f"   {keystone.dependents} steps rest on step {keystone.idx} ({keystone.label}).")
 
-    print("\n5. Verify the log, and report\n")
+    print("\n5. Verify the log, and report")
     report = auditcore.AuditReport.from_source(run=run.id, pre=plan)
-    print(report.summary())
+    _title, verdict, figures, *_stories = report.summary().split("\n\n")
+    print(f"   {verdict}\n{textwrap.indent(figures, ' ')}")
     report.to_html(page)
-    print(f"\nThe same report as a page: {page}")
+    print(f"\nEach action's story, with its evidence: {page}")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """Follows a page as a reader would, in the current folder.
 
 A block with a `title` is saved under that name. In a `console` block, each `$` line is run, and the lines
-below it must be in its output, in order, where `…` stands for anything. It must exit 0, or as `# exits N` says.
+below it must be in its output, in order, where `…` stands for anything.
+It must exit 0, or as `# exits N` says.
 """
 
 import os

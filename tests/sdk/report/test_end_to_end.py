@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -34,11 +35,16 @@ def test_the_demo_tells_its_story_twice_and_leaves_only_its_page(tmp_path):
             "REVIEW: 2 findings",
             "1 undone; 1 refused before it ran",
             "Log verified",
-            "budget 10000.0 1500.0 YES",
-            "budget:ops 1500.0 400.0 YES",
             str(page),
         ):
             _, found, rest = rest.partition(expected)
             assert found, expected
         assert [path for path in tmp_path.resolve().rglob("*") if path.is_file()] == [page]
+        assert len(done.stdout.splitlines()) < 40
         assert "<title>REVIEW: " in page.read_text("utf-8")
+        assert re.findall(r'class="(?:old|new)">(?:<[^>]+>)*([\d.]+)', page.read_text("utf-8"))[-4:] == [
+            "10000.0",
+            "1500.0",
+            "1500.0",
+            "400.0",
+        ]
