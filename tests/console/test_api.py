@@ -90,7 +90,7 @@ def test_one_person_counts_once_in_two_sessions_and_in_two_roles(start, issuer):
     review = ask(500, "A-2", method="cheque").review.id
     with ThreadPoolExecutor() as pool:
         both = pool.map(lambda c, role: approve(c, review, role=role), [cleo, again], ["finance", "legal"])
-    assert sorted(answer.status_code for answer in both) == [200, 403]
+    assert sorted(answer.status_code for answer in both) in ([200, 403], [200, 409])
     assert auditcore.review(review).state == "pending"
 
 

@@ -1,6 +1,5 @@
 """Deciding a review. The console knows who has which role; the core counts the people."""
 
-import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,8 +12,6 @@ from auditcore_console._access.people import Person
 from auditcore_console._jobs.desk import Desk, finding
 
 OPEN = ("pending", "approved")
-_approving = threading.Lock()
-"""Two requests of one person at once must not each find that they have not yet approved."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -78,14 +75,13 @@ def approve(
     role: str | None,
     arguments: Mapping[str, Any] | None,
 ) -> Review:
-    with _approving:
-        allowed = rights(person, find(review_id))
-        if not allowed.roles:
-            raise HTTPException(403, allowed.objection)
-        role = (role or "").strip().casefold() or allowed.roles[0]
-        if role not in allowed.roles:
-            raise HTTPException(403, f"You cannot approve this in the role {role}.")
-        return auditcore.approve(review_id, by=person.id, role=role, reason=said(reason), arguments=arguments)
+    allowed = rights(person, find(review_id))
+    if not allowed.roles:
+        raise HTTPException(403, allowed.objection)
+    role = (role or "").strip().casefold() or allowed.roles[0]
+    if role not in allowed.roles:
+        raise HTTPException(403, f"You cannot approve this in the role {role}.")
+    return auditcore.approve(review_id, by=person.id, role=role, reason=said(reason), arguments=arguments)
 
 
 def reject(person: Person, review_id: str, *, reason: str | None) -> Review:
