@@ -19,7 +19,9 @@ plugins: [search]
 markdown_extensions:
   - tables
   - pymdownx.superfences
-  - toc: { permalink: true }
+  - toc:
+      permalink: true
+      slugify: !!python/object/apply:pymdownx.slugs.slugify { kwds: { case: lower } } # As on GitHub.
 nav:
   - Start:
       - README.md
