@@ -54,6 +54,37 @@ def test_a_rejection_reaches_that_call_for_good_and_a_new_call_for_a_while():
     assert (shop.paid, states()) == ([], ["rejected", "pending"])
 
 
+@pytest.mark.parametrize("amount", [500, 80])
+def test_a_model_that_has_not_heard_of_the_queues_payment_gets_its_result_once(amount):
+    shop, paid = Shop(review=True, key=None), A | {"amount": amount}
+    with chat() as agent:
+        agent.turn(shop.get_budget, "read")
+        review = auditcore.approve(agent.turn(shop.pay, **A).review_id, arguments=paid).id
+    assert auditcore.execute(review) == auditcore.execute(review) == "receipt 1"
+    with chat() as agent:
+        assert agent.turn(shop.pay, "any news", **paid) == "receipt 1"
+        assert agent.dispatch("any news", shop.pay, paid) == "receipt 1"
+        assert states() == ["executed"]
+        agent.turn(shop.get_budget, "read again")
+        assert isinstance(agent.turn(shop.pay, "one more", **paid), ReviewRequired)
+    assert shop.paid == [("A", amount)]
+
+
+@pytest.mark.parametrize("why", ["resumed", "too late", "same turn"])
+def test_the_queues_payment_does_not_answer_a_call_that_is_meant_as_a_second(why):
+    auditcore.configure(answer_ttl=1e-6 if why == "too late" else 3600)
+    shop = Shop(review=True, key=None)
+    twins = [("a", shop.pay, A), ("b", shop.pay, A)]
+    with chat() as agent:
+        agent.turn(shop.get_budget, "read")
+        agent.decide(*twins)
+        auditcore.execute(auditcore.approve(agent.dispatch(*twins[0]).review_id).id)
+        if why == "resumed":
+            assert agent.dispatch(*twins[0]) == "receipt 1"
+        second = agent.dispatch(*twins[1]) if why == "same turn" else agent.turn(shop.pay, "new", **A)
+    assert isinstance(second, ReviewRequired)
+
+
 def test_one_approval_does_not_serve_two_equal_pending_calls():
     shop = Shop(review=True, key=None)
     twins = [("a", shop.pay, A), ("b", shop.pay, A)]

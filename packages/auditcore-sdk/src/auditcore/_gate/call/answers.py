@@ -1,7 +1,7 @@
 """What reviewers have said, or are being asked, about a call or an equal one."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -69,12 +69,38 @@ def edited_actions(request: Request) -> dict[str, bool]:
     return found
 
 
+def unreported_actions(request: Request, marked: Sequence[Event]) -> list[str]:
+    """Equal actions that ran from the queue, so that the model still takes them for waiting.
+
+    Such an intent has its request's tag as a key, and so has the verdict that gives a caller its result.
+    `marked` are those events, newest first.
+    """
+    latest = {event.action: event for event in reversed(marked)}
+    return [
+        event.action or ""
+        for event in latest.values()
+        if event.kind == Kind.INTENT
+        and _is_recent(request, event.at)
+        and (found := verified_review(request.log, event.review or ""))
+        and not _is_twin(request, asked := Asked(*found))
+        and not request.difference_from(asked.call)
+    ]
+
+
 def _answers_this_too(request: Request, asked: Asked, mine: bool) -> bool:
-    turn, (_, review) = request.site.place.deciding_turn, asked
-    is_twin = turn and not mine and (review.run, asked.call.turn) == (turn.run, turn.step)
-    lasts = request.log.identity.settings.answer_ttl
-    is_recent = time.time() < (review.decided_at or 0) + lasts
-    return is_recent and not is_twin and asked.call.request == request.request_tag
+    is_equal = asked.call.request == request.request_tag
+    return (
+        is_equal and _is_recent(request, asked.review.decided_at) and (mine or not _is_twin(request, asked))
+    )
+
+
+def _is_recent(request: Request, moment: float | None) -> bool:
+    return time.time() < (moment or 0) + request.log.identity.settings.answer_ttl
+
+
+def _is_twin(request: Request, asked: Asked) -> bool:
+    turn = request.site.place.deciding_turn
+    return bool(turn and (asked.review.run, asked.call.turn) == (turn.run, turn.step))
 
 
 def _of_equal_calls(request: Request, action_id: str | None, watch: Watch) -> Iterator[Asked]:

@@ -19,6 +19,8 @@ from auditcore._log.reading.actions import Attempt
 from auditcore._model.records import FixAction
 from auditcore._model.values import Withheld
 
+_RAN_FROM_THE_QUEUE = "This was approved and has run already, and was not run again."
+
 
 class Decider:
     """Rules on one request. With no `hold` it only looks: for shadow mode, which takes no locks."""
@@ -44,7 +46,10 @@ class Decider:
         if repeat := self._repeat(self.past):
             return await self._closing(repeat)
         ruling = await self._afresh(self.past.free_id(), self.past.seen)
-        return replace(ruling, keys=[*ruling.keys, *retried.intent.envelope["keys"]]) if retried else ruling
+        if retried is None:
+            return ruling
+        taken_over = (key for key in retried.intent.envelope["keys"] if key != retried.call.request)
+        return replace(ruling, keys=[*ruling.keys, *taken_over])
 
     async def _look(self, retried: Attempt | None = None) -> list[Attempt]:
         """Gives the doubts in its way. A repeat writes nothing, so another action's is not."""
@@ -74,7 +79,10 @@ class Decider:
             asked_for = attempt.call.arguments_tag, attempt.call.edit_of
             if attempt.intent.erased or self._request.arguments_tag in asked_for:
                 known = [self._request.call_key] if attempt.id in past.from_this_call else []
-                return Ruling("duplicate", "it was already done", attempt.id, earlier=attempt, keys=known)
+                told = _RAN_FROM_THE_QUEUE if attempt.id in past.unreported else None
+                return Ruling(
+                    "duplicate", "it was already done", attempt.id, earlier=attempt, keys=known, told=told
+                )
         if done:
             return Ruling(
                 "blocked", f"its key was already used, with other arguments, by action {done[0].id}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import chain
 
-from auditcore._gate.call.answers import edited_actions
+from auditcore._gate.call.answers import edited_actions, unreported_actions
 from auditcore._gate.call.facts import Fact
 from auditcore._gate.call.request import Request
 from auditcore._gate.call.snapshots import SnapshotQuery, fact_from, ran_since
@@ -23,6 +23,8 @@ class Past:
         history = rules and rules.look_back()
         keyed = {key: Wanted(term("key", key)) for key in request.keys}
         reviews = Wanted(term("request", request.request_tag), 1)
+        by_a_model = request.site.place.deciding_turn and not request.is_edited
+        from_queue = Wanted(term("key", request.request_tag), 50 if by_a_model else 0)
         queries = {resource.tag: SnapshotQuery(request.site, resource) for _, resource in request.relied}
         self._always_fenced = [
             *(term("writes", tag) for tag in request.resource_tags),
@@ -32,6 +34,7 @@ class Past:
         wanted = [
             *keyed.values(),
             reviews,
+            from_queue,
             LATEST_ORDER,
             *(Wanted(name, 0) for name in (*self._always_fenced, *taken_over)),
         ]
@@ -54,7 +57,11 @@ class Past:
         }
         self.from_this_call = {action for key in request.own_keys for action in under[key]}
         self.from_this_call.update(action for action, waited in self.edited.items() if waited)
-        self.attempts = self._latest(chain(*under.values(), self.edited, [retried.id] if retried else []))
+        self.unreported = unreported_actions(
+            request, () if self.from_this_call else survey.events[from_queue]
+        )
+        taken_up = [*self.edited, *self.unreported, *([retried.id] if retried else [])]
+        self.attempts = self._latest(chain(*under.values(), taken_up))
         """By action id: those made under this request's keys."""
         enclosing = {around.acting_on for around in hold.around} if hold else set()
         blocking = set(survey.unsettled[request.resource.tag]) - enclosing - self.attempts.keys()

@@ -201,6 +201,8 @@ class GuardedWrite:
             self._site.place.tell(notice(request.described()))
         elif ruling.earlier.call.edit_of == request.arguments_tag:
             self._site.place.tell(f"{notice(ruling.earlier.call)} It has run already, and was not run again.")
+        elif ruling.told:
+            self._site.place.tell(ruling.told)
         result = recall.result_of(ruling.earlier, self._write)
         form = Sequel.of(ruling.earlier.result_event or {}).form
         if withheld := find_withheld(result):

@@ -134,6 +134,8 @@ class Recorder:
                 Intent.of(call.content).charges = ruling.rules.charges
             draft.kind, draft.resource, draft.limits = Kind.INTENT, request.resource.tag, ruling.limits
             draft.keys = list(dict.fromkeys([request.key, *ruling.keys, *request.own_keys]))
+            if request.approved:  # So that `unreported_actions` finds it.
+                draft.keys.append(request.request_tag)
         elif ruling.decision == "held" and not review:
             asked, turn = ReviewAsked.of(call.content), site.place.deciding_turn
             asked.basis, asked.turn = ruling.basis, turn.step if turn else None
@@ -150,6 +152,9 @@ class Recorder:
         elif ruling.decision in ("duplicate", "held") and request.call_key not in ruling.keys:
             # Dispatched again after that action is undone or rejected, this call must not look new.
             draft.keys = [request.call_key]
+        if ruling.decision == "duplicate" and ruling.earlier and not request.approved:
+            reported = {ruling.earlier.call.request} & {*ruling.earlier.intent.envelope["keys"]}
+            draft.keys = [*draft.keys, *filter(None, reported)]
         return draft
 
 
