@@ -148,6 +148,18 @@ def test_an_approval_is_only_for_the_values_that_its_giver_named():
 
 
 @on_sqlite
+def test_whoever_read_an_edit_does_not_approve_the_original_that_was_put_back():
+    shop = ruled_shop.Shop(FINANCE)
+    review = held_refund(shop)
+    auditcore.approve(review, by="bo", role="finance", arguments={"amount": 20})
+    back = auditcore.approve(review, by="cy", role="finance", arguments={"amount": 80})
+    assert (back.edited_arguments, back.edited_by) == (None, "cy")
+    assert refused(review, by="di", role="finance").cause == "edited"
+    auditcore.approve(review, by="di", role="finance", arguments=back.arguments)
+    assert (auditcore.execute(review), shop.effects) == ("refunded", [("refund", 1, 80)])
+
+
+@on_sqlite
 def test_one_person_does_not_fill_two_roles():
     roles = (f"name: {role}, tools: refund, review: {{role: {role}}}" for role in ("finance", "legal"))
     review = held_refund(ruled_shop.Shop(*roles))

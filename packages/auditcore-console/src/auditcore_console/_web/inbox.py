@@ -81,7 +81,7 @@ def _as_shown(review_id: str, typed: Typed) -> Review:
 
 
 def _approve(person: Caller, review: Review, typed: Typed, changed: dict[str, Any] | None) -> Response:
-    given = changed or readable(review.edited_arguments)
+    given = changed or (readable(arguments.current(review)) if review.edited_by else None)
     reason, role = typed.get("reason"), typed.get("role")
     return _back_to(reviews.approve(person, review.id, reason=reason, role=role, arguments=given))
 

@@ -12,7 +12,7 @@ _PARTS = {"approve": (), "edit": ("edited_action",), "reject": ("message",)}
 
 def request_for(review: Review, arguments: Any) -> dict[str, Any]:
     """A bare "approve" does not say which values were shown, so an edit is joined by sending it again."""
-    allowed = ["edit", "reject"] if review.edited_arguments and review.approvers else list(_PARTS)
+    allowed = ["edit", "reject"] if review.edited_by and review.approvers else list(_PARTS)
     notes = [
         f"{review.tool} waits for review: {review.reason}.",
         review.awaits and f"It needs {review.awaits}.",

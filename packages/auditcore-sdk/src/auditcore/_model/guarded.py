@@ -94,6 +94,7 @@ class Review:
     edited_arguments: dict[str, Any] | None = None
     """If a reviewer has changed any: all the arguments as they would run. `arguments` stay the agent's."""
     edited_by: str | None = None
+    """Who changed them last, also if that was back to the agent's."""
     schema: dict[str, Any] | None = None
     """The JSON Schema that changed arguments must fit."""
 

@@ -5,13 +5,14 @@ from decimal import Decimal
 from typing import Any
 
 from auditcore._gate.call import recall
-from auditcore._gate.call.edits import changes_of, differing, require_still_redacted
+from auditcore._gate.call.edits import differing, require_still_redacted
 from auditcore._gate.declare.arguments import Unfit, require_fit, schema_of, with_changes
 from auditcore._gate.declare.identity import same
 from auditcore._gate.declare.signatures import Bound
-from auditcore._log.events import Event
+from auditcore._log.events import Event, Kind
 from auditcore._log.log import Log
-from auditcore._log.payloads import ReviewAsked
+from auditcore._log.payloads import ReviewAnswered, ReviewAsked
+from auditcore._log.reading.actions import verified_events
 from auditcore._log.redaction import REDACTED_MARK
 from auditcore._model.display import display, readable
 from auditcore._model.errors import DecisionRefused, InputError, suggestion
@@ -26,13 +27,11 @@ def changes_in(log: Log, asked: Event, review: Review, given: Mapping[str, Any] 
 
     It follows from `given` and the review as it was opened, so never from an edit that came in since.
     """
-    opened, current = decode(ReviewAsked.of(asked).changes or {}), changes_of(review)
+    opened = decode(ReviewAsked.of(asked).changes or {})
     try:
         if given is not None and not (isinstance(given, Mapping) and all(type(n) is str for n in given)):
             raise Unfit({"arguments": "give the names of arguments with their new values"})
-        since = {name for name in {*opened, *current} if not same(*_both(name, opened, current))}
-        if since - set(given or ()):
-            shown = {name: (review.edited_arguments or review.arguments).get(name) for name in sorted(since)}
+        if (shown := _changed_since(log, review, opened)).keys() - set(given or ()):
             raise DecisionRefused(
                 f"the arguments of review {review.id} have been changed to {display(shown)}. "
                 "To approve that, or other values, give them with arguments=, or --arguments",
@@ -43,6 +42,18 @@ def changes_in(log: Log, asked: Event, review: Review, given: Mapping[str, Any] 
     except Unfit as unfit:
         message = f"the changes to review {review.id} were refused: {unfit}"
         raise DecisionRefused(message, "arguments", review, unfit.problems) from None
+
+
+def _changed_since(log: Log, review: Review, opened: Mapping[str, Any]) -> dict[str, Any]:
+    """Today's values of the arguments that anyone has changed. Someone may have read one since put back."""
+    approvals = (event for event in verified_events(log, review.id) if event.kind == Kind.APPROVED)
+    versions = [decode(ReviewAnswered.of(event).changes or {}) for event in approvals]
+    now = review.edited_arguments or review.arguments
+    return {
+        name: value
+        for name, value in (now.items() if isinstance(now, dict) else ())
+        if not all(same(*_both(name, opened, version)) for version in versions)
+    }
 
 
 def _both(name: str, *changes: Mapping[str, Any]) -> list[list[Any]]:

@@ -110,14 +110,19 @@ def latest_attempt(log: Log, action_id: str) -> Attempt | None:
 
 
 def verified_review(log: Log, review_id: str) -> tuple[Event, Review] | None:
-    """A review and the event that asked for it. An approval that no trusted approver signed is ignored."""
-    log.identity.recheck_trust()
-    found = log.find(term("review", review_id))
-    events = [e for e in found if e.review == review_id and (e.kind != Kind.APPROVED or _counts(log, e))]
-    events = [e for e in events if e.kind != Kind.ABSENT or log.authentic(e)]
+    """A review and the event that asked for it."""
+    events = verified_events(log, review_id)
     if not events or events[0].kind != Kind.REVIEW:
         return None
     return log.vouch(events[0]), review_from(events)
+
+
+def verified_events(log: Log, review_id: str) -> list[Event]:
+    """Those of one review, without any approval that no trusted approver signed."""
+    log.identity.recheck_trust()
+    found = log.find(term("review", review_id))
+    events = [e for e in found if e.review == review_id and (e.kind != Kind.APPROVED or _counts(log, e))]
+    return [e for e in events if e.kind != Kind.ABSENT or log.authentic(e)]
 
 
 def _counts(log: Log, approval: Event) -> bool:
@@ -204,7 +209,7 @@ def review_from(events: Sequence[Event]) -> Review:
         needs=needs,
         rules=tuple(said["rule"] for said in call.rules if _holds(RuleVerdict(**said), call)),
         edited_arguments={**arguments, **changes} if is_edited else None,
-        edited_by=editor if is_edited else None,
+        edited_by=editor if isinstance(arguments, dict) else None,
         schema=call.schema,
     )
 
