@@ -3,7 +3,7 @@ from importlib.util import find_spec
 import pytest
 
 # CrewAI has an environment of its own.
-collect_ignore_glob = [] if find_spec("crewai") else ["test_*.py"]
+collect_ignore_glob = [] if find_spec("crewai") else ["*"]
 
 
 @pytest.fixture(params=[False, True], ids=["native", "react"])

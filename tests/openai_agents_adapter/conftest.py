@@ -1,3 +1,3 @@
 from importlib.util import find_spec
 
-collect_ignore_glob = [] if find_spec("agents") else ["test_*.py"]
+collect_ignore_glob = [] if find_spec("agents") else ["*"]

@@ -117,7 +117,7 @@ def test_the_resume_may_come_from_another_process():
         print(bank.payments)
     """
 
-    paid = python(resuming, state["__interrupt__"][0].id, Path(__file__).parents[1])
+    paid = python(resuming, state["__interrupt__"][0].id, Path(__file__).parents[2])
 
     run = only_run()
     assert (paid, run.status, run.usage.input_tokens) == ("[('INV-1', 4200.0)]", "ok", 300)

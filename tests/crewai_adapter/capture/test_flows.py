@@ -20,7 +20,7 @@ from support.crews import ScriptedLLM, agent, node, only_run, solo, statuses, st
 from support.processes import python
 from support.scripts import Script, asks, says
 
-TESTS = Path(__file__).parents[1]
+TESTS = Path(__file__).parents[2]
 
 
 def follows(run, name):
@@ -245,7 +245,7 @@ def test_a_pause_and_a_resume_in_another_process_are_one_run():
 
     printed = python(f"""
         import json, sys
-        sys.path[:0] = [{str(TESTS)!r}, {str(TESTS / "crewai_adapter")!r}]
+        sys.path[:0] = [{str(TESTS)!r}, {str(TESTS / "crewai_adapter/capture")!r}]
         from test_flows import Bank, SQLiteFlowPersistence, approval_flow
         bank = Bank(key="{{labels.tenant}}/{{invoice}}")
         bank.budget = 4900.0
@@ -317,7 +317,7 @@ def test_a_pause_that_two_processes_resume_pays_once():
 
     python(f"""
         import sys
-        sys.path[:0] = [{str(TESTS)!r}, {str(TESTS / "crewai_adapter")!r}]
+        sys.path[:0] = [{str(TESTS)!r}, {str(TESTS / "crewai_adapter/capture")!r}]
         from test_flows import Bank, SQLiteFlowPersistence, approval_flow
         store = SQLiteFlowPersistence("flows.db")
         approval_flow(Bank(key=None)).from_pending({flow_id!r}, store).resume("yes")

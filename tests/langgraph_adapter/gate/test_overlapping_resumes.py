@@ -120,7 +120,7 @@ def test_two_approvals_of_one_review(invoke, monkeypatch):
 def test_two_processes_that_share_a_sqlite_checkpointer():
     define = f"""
         import pathlib, sqlite3, sys, time
-        sys.path.insert(0, {str(Path(__file__).parents[1])!r})
+        sys.path.insert(0, {str(Path(__file__).parents[2])!r})
         from langgraph.checkpoint.sqlite import SqliteSaver
         from langgraph.graph import START, StateGraph
         from langgraph.types import Command, interrupt

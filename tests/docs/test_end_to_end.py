@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-DEMO = Path(__file__).parents[3] / "examples/end_to_end.py"
+DEMO = Path(__file__).parents[2] / "examples/end_to_end.py"
 
 
 def test_the_demo_tells_its_story_twice_and_leaves_only_its_page(tmp_path):

@@ -186,7 +186,7 @@ def test_a_resume_in_another_process_is_the_same_run_and_conversation():
     resumed = subprocess.run(
         [sys.executable, "-c", RESUME],
         input=result.to_state().to_string(),
-        env={**os.environ, "PYTHONPATH": str(Path(__file__).parents[1])},
+        env={**os.environ, "PYTHONPATH": str(Path(__file__).parents[2])},
         capture_output=True,
         text=True,
     )
@@ -392,7 +392,7 @@ def test_a_state_saved_in_the_first_format_resumes():
     turns = asks(replace(read_budget(), id="call_1")), asks(replace(payment(), id="call_2")), says("Done.")
     app = instrument(agent(Script(*turns), bank.functions))
     saved = run(app).to_state().to_json()
-    first_format = (Path(__file__).parents[1] / "formats/v1/run-state-field.json").read_text()
+    first_format = (Path(__file__).parents[2] / "formats/v1/run-state-field.json").read_text()
     filled = first_format.replace("RUN", only_run().id).replace("REVIEW", only_review().id)
     saved["trace"]["auditcore"] = json.loads(filled)
 

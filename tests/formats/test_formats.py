@@ -18,7 +18,7 @@ from support import bundles, every_kind, ruled_shop
 from support.refunds import paid, send_voucher, serve
 from support.shop import chat
 
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[2]
 in_each_format = pytest.mark.parametrize("old", ["v1", "v2"], indirect=True)
 
 

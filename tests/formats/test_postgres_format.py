@@ -12,7 +12,7 @@ from auditcore._log.stores.postgres import schema
 from support.postgres import program
 from support.refunds import paid, serve
 
-FORMATS = Path(__file__).parents[2] / "formats"
+FORMATS = Path(__file__).parents[1] / "formats"
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,7 @@ from pydantic import BaseModel, TypeAdapter, model_validator
 
 import auditcore
 from conformance.test_rules import rule_file
-from langgraph_adapter.test_answers import paused
+from langgraph_adapter.gate.test_answers import paused
 from support.bank import Bank, payment
 from support.graphs import THREAD, agent, call_sync, user
 from support.scripts import Script, asks, says

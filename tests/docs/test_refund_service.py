@@ -14,7 +14,7 @@ from support.refunds import stored_text
 pytest.importorskip("auditcore_langgraph")
 pytest.importorskip("auditcore_console")
 
-MAIN = Path(__file__).parents[3] / "examples" / "refund_service" / "main.py"
+MAIN = Path(__file__).parents[2] / "examples" / "refund_service" / "main.py"
 LEDGER = """
 What the payment provider did
   re_1 north/1001 40 sent
