@@ -7,13 +7,7 @@ from auditcore._capture.turns import ToolRequest
 from auditcore._gate.declare.arguments import accepts
 from auditcore._gate.declare.comparing import compare_by
 from auditcore._gate.declare.ruled import declaration, rule_file
-from auditcore._gate.declare.schema_tools import (
-    apply_gate,
-    function_from_schema,
-    mcp_value,
-    undeclared,
-    unwrap_content,
-)
+from auditcore._gate.declare.schema_tools import apply_gate, function_from_schema, undeclared
 from auditcore._gate.declare.signatures import signature_of
 from auditcore._gate.decorators import by_rules
 from auditcore._gate.entry import pending_review
@@ -34,6 +28,7 @@ from auditcore._log.reading.health import Health
 from auditcore._log.reading.overview import Figure, Overview, Period
 from auditcore._log.reading.summaries import RunSummary
 from auditcore._log.redaction import REDACTED_MARK
+from auditcore._model.content import mcp_value, unwrap_content
 from auditcore._model.display import json_or_text, readable
 from auditcore._model.errors import warn
 from auditcore._model.plan import Declaration, Source
