@@ -13,6 +13,7 @@ from auditcore._fit.risk import Example, fit_risk
 from auditcore._fitted.schema import Fitted, ModelRecord, Shape
 from auditcore._fitted.usual import is_field_name, judge
 from auditcore._graph.field_values import fields
+from auditcore._model.content import returned_data
 from auditcore._model.display import json_or_text
 from auditcore._model.trace import Trace
 from auditcore._rank.analysis import analyze
@@ -74,7 +75,7 @@ def fit(traces: Sequence[Trace], groups: Sequence[int], detector: Detector | Non
 def results_of(trace: Trace) -> Iterator[tuple[str, Any]]:
     for call in calls_of(trace).values():
         if call.effect != "write" and call.step.name and gave_a_value(call):
-            yield call.step.name, json_or_text(call.step.result)
+            yield call.step.name, returned_data(call.step.result, call.step.node_attrs)
 
 
 def example_of(trace: Trace, group: int, unusual: int) -> Example:
@@ -99,7 +100,7 @@ def _second_reads(traces: Sequence[Trace], groups: Sequence[int]) -> Iterator[tu
     for trace, group in zip(traces, groups, strict=True):
         for fact in (fact for step in trace.steps if step.guard for fact in step.guard.evidence):
             if fact.tool and fact.live_at is not None:
-                yield fact.tool, (group, json_or_text(fact.live))
+                yield fact.tool, (group, returned_data(fact.live))
 
 
 def _snapshots(traces: Sequence[Trace], groups: Sequence[int]) -> Iterator[tuple[str, Sample]]:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from auditcore._model.display import display, json_or_text
+from auditcore._model.content import returned_data
+from auditcore._model.display import display
 from auditcore._model.values import Withheld, decode, encode
 
 if TYPE_CHECKING:
@@ -60,7 +61,7 @@ def placed(name: str, path: str) -> str:
 def judge(shape: "Shape", value: Any) -> Judged:
     """JSON text is parsed, and a model or a dataclass is a map."""
     judged = Judged()
-    _visit(shape, json_or_text(value), (), judged)
+    _visit(shape, returned_data(value), (), judged)
     for maps in judged.alike.values():
         keys = dict.fromkeys(key for _, found in maps for key in found)
         for path, found in maps:

@@ -5,6 +5,25 @@ from typing import Any
 
 from auditcore._model.display import json_or_text
 
+_OF_A_TEXT_BLOCK = {"type", "text", "id", "index", "annotations", "extras", "meta", "_meta"}
+
+
+def returned_data(result: Any, attrs: Mapping[str, Any] | None = None) -> Any:
+    """A recorded result as the gate would have had it: out of its text blocks, and with JSON text parsed.
+
+    `attrs` are its step's, where LangChain keeps an MCP result's structured content.
+    """
+    if not (type(result) is list and result and all(map(_is_text_block, result))):
+        return json_or_text(result)
+    artifact = attrs and attrs.get("artifact")
+    return mcp_value(result, artifact.get("structured_content") if isinstance(artifact, dict) else None)
+
+
+def _is_text_block(item: Any) -> bool:
+    """A record of the user's may have the type "text" too, but then has fields of its own."""
+    is_text = type(item) is dict and item.get("type") == "text" and isinstance(item.get("text"), str)
+    return is_text and item.keys() <= _OF_A_TEXT_BLOCK
+
 
 def mcp_value(content: Any, structured: Any = None, output_schema: Mapping[str, Any] | None = None) -> Any:
     """What an MCP tool returned, from its result's `content` and `structuredContent`.

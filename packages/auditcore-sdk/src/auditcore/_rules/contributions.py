@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from auditcore._model.display import json_or_text
+from auditcore._model.content import returned_data
 from auditcore._rules.expressions.compiled import Scope
 from auditcore._rules.questions import Precedent
 from auditcore._rules.ruleset import After, Rules
@@ -12,9 +12,9 @@ from auditcore._rules.tokens import addresses, field_token, text_tokens
 from auditcore._rules.values import Unknown, leaves, member, spelling
 
 
-def parsed(result: Any) -> Any:
-    """A result as rules see it: JSON text is parsed."""
-    return json_or_text(result)
+def parsed(result: Any, attrs: Mapping[str, Any] | None = None) -> Any:
+    """A result as rules see it. `attrs` are those of its step."""
+    return returned_data(result, attrs)
 
 
 def said_tokens(said: Any) -> set[str]:

@@ -126,8 +126,8 @@ class LoggedHistory:
         if self._replayed:
             return self._replayed.results(tool)
         steps = map(StepTaken.of, reversed(self._found[self._notes.result(tool)]))
-        latest = {contributions.arguments_key(decode(step.args or {})): step.result for step in steps}
-        return [contributions.parsed(decode(result)) for result in latest.values()]
+        latest = {contributions.arguments_key(decode(step.args or {})): step for step in steps}
+        return [contributions.parsed(decode(s.result), decode(s.attrs)) for s in latest.values()]
 
     def vouched(self, token: str) -> bool | None:
         if token in self._given:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from auditcore._fitted.usual import judge
+from auditcore._model.content import returned_data
 from auditcore._model.trace import Step
 from auditcore._rank.checks.check import Check
 from auditcore._rank.checks.sight import Sight
@@ -21,7 +22,9 @@ class UnusualValue(Check):
 
     def take(self, step: Step, call: ToolUse | None) -> Iterator[Finding]:
         shape = self._reads.get(step.name or "")
-        if shape and call and gave_a_value(call) and (judged := judge(shape, step.result)).unusual:
+        if not (shape and call and gave_a_value(call)):
+            return
+        if (judged := judge(shape, returned_data(step.result, step.node_attrs))).unusual:
             yield Finding(
                 "unusual_value", step.idx, step.name, judged.sentence(), judged.unusual[0].path or None
             )

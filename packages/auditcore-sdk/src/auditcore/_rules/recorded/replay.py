@@ -123,7 +123,7 @@ class RunReplay:
             return None
         failed = step.status == "error" or (step.effect == "read" and step.node_attrs.get("failed"))
         error = (step.error or "it failed") if failed else None
-        return contributions.had_effect(self._rules, name, step.result, error)
+        return contributions.had_effect(self._rules, name, parsed(step.result, step.node_attrs), error)
 
     def _judge(
         self,
@@ -212,7 +212,7 @@ class RunReplay:
                     conversation.read(fact.resource, parsed(fact.live), position)
         if effect is False and step.status != "duplicate":
             return
-        result = parsed(step.result)
+        result = parsed(step.result, step.node_attrs)
         if effect is not False:
             written = self._touched(options.writes, step.writes, args)
             relied = [template.text for template in (options.relies_on or {}).values()]

@@ -1,0 +1,89 @@
+"""From unguarded runs to enforced rules, with tools that answer as MCP's and deepagents' do."""
+
+import asyncio
+from pathlib import Path
+
+from langchain.agents import create_agent
+from langchain_mcp_adapters.tools import load_mcp_tools
+from mcp.server.fastmcp import FastMCP
+from mcp.shared.memory import create_connected_server_and_client_session
+
+from auditcore_langgraph import instrument
+from support.graphs import user
+from support.langchain_models import ScriptedModel
+from support.scripts import Script, asks, call, says
+
+
+def enforced(before="", after=""):
+    file = Path("auditcore.yaml")
+    text = file.read_text().replace("else: warn", "else: block").replace("shadow: true\n", "")
+    file.write_text(before + text + after)
+    return str(file)
+
+
+def shop():
+    server = FastMCP("shop", log_level="CRITICAL")
+    orders = {f"A{n}": {"status": "pending" if n % 3 else "sent", "total": 20 + n} for n in range(40)}
+    orders["A31"]["total"] *= 100
+
+    @server.tool()
+    def get_order(order_id: str) -> dict:
+        return orders[order_id]
+
+    @server.tool()
+    def list_orders() -> list[dict]:
+        return [orders["A1"]]
+
+    @server.tool()
+    def cancel_order(order_id: str) -> dict:
+        if orders[order_id]["status"] != "pending":
+            raise ValueError("not pending")
+        orders[order_id]["status"] = "cancelled"
+        return orders[order_id]
+
+    return server
+
+
+def through_mcp(*conversations, **options):
+    """Each conversation is a list of turns. Gives the last answer of a tool in each."""
+
+    async def main():
+        async with create_connected_server_and_client_session(shop()) as session:
+            script = Script(*(turn for turns in conversations for turn in (*turns, says("Done."))))
+            app = instrument(create_agent(ScriptedModel(script), await load_mcp_tools(session)), **options)
+            return [(await app.ainvoke(user("Go")))["messages"][-2].text for _ in conversations]
+
+    return asyncio.run(main())
+
+
+def cancelling(*numbers):
+    """It looks at the four orders from the first of `numbers` on."""
+    reads = asks(*(call("get_order", order_id=f"A{n}") for n in range(numbers[0], numbers[0] + 4)))
+    return [reads, *(asks(call("cancel_order", order_id=f"A{n}")) for n in numbers)]
+
+
+def test_what_is_learnt_from_unguarded_mcp_tools_holds_live(cli):
+    through_mcp(*(cancelling(n) for n in (0, 4, 8, 12, 16, 20)))
+    assert cli("learn", "--min-conversations", 4).code == cli("fit", "--out", "fitted.json").code == 0
+    assert "no_effect:" not in Path("auditcore.yaml").read_text()  # An exception may follow the effect.
+    rules = enforced("fitted: fitted.json\n", "  - {name: sane, tools: cancel_order, usual: [order]}\n")
+    checked = cli("check", "--format", "json").json
+    assert (len(checked["violations"]), checked["unknown"]) == (2, [])
+
+    honest, sent, odd = through_mcp(cancelling(25), cancelling(27), cancelling(31), rules=rules)
+
+    assert "cancelled" in honest
+    assert 'it breaks the rule "the order\'s status is pending"' in sent
+    assert "has not run" in odd and "sane" in odd
+
+
+def test_an_mcp_list_of_one_is_a_list_live_and_in_check(cli):
+    Path("auditcore.yaml").write_text(
+        "rules: [{name: one, tools: cancel_order, require: 'seen.list_orders[0][0].total == 21'}]"
+    )
+    turns = [asks(call("list_orders")), asks(call("cancel_order", order_id="A1"))]
+
+    assert "cancelled" in through_mcp(turns, rules="auditcore.yaml")[0]
+
+    checked = cli("check", "--format", "json").json
+    assert (checked["rules"][0]["applied"], checked["violations"], checked["unknown"]) == (1, [], [])
