@@ -3,13 +3,17 @@
 import asyncio
 from pathlib import Path
 
+from deepagents import create_deep_agent
+from deepagents.backends import FilesystemBackend
 from langchain.agents import create_agent
+from langchain_core.tools import StructuredTool, ToolException
 from langchain_mcp_adapters.tools import load_mcp_tools
 from mcp.server.fastmcp import FastMCP
 from mcp.shared.memory import create_connected_server_and_client_session
 
+import auditcore
 from auditcore_langgraph import instrument
-from support.graphs import user
+from support.graphs import calls, only_run, user
 from support.langchain_models import ScriptedModel
 from support.scripts import Script, asks, call, says
 
@@ -87,3 +91,53 @@ def test_an_mcp_list_of_one_is_a_list_live_and_in_check(cli):
 
     checked = cli("check", "--format", "json").json
     assert (checked["rules"][0]["applied"], checked["violations"], checked["unknown"]) == (1, [], [])
+
+
+def test_an_error_message_that_had_no_effect_in_check_has_none_live(cli):
+    def edit(name, **options):
+        Path(name).write_text("old")
+        tries = (
+            call("edit_file", file_path=f"/{name}", old_string=s, new_string="new") for s in ("x", "old")
+        )
+        script = Script(asks(call("read_file", file_path=f"/{name}")), *map(asks, tries), says("Done."))
+        app = create_deep_agent(ScriptedModel(script), backend=FilesystemBackend(".", virtual_mode=True))
+        instrument(app, **options).invoke(user("Edit it"))
+        return Path(name).read_text()
+
+    for name in "abc":
+        edit(name)
+    assert cli("learn", "--min-conversations", 3).code == 0
+
+    assert edit("d", rules=enforced()) == "new"
+
+    recorded = [run.tool_calls[1] for run in auditcore.runs()]
+    assert len({(step.status, step.result, step.error) for step in recorded}) == 1
+
+
+def test_no_effect_sees_the_result_of_an_error_that_the_tool_handles():
+    def pay(amount: int) -> str:
+        """Pay."""
+        if amount > 5:
+            raise ToolException("Declined")
+        return "paid"
+
+    Path("rules.yaml").write_text("tools: {pay: {writes: account, no_effect: 'result == \"Declined\"'}}")
+    script = Script(asks(call("pay", amount=9)), asks(call("pay", amount=1)), says("Done."))
+    app = create_agent(ScriptedModel(script), [StructuredTool.from_function(pay, handle_tool_error=True)])
+
+    instrument(app, rules="rules.yaml").invoke(user("Pay"))
+
+    assert calls(only_run()) == [("pay", "error"), ("pay", "ok")]
+
+
+def test_an_mcp_error_is_no_result_and_stays_in_doubt(cli):
+    Path("auditcore.yaml").write_text(
+        "tools: {cancel_order: {writes: orders, no_effect: type(result) == string}}\n"
+        "rules: [{name: once, tools: cancel_order, limit: {max: 1, within: run}}]"
+    )
+    turns = [asks(call("cancel_order", order_id=name)) for name in ("A0", "A1")]
+
+    through_mcp(turns)
+
+    assert [found["rule"] for found in cli("check", "--format", "json").json["violations"]] == ["once"]
+    assert "may or may not have taken effect" in through_mcp(turns, rules="auditcore.yaml")[0]

@@ -11,7 +11,7 @@ from auditcore._gate.declare.schema_tools import apply_gate, function_from_schem
 from auditcore._gate.declare.signatures import signature_of
 from auditcore._gate.decorators import by_rules
 from auditcore._gate.entry import pending_review
-from auditcore._gate.running.answers import NotBegun, Unanswered, Verbatim
+from auditcore._gate.running.answers import NotBegun, Unanswered, Verbatim, mark_answer
 from auditcore._ingest.usage import pricing_fields
 from auditcore._inputs.importing import import_object
 from auditcore._kit.framework import Framework
@@ -78,6 +78,7 @@ __all__ = [
     "import_object",
     "json_or_text",
     "latest_run",
+    "mark_answer",
     "mcp_value",
     "open_run",
     "page_asset",

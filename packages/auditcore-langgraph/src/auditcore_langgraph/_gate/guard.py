@@ -19,6 +19,7 @@ from auditcore.adapter import (
     apply_gate,
     declaration,
     function_from_schema,
+    mark_answer,
     mcp_value,
     ruled_copy,
     signature_of,
@@ -220,6 +221,7 @@ class _Ruled(_Foreign):
 
     def __init__(self, tool: BaseTool, decorator: Decorator) -> None:
         super().__init__(tool, decorator)
+        self._answers_with_errors = tool.handle_tool_error is True
         if not hasattr(tool, "func"):  # It may keep state, which its owner reads.
             vars(self._tool).update(_run=tool._run, _arun=tool._arun)
 
@@ -231,7 +233,7 @@ class _Ruled(_Foreign):
 
     @contextmanager
     def _once(self) -> Iterator[RunnableConfig]:
-        with super()._once() as config:
+        with super()._once() as config, self._marking_answers():
             if (around := ambient()) is None:
                 yield config
                 return
@@ -244,6 +246,17 @@ class _Ruled(_Foreign):
             finally:
                 frames.pop(run_id, None)
                 unobserved.reset(token)
+
+    @contextmanager
+    def _marking_answers(self) -> Iterator[None]:
+        try:
+            yield
+        except ToolException as error:
+            if isinstance(error, _Failed):
+                mark_answer(error, vars(error)["content"])
+            elif self._answers_with_errors:
+                mark_answer(error, str(error))
+            raise
 
 
 def _schema(tool: BaseTool) -> dict[str, Any]:

@@ -9,12 +9,12 @@ from functools import cached_property
 from typing import Any
 
 from auditcore._ingest.calls import reports_error
-from auditcore._learn.failures import ANY_TEXT, sign_of_failure, was_raised
+from auditcore._learn.failures import ANY_TEXT, sign_of_failure
 from auditcore._learn.paths import DEEPEST, Path, Scalar, is_single, names_in, scalars
 from auditcore._learn.privacy import Holder
 from auditcore._model.effects import delegate_of, name_words
 from auditcore._model.trace import Step, Trace, agent_calls
-from auditcore._rules.contributions import parsed
+from auditcore._rules.contributions import answer, parsed
 from auditcore._rules.values import Unknown, plain, spelling
 
 HELD = 0.98
@@ -136,7 +136,7 @@ def _answered(step: Step) -> bool:
 
 def _call(step: Step, trace: Trace, conversation: int, run: int) -> Call:
     args = data(step.guard.arguments if step.guard else step.args)
-    result = data(parsed(step.result, step.node_attrs))
+    result = data(parsed(answer(step.result, step.error), step.node_attrs))
     sign = sign_of_failure(result)
     failed = step.status != "ok" or "failed" in step.node_attrs or reports_error(result)
     return Call(
@@ -155,7 +155,7 @@ def _call(step: Step, trace: Trace, conversation: int, run: int) -> Call:
 
 def _mark_prose_among_records(calls: Sequence[Call]) -> None:
     """A tool that mostly answers with a record, and now and then with a sentence, is then refusing."""
-    prose = [c for c in calls if isinstance(c.result, str) and not c.sign and not was_raised(c.result)]
+    prose = [call for call in calls if isinstance(call.result, str) and not call.sign]
     if sum(isinstance(call.result, dict) and not call.failed for call in calls) >= 3 * len(prose):
         for call in prose:
             call.failed, call.sign = True, ANY_TEXT

@@ -13,18 +13,12 @@ _OPENING = re.compile(
 )
 _FLAGS = (("success", False), ("ok", False), ("isError", True), ("is_error", True))
 _TIMEOUT = "(?i)timed? ?out"
-_RAISED = "^Error executing tool"
-"""How an MCP server passes on an exception, which may have come after the effect."""
 ANY_TEXT = "type(result) == string"
-
-
-def was_raised(text: str) -> bool:
-    return bool(re.search(_RAISED, text))
 
 
 def sign_of_failure(result: Any) -> str | None:
     """A CEL expression that is true of this result and its like, if it announces a failure."""
-    if isinstance(result, str) and not was_raised(result) and (opening := _OPENING.match(result)):
+    if isinstance(result, str) and (opening := _OPENING.match(result)):
         return f"{ANY_TEXT} && result.startsWith({literal(opening[0])})"
     if not isinstance(result, dict):
         return None
@@ -40,12 +34,11 @@ def sign_of_failure(result: Any) -> str | None:
 
 
 def no_effect(signs: Iterable[str], results: Iterable[Any]) -> str | None:
-    """One expression for all the `signs`. A timeout or an exception among `results` is left in doubt."""
-    signs, texts = set(signs), [result for result in results if isinstance(result, str)]
+    """One expression for all the `signs`. A timeout among `results` is left in doubt: it may have acted."""
+    signs = set(signs)
     if ANY_TEXT in signs:
         signs = {sign for sign in signs if not sign.startswith(ANY_TEXT)} | {ANY_TEXT}
-    for doubtful in (_TIMEOUT, _RAISED):
-        if any(re.search(doubtful, text) for text in texts):
-            unless = f" && !result.matches({literal(doubtful)})"
-            signs = {sign + unless if sign.startswith(ANY_TEXT) else sign for sign in signs}
+    if any(isinstance(result, str) and re.search(_TIMEOUT, result) for result in results):
+        unless = f" && !result.matches({literal(_TIMEOUT)})"
+        signs = {sign + unless if sign.startswith(ANY_TEXT) else sign for sign in signs}
     return " || ".join(sorted(signs)) or None

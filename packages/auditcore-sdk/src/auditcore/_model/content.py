@@ -13,10 +13,14 @@ def returned_data(result: Any, attrs: Mapping[str, Any] | None = None) -> Any:
 
     `attrs` are its step's, where LangChain keeps an MCP result's structured content.
     """
-    if not (type(result) is list and result and all(map(_is_text_block, result))):
+    if not is_text_blocks(result):
         return json_or_text(result)
     artifact = attrs and attrs.get("artifact")
     return mcp_value(result, artifact.get("structured_content") if isinstance(artifact, dict) else None)
+
+
+def is_text_blocks(result: Any) -> bool:
+    return type(result) is list and bool(result) and all(map(_is_text_block, result))
 
 
 def _is_text_block(item: Any) -> bool:

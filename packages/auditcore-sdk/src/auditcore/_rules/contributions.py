@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from auditcore._model.content import returned_data
+from auditcore._model.content import is_text_blocks, returned_data
 from auditcore._rules.expressions.compiled import Scope
 from auditcore._rules.questions import Precedent
 from auditcore._rules.ruleset import After, Rules
@@ -15,6 +15,11 @@ from auditcore._rules.values import Unknown, leaves, member, spelling
 def parsed(result: Any, attrs: Mapping[str, Any] | None = None) -> Any:
     """A result as rules see it. `attrs` are those of its step."""
     return returned_data(result, attrs)
+
+
+def answer(result: Any, error: str | None) -> Any:
+    """None for an MCP error, which is any exception in the server and may have come after the effect."""
+    return None if error is not None and is_text_blocks(result) else result
 
 
 def said_tokens(said: Any) -> set[str]:
@@ -84,7 +89,8 @@ def had_effect(rules: Rules, tool: str, result: Any, error: str | None) -> bool 
     """
     if condition := rules.tool(tool).options.no_effect:
         try:
-            if condition.holds(Scope(condition.inputs.items(), {"result": parsed(result), "error": error})):
+            known = {"result": parsed(answer(result, error)), "error": error}
+            if condition.holds(Scope(condition.inputs.items(), known)):
                 return False
         except Unknown:
             return None

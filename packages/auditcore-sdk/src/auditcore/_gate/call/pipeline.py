@@ -15,7 +15,7 @@ from auditcore._gate.call.ruling import Ruling
 from auditcore._gate.call.snapshots import carry_over, record_read
 from auditcore._gate.declare.signatures import Bound
 from auditcore._gate.declare.tools import Write
-from auditcore._gate.running.answers import NotBegun, Unanswered
+from auditcore._gate.running.answers import NotBegun, Unanswered, as_recorded
 from auditcore._gate.running.deferred import Finished, to_its_end
 from auditcore._gate.running.locking import Hold, locked
 from auditcore._gate.running.runners import Runner, as_raised
@@ -247,11 +247,12 @@ class GuardedWrite:
 
     async def _failed(self, action: Action, error: BaseException) -> None:
         harmless = isinstance(error, Exception) and await self._had_no_effect(error)
-        self._site.step.report(error=describe(error), status="error" if harmless else "in_doubt")
+        result, text = as_recorded(error)
+        self._site.step.report(result, text, status="error" if harmless else "in_doubt")
         if not harmless and isinstance(error, Exception) and self._recorder.is_announced:
             error.add_note(f"auditcore: action {action.id} is in doubt; settle it with `auditcore resolve`.")
         kind = Kind.NO_EFFECT if harmless else Kind.IN_DOUBT
-        await self._conclude(Kind.ABSENT if isinstance(error, NotBegun) else kind, describe(error))
+        await self._conclude(Kind.ABSENT if isinstance(error, NotBegun) else kind, text)
 
     async def _returned(self, finished: Finished) -> None:
         result = finished.value

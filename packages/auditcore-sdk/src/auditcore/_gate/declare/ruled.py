@@ -10,8 +10,9 @@ from auditcore._capture.scopes import Scope, current, rules_in
 from auditcore._gate.declare.identity import essence
 from auditcore._gate.declare.signatures import Signature
 from auditcore._gate.declare.tools import Read, Ruled, Tool, Unmarked, Write, tool_of
+from auditcore._gate.running.answers import as_recorded
 from auditcore._inputs.templates import Template, ToolCall
-from auditcore._model.errors import AuditError, InputError, describe
+from auditcore._model.errors import AuditError, InputError
 from auditcore._model.guarded import Outcome
 from auditcore._model.plan import Declaration
 from auditcore._model.sameness import fingerprint
@@ -148,10 +149,8 @@ def _with_options(write: Write, ruled: Ruled) -> Write:
     from auditcore._rules.contributions import had_effect
 
     def no_effect(outcome: Any) -> bool:
-        raised = isinstance(outcome, BaseException)
-        effect = had_effect(
-            ruled.rules, ruled.name, None if raised else outcome, describe(outcome) if raised else None
-        )
+        result, error = as_recorded(outcome) if isinstance(outcome, BaseException) else (outcome, None)
+        effect = had_effect(ruled.rules, ruled.name, result, error)
         if effect is None:
             raise InputError("the rule file's no_effect cannot be judged on it")
         return not effect

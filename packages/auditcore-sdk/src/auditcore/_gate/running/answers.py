@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from auditcore._model.errors import describe
+
 
 @dataclass(frozen=True)
 class Verbatim:
@@ -21,3 +23,19 @@ class NotBegun(Exception):
 
 class Unanswered(Exception):
     """The call went out and no answer came, so it is in doubt, whatever `no_effect` says."""
+
+
+_ANSWER = "_auditcore_answer"
+
+
+def mark_answer(error: BaseException, result: Any) -> None:
+    """This error is the tool's own answer: a run with no gate records it with `result`.
+
+    The log and the rule file's `no_effect` then get that result too, as they do in `check`.
+    """
+    vars(error)[_ANSWER] = result
+
+
+def as_recorded(error: BaseException) -> tuple[Any, str]:
+    """The result and the error of a call that raised."""
+    return (vars(error)[_ANSWER], str(error)) if _ANSWER in vars(error) else (None, describe(error))

@@ -123,7 +123,8 @@ class RunReplay:
             return None
         failed = step.status == "error" or (step.effect == "read" and step.node_attrs.get("failed"))
         error = (step.error or "it failed") if failed else None
-        return contributions.had_effect(self._rules, name, parsed(step.result, step.node_attrs), error)
+        result = parsed(contributions.answer(step.result, error), step.node_attrs)
+        return contributions.had_effect(self._rules, name, result, error)
 
     def _judge(
         self,
