@@ -277,6 +277,21 @@ def test_runs_that_were_recorded_under_a_draft_give_its_tools_again(learn):
     assert what(second)[:2] == what(first)[:2]
 
 
+@pytest.mark.parametrize("decorated", ["get_order", "refund"])
+def test_under_a_rule_file_only_tools_with_no_decorator_are_declared_again(learn, decorated):
+    options = {"get_order": {"reads": "order:{order_id}"}, "refund": {"writes": "order:{order_id}"}}
+    Path("old.yaml").write_text(json.dumps({"tools": options}))
+    file = rule_file("old.yaml")
+    marks = {name: by_rules(name, file) for name in options}
+    marks[decorated] = getattr(auditcore, *options[decorated])("order:{order_id}", name=decorated)
+    shop = SimpleNamespace(tools={name: mark(lambda order_id: "ok") for name, mark in marks.items()})
+    for n in range(10):
+        with Chat(shop, open_run("live", rules=file)) as chat:
+            chat.ask("get_order", order_id=f"A{n}")
+            chat.ask("refund", order_id=f"A{n}")
+    assert [name for name, said in learn()["tools"].items() if not said] == [decorated]
+
+
 def test_it_overwrites_only_when_told(cli):
     save([refunding(n) for n in range(10)])
     Path("auditcore.yaml").write_text("mine")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
+from auditcore._capture.call_site import CallSite
 from auditcore._capture.claiming import call_site, names_of_call
 from auditcore._capture.playback import playing
 from auditcore._capture.scopes import current
@@ -14,7 +15,7 @@ from auditcore._gate.call.playback import played
 from auditcore._gate.call.snapshots import record_read
 from auditcore._gate.declare.ruled import in_force
 from auditcore._gate.declare.signatures import Bound
-from auditcore._gate.declare.tools import ATTRIBUTE, Read, Tool, Write, tool_of
+from auditcore._gate.declare.tools import ATTRIBUTE, Read, Tool, Unmarked, Write, tool_of
 from auditcore._gate.running.deferred import hides_a_coroutine
 from auditcore._gate.running.runners import SYNC, Async, Runner, as_raised, finish
 from auditcore._inputs.templates import ToolCall
@@ -57,10 +58,18 @@ def gated(function: F, marked: Tool) -> F:
     return cast(F, wrapper)
 
 
+def _has_no_decorator(tool: Read | Write) -> bool:
+    return tool.ruled is not None and isinstance(tool.ruled.original, Unmarked)
+
+
+def _mark(site: CallSite, **marks: bool) -> None:
+    if true := {name: True for name, value in marks.items() if value}:
+        site.step.taken.attrs = {**(site.step.taken.attrs or {}), **true}
+
+
 async def _read(read: Read, runner: Runner, bound: Bound, body: Body) -> Any:
     with call_site(read.name, read.function, "read", bound.arguments) as site:
-        if read.untrusted:
-            site.step.taken.attrs = {**(site.step.taken.attrs or {}), "untrusted": True}
+        _mark(site, untrusted=read.untrusted, by_rules=_has_no_decorator(read))
         given = Bound(detached(bound.arguments), bound.injected)
         try:
             guard = read.guard and GuardedWrite(runner, read.guard, bound, site)
@@ -88,6 +97,7 @@ async def _write(write: Write, runner: Runner, bound: Bound, body: Body) -> Any:
     site = None
     try:
         with call_site(write.name, write.function, "write", bound.arguments) as site:
+            _mark(site, by_rules=_has_no_decorator(write))
             return await GuardedWrite(runner, write, bound, site).run(body)
     finally:
         if site and site.alone and runner is not SYNC:

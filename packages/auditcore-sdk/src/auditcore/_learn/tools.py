@@ -75,12 +75,13 @@ class Tool:
 
 def describe_tools(recordings: Recordings, least: int) -> dict[str, Tool]:
     everything = [call for calls in recordings.by_tool.values() for call in calls]
-    # Under a rule file, a recorded declaration may have been that file's.
-    had_file = any(call.step.guard and call.step.guard.rules_digest for call in everything)
     tools = {}
     for name, kind in kinds(recordings).items():
         calls = recordings.successes[name]
-        tools[name] = Tool(name, kind, calls, decorated=bool(calls[-1].step.effect) and not had_file)
+        last = calls[-1].step
+        tools[name] = Tool(
+            name, kind, calls, decorated=bool(last.effect) and "by_rules" not in last.node_attrs
+        )
     reads = [tool for tool in tools.values() if tool.kind.effect == "read"]
     nouns = Counter(_noun(read.name) for read in reads)
     for read in reads:
