@@ -122,7 +122,7 @@ def late_outcome(log: Log, attempt: Attempt) -> tuple[float, str] | None:
     """When a writer told another outcome than the one that stands, and what it said."""
     later = takewhile(lambda e: e.seq > attempt.last.seq, log.newest(term("action", attempt.id), page=8))
     late = next((event for event in later if event.kind == Kind.LATE_OUTCOME), None)
-    return late and (late.at, Sequel.of(late).detail or "")
+    return (late.at, Sequel.of(late).detail or "") if late else None
 
 
 def _last_seal(log: Log) -> Seal | None:
