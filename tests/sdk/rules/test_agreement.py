@@ -1,8 +1,12 @@
 """With no outside writer, `check` on a guarded recording agrees with the live gate on every call."""
 
+from pathlib import Path
+
+import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+import auditcore
 from auditcore._capture.isolation import isolated
 from auditcore._rules.file.loading import load_rules
 from auditcore._rules.recorded.check import check_traces
@@ -60,3 +64,19 @@ def test_check_agrees_with_the_gate(rules, runs):
             assert (step.guard.decision if step.guard and not step.guard.shadow else "allowed") == expected
             if step.guard and step.guard.rules:
                 assert {said.rule for said in step.guard.rules if said.outcome} == {f.rule for f in found}
+
+
+@pytest.mark.parametrize("ids", [[], ["a"], ["a", "b"]])
+def test_a_decorators_list_is_a_list_of_any_length(cli, ids):
+    get = auditcore.reads("parcel:{id}", name="get")(lambda id: {"packed": True})
+    ship = auditcore.writes("van", relies_on={"parcels": "parcel:{ids[*]}"}, name="ship")(lambda ids: "sent")
+    test = "size(state.parcels) == size(args.ids) && state.parcels.all(p, p.packed)"
+    Path("auditcore.yaml").write_text(f"rules: [{{name: packed, tools: ship, require: '{test}'}}]")
+    with auditcore.capture("shipping", rules="auditcore.yaml"):
+        for name in ids:
+            get(name)
+        assert ship(ids) == "sent"
+
+    [tally] = cli("check", "--format", "json").json["rules"]
+
+    assert (tally["applied"], tally["violations"], tally["unknown"]) == (1, 0, 0)

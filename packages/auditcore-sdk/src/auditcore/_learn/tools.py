@@ -223,7 +223,8 @@ def _declared_records(write: Tool) -> Iterator[Record]:
     for name, facts in sorted(evidence.items()):
         resource = _recorded_template([(call, fact.resource) for call, fact in facts])
         values = {call: [data(parsed(fact.live))] for call, fact in facts}
-        is_one = len(values) == len(facts) and "[*]" not in (resource or "")
+        in_list = any(call.step.guard and name in call.step.guard.lists for call in values)
+        is_one = len(values) == len(facts) and not in_list and "[*]" not in (resource or "")
         if is_one and (write.decorated or resource) and name.isprintable():
             named = tuple(p for p in _always_given(write.calls) if (placeholder(p) or "") in (resource or ""))
             yield Record(name, select("state", name), False, values, facts[0][1].tool, named, resource, True)

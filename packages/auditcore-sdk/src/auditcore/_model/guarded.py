@@ -144,3 +144,5 @@ class GuardedCall:
     erased: bool = False
     rules: tuple[RuleVerdict, ...] = ()
     rules_digest: str | None = None
+    lists: tuple[str, ...] = ()
+    """The names in `evidence` that stand for a list, with a fact for each item. It may have none."""

@@ -253,6 +253,7 @@ def guarded_call(log: Log, event: Event) -> GuardedCall:
         erased=event.erased,
         rules=tuple(RuleVerdict(**said) for said in call.rules),
         rules_digest=call.rules_digest,
+        lists=tuple(call.lists),
     )
 
 

@@ -162,13 +162,16 @@ class RunReplay:
         """What the gate read again at the time is the latest recorded value. Without it, the run tells."""
         found = _Dependencies()
         relied = tool.options.relies_on or {}
-        evidence = step.guard.evidence if step.guard else ()
+        evidence, lists = (step.guard.evidence, step.guard.lists) if step.guard else ((), ())
         live = {fact.resource: fact for fact in evidence if fact.live_at is not None}
-        for name in dict.fromkeys(fact.name for fact in evidence if fact.name not in relied):
+        for name in dict.fromkeys([*(fact.name for fact in evidence), *lists]):
+            if name in relied:
+                continue
             facts = [fact for fact in evidence if fact.name == name]
+            is_list = name in lists or len(facts) > 1
             values = [fact.live if fact.resource in live else unknown("could not be read") for fact in facts]
-            found.state[name] = values if facts[1:] else values[0]
-            found.readers[name] = [fact.tool for fact in facts] if facts[1:] else facts[0].tool
+            found.state[name] = values if is_list else values[0]
+            found.readers[name] = [fact.tool for fact in facts] if is_list else facts[0].tool
             found.resources += [fact.resource for fact in facts if not fact.is_check]
         for name, template in relied.items():
             try:
