@@ -256,7 +256,8 @@ def test_the_draft_agrees_with_decorators(learn, decorated_write):
             refund("A2", 21)
 
 
-def test_runs_that_were_recorded_under_a_draft_give_its_tools_again(learn):
+@pytest.mark.parametrize("unguarded", [0, 8])
+def test_runs_that_were_recorded_under_a_draft_give_its_tools_again(learn, unguarded):
     first = learn([refunding(n) for n in range(10)])
     orders = {record["order_id"]: record for record in map(order, range(10))}
 
@@ -264,8 +265,9 @@ def test_runs_that_were_recorded_under_a_draft_give_its_tools_again(learn):
         orders[order_id] = orders[order_id] | {"status": "refunded"}
         return orders[order_id]
 
-    shop = live(verify=lambda: "ok", get_order=lambda order_id: orders[order_id], zap=zap)
-    for name, record in list(orders.items()):
+    bare = {"verify": lambda: "ok", "get_order": lambda order_id: orders[order_id], "zap": zap}
+    shops = [SimpleNamespace(file=None, tools=bare)] * unguarded + [live(**bare)] * (10 - unguarded)
+    for shop, (name, record) in zip(shops, list(orders.items()), strict=True):
         with Chat(shop, open_run("live", rules=shop.file)) as chat:
             chat.turn(("verify", {}), ("get_order", {"order_id": name}))
             chat.ask(

@@ -177,12 +177,16 @@ def _always_new(read: Tool, recordings: Recordings, tools: dict[str, Tool]) -> l
 
 def _add_records(read: Tool, writes: Sequence[Tool], recordings: Recordings, least: int) -> None:
     """A write relies on what was always read first. Its rules can still ask about what was mostly read."""
-    found = [
-        (write, record)
-        for write in writes
-        if (record := _read_first(write, read, recordings))
-        and not any(other.reader == read.name or other.name == record.name for other in write.records)
-    ]
+    found = []
+    for write in writes:
+        if not (record := _read_first(write, read, recordings)):
+            continue
+        known = [other for other in write.records if other.reader == read.name or other.name == record.name]
+        if not known:
+            found.append((write, record))
+        for other in known:
+            if not write.decorated and other.resource == record.resource:
+                other.values = record.values | other.values  # Some runs had no gate to read it for them.
     # Like a rule, it is counted over all the writes: one that is left out makes the others' reads stale.
     ranked = sorted(found, key=lambda pair: -len(pair[1].values) / len(pair[0].calls))
     ranked = [(write, record) for write, record in ranked if len(record.values) >= NEARLY * len(write.calls)]
