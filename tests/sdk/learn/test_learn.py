@@ -294,6 +294,24 @@ def test_under_a_rule_file_only_tools_with_no_decorator_are_declared_again(learn
     assert [name for name, said in learn()["tools"].items() if not said] == [decorated]
 
 
+def editing(n):
+    path = f"/{'ab'[n % 2]}.md"
+    edits = [call("edit_file", "Edited", path=path, old=old) for old in "xy"]
+    return ["Hi", call("read_file", "xy", path=path, limit=n), *edits, call("write_file", "Saved", path=path)]
+
+
+def test_a_path_names_a_resource_for_every_tool_that_takes_it(learn):
+    tools = learn([editing(n) for n in range(10)])["tools"]
+    assert {said.get("reads") or said["writes"] for said in tools.values()} == {"file:{path}"}
+
+
+def test_the_evidence_for_a_tool_counts_what_speaks_against_it(learn):
+    learn([editing(n) for n in range(10)])
+    text = Path("auditcore.yaml").read_text()
+    assert "# Held in 10 of 20 successful calls; 10 unknown." in text
+    assert '# key: "{path}"  # It would have stopped 8 of 10 successful calls.' in text
+
+
 def test_it_overwrites_only_when_told(cli):
     save([refunding(n) for n in range(10)])
     Path("auditcore.yaml").write_text("mine")

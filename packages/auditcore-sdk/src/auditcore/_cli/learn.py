@@ -71,4 +71,5 @@ def _summary(found: "Draft", out: Path, least: int) -> str:
         lines.append(f"No rule held in {least} conversations or more. Record more runs that write.")
     if unsure := found.that(None):
         lines.append(f"Left out, since they may read or write: {', '.join(tool.name for tool in unsure)}.")
+        lines.append("To have them drafted, name them in the `reads` or `writes` setting, and learn again.")
     return "\n".join([*lines, "It refuses nothing yet. Its first lines say how to review and enforce it."])

@@ -25,7 +25,9 @@ FEW = 3
 """The conversations that one tool must bring to a rule that it shares with others."""
 LOOK_BACK = 200
 """The earlier calls from which rules are guessed, so that a long conversation costs no more for each call."""
-_ID_NAMES = frozenset({"id", "ids", "uuid", "guid", "sku", "skus", "iban", "email", "url"})
+_ID_NAMES = frozenset(
+    {"id", "ids", "uuid", "guid", "sku", "skus", "iban", "email", "url", "path", "filename"}
+)
 _ID_SHAPE = re.compile(r"(?!\d{4}-\d\d-\d\d)(?=.*[\d@])\S{2,128}")
 
 

@@ -66,12 +66,18 @@ def _tools(draft: Draft) -> Iterator[str]:
 def _write(tool: Tool, options: list[str], draft: Draft) -> Iterator[str]:
     for line in options:
         found = draft.evidence[RELIES_ON, tool.name]
-        held = f"  # Held in {len(found.held):,} of {found.successes:,} successful calls."
+        held = f"  # Held in {len(found.held):,} of {len(tool.calls):,} successful calls"
+        held += f"; {found.unknown:,} unknown." if found.unknown else "."
         yield line + held if line.startswith(RELIES_ON) else line
     if tool.key:
-        yield f"# key: {_scalar(tool.key)}  # Only if it must never be done twice, in any conversation."
+        yield f"# key: {_scalar(tool.key)}  # " + (
+            f"It would have stopped {tool.repeats:,} of {len(tool.calls):,} successful calls."
+            if tool.repeats
+            else "Only if it must never be done twice, in any conversation."
+        )
     if tool.raised:
-        yield f"# {tool.raised:,} of its calls failed and are in doubt. Name harmless errors in no_effect."
+        yield f"# {tool.raised:,} of its calls raised. Enforced, each would stop writes to its resource until"
+        yield '# settled. Name harmless errors: no_effect: error != null && error.contains("...")'
 
 
 def _figures(found: Evidence) -> str:

@@ -52,6 +52,8 @@ class Tool:
     no_effect: str | None = None
     ignore: list[str] = field(default_factory=list)
     key: str | None = None
+    repeats: int = 0
+    """The successful calls whose `key` another conversation had used."""
     raised: int = 0
 
     def akin(self, tools: Sequence["Tool"]) -> list["Tool"]:
@@ -215,7 +217,7 @@ def _describe_write(write: Tool, reads: Sequence[Tool]) -> None:
     _, write.resource, write.arguments = min(own, key=lambda choice: choice[0] != write.kind.changes)
     declared = [(call, call.step.writes[0]) for call in write.calls if call.step.writes]
     write.resource = _recorded_template(declared) or write.resource
-    write.key = _key(write)
+    write.key, write.repeats = _key(write)
 
 
 def _declared_records(write: Tool) -> Iterator[Record]:
@@ -277,11 +279,11 @@ def _echo(read: Tool) -> Path | None:
     return min(set.intersection(*echoes), default=None)
 
 
-def _key(write: Tool) -> str | None:
+def _key(write: Tool) -> tuple[str | None, int]:
     """The record's ids, or else all the ids, if no two successful calls of one conversation shared them."""
     ids = tuple(p for p in identifiers(write.calls) if is_single(p) and p in _always_given(write.calls))
     for arguments in filter(None, (write.arguments, ids)):
         actions = {(call.conversation, *(tuple(call.spelt(p)) for p in arguments)) for call in write.calls}
         if len(actions) == len(write.calls):
-            return _template("", arguments)[1:]
-    return None
+            return _template("", arguments)[1:], len(actions) - len({action[1:] for action in actions})
+    return None, 0
