@@ -149,6 +149,21 @@ def test_a_callback_of_the_wrong_shape_is_refused_at_once():
         auditcore.capture("mailing", on_finding=lambda finding: None)
 
 
+def test_following_a_run_in_place_of_its_id_says_so():
+    with auditcore.capture("mailing") as run, pytest.raises(auditcore.InputError, match="takes a run's id"):
+        auditcore.follow(run)
+
+
+def test_an_open_run_is_followed_in_each_kind_of_store(store):
+    status = auditcore.reads("job", name="get_status")(lambda: "waiting")
+    with auditcore.capture("polling", on_finding=lambda finding, run: None) as polling:
+        for _ in range(3):
+            status()
+        followed = auditcore.follow(polling.id[:8], store)
+        assert not followed.ended
+    assert (followed.ended, [finding.rule for finding in followed.findings]) == (True, ["loop"])
+
+
 SCRIPT = """
 import sys, auditcore
 send = auditcore.writes("mail", name="send_mail")(lambda: 1 / 0)

@@ -10,6 +10,7 @@ from auditcore._log.log import Log
 from auditcore._log.opening import open_log
 from auditcore._log.outbox import settle
 from auditcore._log.reading.traces import Tail, find_run, read_trace
+from auditcore._model.errors import InputError
 from auditcore._model.records import Risk
 from auditcore._model.settings import StrPath
 from auditcore._model.trace import Step
@@ -111,5 +112,7 @@ def follow(run: str, store: StrPath | None = None, *, fitted: StrPath | None = N
     `run` is its id, or the start of it. `store` is a path or a URL; by default, the configured store.
     `fitted` is a file from `auditcore fit`. It adds the finding `unusual_value`, and `risk`.
     """
+    if not isinstance(run, str):
+        raise InputError(f"follow takes a run's id, such as `run.id`, not a {type(run).__name__}")
     log = open_log(store)
     return LiveRun(log, find_run(log, run), None if fitted is None else load_fitted(fitted))
