@@ -62,6 +62,7 @@ format: | $(UV)
 	$(MAIN) ruff format .
 
 bench: | $(UV)
+	$(MAIN) --group bench pytest -q tests/sdk/fit -k pyod
 	for name in $(BENCHMARKS); do \
 		PYTHONPATH=tests $(MAIN) --group bench python tests/benchmarks/$$name.py || exit; \
 	done

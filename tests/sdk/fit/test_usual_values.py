@@ -114,7 +114,7 @@ def test_any_detector_with_pyods_interface_can_draw_the_ranges(cli, monkeypatch)
 
 
 def test_a_pyod_detector_by_name(cli):
-    pytest.importorskip("pyod")
+    pytest.importorskip("pyod", reason="PyOD needs 400 MB of packages, so only `make bench` runs this")
     file = fitted(cli, shop_runs(40, fails=None), "--detector", "knn")
     assert [len(unusual(order(total=total), file)) for total in (90, 9000)] == [0, 1]
     assert "did you mean 'ecod'" in cli("fit", "runs.jsonl", "--out", file, "--detector", "ecodd").err
