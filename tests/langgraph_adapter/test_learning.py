@@ -12,6 +12,7 @@ from mcp.server.fastmcp import FastMCP
 from mcp.shared.memory import create_connected_server_and_client_session
 
 import auditcore
+from auditcore._inputs.documents import load_document
 from auditcore_langgraph import instrument
 from support.graphs import calls, only_run, user
 from support.langchain_models import ScriptedModel
@@ -69,7 +70,7 @@ def cancelling(*numbers):
 def test_what_is_learnt_from_unguarded_mcp_tools_holds_live(cli):
     through_mcp(*(cancelling(n) for n in (0, 4, 8, 12, 16, 20)))
     assert cli("learn", "--min-conversations", 4).code == cli("fit", "--out", "fitted.json").code == 0
-    assert "no_effect:" not in Path("auditcore.yaml").read_text()  # An exception may follow the effect.
+    assert "no_effect" not in load_document("auditcore.yaml").data["tools"]["cancel_order"]
     rules = enforced("fitted: fitted.json\n", "  - {name: sane, tools: cancel_order, usual: [order]}\n")
     checked = cli("check", "--format", "json").json
     assert (len(checked["violations"]), checked["unknown"]) == (2, [])
@@ -130,7 +131,7 @@ def test_no_effect_sees_the_result_of_an_error_that_the_tool_handles():
     assert calls(only_run()) == [("pay", "error"), ("pay", "ok")]
 
 
-def test_an_mcp_error_is_no_result_and_stays_in_doubt(cli):
+def test_an_mcp_error_stays_in_doubt_unless_no_effect_names_it(cli):
     Path("auditcore.yaml").write_text(
         "tools: {cancel_order: {writes: orders, no_effect: type(result) == string}}\n"
         "rules: [{name: once, tools: cancel_order, limit: {max: 1, within: run}}]"
@@ -141,3 +142,7 @@ def test_an_mcp_error_is_no_result_and_stays_in_doubt(cli):
 
     assert [found["rule"] for found in cli("check", "--format", "json").json["violations"]] == ["once"]
     assert "may or may not have taken effect" in through_mcp(turns, rules="auditcore.yaml")[0]
+    Path("named.yaml").write_text(
+        'tools: {cancel_order: {writes: more, no_effect: error != null && error.contains("not pending")}}'
+    )
+    assert "cancelled" in through_mcp(turns, rules="named.yaml")[0]
