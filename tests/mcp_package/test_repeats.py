@@ -13,12 +13,39 @@ ANSWERS = {"inputResponses": {"sure": {"action": "accept"}}, "requestState": "s1
 def test_equal_calls_with_no_key_are_each_meant_also_when_ids_start_again(connect, bank):
     for _ in range(2):
         client = connect(options=["--conversation", "chat"])
-        client.call("send", MAIL)
-        for number in [client.begin("send", MAIL) for _ in range(2)]:
-            client.reply(number)
+        for _ in range(2):
+            client.call("send", MAIL)
         client.leave()
 
-    assert bank.effects == [MAIL] * 6
+    assert bank.effects == [MAIL] * 4
+
+
+@pytest.mark.parametrize("stateless", [False, True])
+def test_a_client_that_stops_waiting_and_calls_again_sends_one_write(connect, bank, stateless):
+    client = connect(stateless=stateless)
+    bank.set(send={"waits": True})
+    numbers = [client.begin("send", MAIL)]
+    until(lambda: bank.effects)
+
+    numbers += [client.begin("send", MAIL) for _ in range(2)]
+    client.ask("ping", {})
+    bank.set(send={})
+
+    first, *retries = (client.reply(number)["result"]["content"] for number in numbers)
+    assert bank.effects == [MAIL]
+    assert all("was not sent" in notice["text"] and rest == first for notice, *rest in retries)
+    client.call("send", MAIL)
+    assert bank.effects == [MAIL] * 2
+
+
+def test_equal_calls_that_overlap_are_each_meant_if_the_client_names_them(connect, bank):
+    client = connect()
+
+    calls = [{"name": "send", "arguments": MAIL, "_meta": {"auditcore/call": name}} for name in "ab"]
+    for number in [client.post("tools/call", call) for call in calls]:
+        client.reply(number)
+
+    assert bank.effects == [MAIL] * 2
 
 
 def test_a_request_that_is_sent_again_under_its_id_is_a_repeat(connect, bank):

@@ -44,6 +44,7 @@ class GatewayRules:
         return Gating(
             reads=isinstance(tool, Read),
             enforced=write is not None and not (settings().shadow if write.shadow is None else write.shadow),
+            has_key=write is not None and write.key is not None,
             needs_conversation=bool(looks_back or said.seen or said.options.relies_on),
             _rules=rules,
             _name=marked.name,
@@ -55,6 +56,7 @@ class Gating:
     reads: bool
     enforced: bool
     """The gate may refuse its calls: it is gated, and not in shadow mode."""
+    has_key: bool
     needs_conversation: bool
     """A call is judged by what went before it."""
     _rules: "Rules"

@@ -21,6 +21,7 @@ from auditcore_mcp._proxy.gate.changes import record_definitions
 from auditcore_mcp._proxy.gate.conversations import Conversations
 from auditcore_mcp._proxy.gate.functions import gated_function
 from auditcore_mcp._proxy.gate.outcomes import MCPToolError, value_of
+from auditcore_mcp._proxy.gate.retries import Attempt, OpenCalls
 from auditcore_mcp._proxy.gate.ruled_call import RuledCall, RuledTool
 from auditcore_mcp._proxy.gate.tools import Catalog, Tool
 from auditcore_mcp._proxy.wire import messages
@@ -43,6 +44,7 @@ class Proxy:
         self.conversations = Conversations(rules.file, labels)
         self.catalog = Catalog(self._on_listed)
         self._functions: dict[str, Callable[..., Awaitable[Any]]] = {}
+        self._open_calls = OpenCalls(self._may_run_twice)
         self._comparing = ThreadPoolExecutor(1)
         self._has_matched_names = False
 
@@ -96,17 +98,20 @@ class Proxy:
                 return await exchange.forward()
             problem = "a tool call needs a name, and an object as its arguments"
             return messages.error(exchange.request.id, INVALID_PARAMS, problem)
-        with self.conversations.run_of(exchange, self.name) as run:
-            step = run.begin("tool_call", name, arguments or {}, shared_site=exchange.identity)
+        with (
+            self.conversations.run_of(exchange, self.name) as run,
+            self._open_calls.attempt(exchange, name, arguments or {}) as attempt,
+        ):
+            step = run.begin("tool_call", name, attempt.arguments, shared_site=attempt.identity)
             try:
-                if self._rules.file and (reply := await self._gated(exchange, step, name)):
+                if self._rules.file and (reply := await self._gated(exchange, step, name, attempt)):
                     return reply
                 return await self._recorded(exchange, step, name)
             except BaseException as error:
                 step.finish(error=error)
                 raise
 
-    async def _gated(self, exchange: Exchange, step: OpenStep, name: str) -> Reply | None:
+    async def _gated(self, exchange: Exchange, step: OpenStep, name: str, attempt: Attempt) -> Reply | None:
         """None for a call that is only to be recorded."""
         if is_ruled := step.is_ruled(name):
             step.decided_now()
@@ -118,7 +123,9 @@ class Proxy:
             return messages.tool_error(exchange.request, str(refusal))
         if not is_ruled:
             return None
-        call = RuledCall(exchange, step, self._ruled, self._timeout)
+        if attempt.retries:
+            await attempt.retries.wait()
+        call = RuledCall(exchange, step, self._ruled, self._timeout, overlaps=attempt.retries is not None)
         return None if call.can_skip_the_gate else await call.reply()
 
     async def _list_tools(self, exchange: Exchange) -> None:
@@ -135,6 +142,10 @@ class Proxy:
 
         alike = (other for other in self.catalog.tools if letters(other) == letters(name))
         return next((other for other in alike if self._ruled(other).gating.enforced), None)
+
+    def _may_run_twice(self, name: str) -> bool:
+        gating = self._rules.file and self._ruled(name).gating
+        return bool(gating and gating.enforced and not (gating.reads or gating.has_key))
 
     def _ruled(self, name: str) -> RuledTool:
         """A tool that the server does not list is gated too, with no schema."""

@@ -20,6 +20,11 @@ from auditcore_mcp._proxy.wire.exchange import (
 )
 from auditcore_mcp._proxy.wire.messages import CALL, Json, Reply, part
 
+_TAKEN_FOR_A_RETRY = (
+    "An equal call was still running when this one came, so this one was not sent. "
+    "The result is that call's. If you meant to do it a second time, call it again."
+)
+
 
 class RuledTool(NamedTuple):
     tool: Tool
@@ -29,8 +34,16 @@ class RuledTool(NamedTuple):
 
 class RuledCall:
     def __init__(
-        self, exchange: Exchange, step: OpenStep, find: Callable[[str], RuledTool], timeout: float
+        self,
+        exchange: Exchange,
+        step: OpenStep,
+        find: Callable[[str], RuledTool],
+        timeout: float,
+        *,
+        overlaps: bool,
     ) -> None:
+        """`overlaps`: it is taken for a retry, since an equal call had not been answered when it came."""
+        self._overlaps = overlaps
         self._exchange, self._step, self._find, self._timeout = exchange, step, find, timeout
         self._request, self._params = exchange.request, part(exchange.request.params)
         self._arguments = part(self._params, "arguments")
@@ -62,16 +75,17 @@ class RuledCall:
             step.finish(error="the server answered with an error" if _is_error(self._reply) else None)
             return self._with_notice(self._reply)
         step.finish()
+        guess = _TAKEN_FOR_A_RETRY if self._overlaps else ""
         if isinstance(answer, Verbatim):
-            return self._with_notice(messages.result(self._request, answer.message))
-        return self._with_notice(rebuilt(self._request, self._tool, answer))
+            return self._with_notice(messages.result(self._request, answer.message), guess)
+        return self._with_notice(rebuilt(self._request, self._tool, answer), guess)
 
-    def _with_notice(self, reply: Reply) -> Reply:
-        """If a reviewer has changed the call, the model must not report what it had asked for."""
-        if self._step.notice and isinstance(reply, JSONRPCResponse):
+    def _with_notice(self, reply: Reply, otherwise: str = "") -> Reply:
+        """If the call did not run as it was made, the model must not report what it had asked for."""
+        if (text := self._step.notice or otherwise) and isinstance(reply, JSONRPCResponse):
             content = reply.result.get("content")
             if isinstance(content, list):
-                notice = {"type": "text", "text": self._step.notice}
+                notice = {"type": "text", "text": text}
                 return messages.result(self._request, {**reply.result, "content": [notice, *content]})
         return reply
 
