@@ -164,15 +164,17 @@ def test_a_write_that_asks_for_input_is_judged_again_and_runs_once(connect, bank
     assert all(params["arguments"] == {"team": "ops"} for params in reads)
 
 
-def test_an_approval_outlasts_a_request_for_input_and_serves_once(connect, bank):
+def test_an_approval_outlasts_a_request_for_input_and_serves_once(connect, bank, cli):
     bank.set(send={"asks": True})
     client = connect("name: reviewed, tools: send, review: true", stateless=True)
 
     assert "waits for a person" in refused(client.call("send", MAIL, **ANSWERS))
     auditcore.approve((review := auditcore.reviews()[0]).id, by="finance")
     assert client.call("send", MAIL)["result"]["resultType"] == "input_required"
+    assert [(listed.id, listed.state) for listed in auditcore.reviews()] == [(review.id, "approved")]
     client.call("send", MAIL, **ANSWERS)
 
+    assert auditcore.reviews() == [] and cli("verify").code == 0
     assert (bank.effects, auditcore.review(review.id).state) == ([MAIL], "executed")
     assert "waits for a person" in refused(client.call("send", MAIL, **ANSWERS))
 

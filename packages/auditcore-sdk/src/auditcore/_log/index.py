@@ -149,7 +149,7 @@ def opened_by(event: Event) -> tuple[str, str, str] | None:
     match event.kind:
         case Kind.RUN_STARTED:
             return event.run, OPEN_RUN, ""
-        case Kind.REVIEW if event.review:
+        case Kind.REVIEW | Kind.ABSENT if event.review:  # A call that never began gives its approval back.
             return event.review, OPEN_REVIEW, ""
         case Kind.INTENT | Kind.IN_DOUBT | Kind.UNDO_STARTED if event.action:
             return event.action, OPEN_ACTION, event.envelope.get("resource", "")

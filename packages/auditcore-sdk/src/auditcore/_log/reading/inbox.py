@@ -54,6 +54,8 @@ class Inbox:
                 deadline = (review.expires_at or inf) if review.state in OPEN else 0
                 with self._mutex:
                     self._known[review_id] = _Known(asked.seq, review.purpose, deadline)
+                    if review.state == "executed":  # It is open again if its call turns out not to begin.
+                        del self._known[review_id]
                 return review
         return None
 
