@@ -119,6 +119,8 @@ def test_a_held_handoff_goes_through_when_it_is_asked_for_after_its_approval():
     asyncio.run(Runner.run(escalating(script, "review: true", began), "Pay"))
 
     assert ([status for _, status in statuses()], began) == (["held", "ok"], [1])
+    held = auditcore.runs()[0].tool_calls[0]
+    assert held.error.endswith("Once it is approved, call it again with the same arguments.")
 
 
 def test_a_name_that_no_tool_of_a_server_matches_is_reported_after_the_first_run(tmp_path):

@@ -45,7 +45,9 @@ def _gated(watch: Watch, agent: Agent[Any], handoff: Handoff[Any, Any], item: An
         call, known = watch.recorder.call(item, agent.name), inspect.signature(admit).parameters
         data = _items.json_object(arguments or "{}") or {}
         try:
-            with watch.recorder.begin(call, admit).active():
+            step = watch.recorder.begin(call, admit)
+            step.runs_when_asked_again()
+            with step.active():
                 await admit(**{key: value for key, value in data.items() if key in known})
         except Refusal as refusal:
             watch.recorder.finish(call, error=refusal)

@@ -19,6 +19,8 @@ class Place:
         self.failure: Exception | None = None
         """Why this call's turn could not be found. The gate refuses it: its key is not known."""
         self.notices: list[str] = []
+        self.runs_when_asked_again = False
+        """If this call is held, nothing but the model's asking again can run it."""
         self.body_of: str | None = None
         """For a write: the name of its step. What is read inside is for that body alone."""
         self._outer, self._shared_site, self._serial = outer, shared_site, next(_serials)

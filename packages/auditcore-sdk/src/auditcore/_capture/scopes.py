@@ -266,6 +266,10 @@ class OpenStep(Scope):
         with self.observing():
             self._place.turn = Turn("", self._record.id, self._run.journal.mark(), None)
 
+    def runs_when_asked_again(self) -> None:
+        """For a tool call that no worker can run: if it is held, the model is told to call again."""
+        self._place.runs_when_asked_again = True
+
     def depends_on(
         self, source: "OpenStep | Step", resource: str | None = None, grade: str = "observed"
     ) -> None:

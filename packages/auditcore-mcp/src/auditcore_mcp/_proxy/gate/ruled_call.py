@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from mcp_types import METHOD_NOT_FOUND, JSONRPCResponse
 
-from auditcore import ActionBlocked, Refusal, ReviewRequired
+from auditcore import ActionBlocked, Refusal
 from auditcore.adapter import Gating, NotBegun, OpenStep, Unanswered, Verbatim
 from auditcore_mcp._proxy.gate.functions import sending_with
 from auditcore_mcp._proxy.gate.outcomes import MCPToolError, rebuilt, value_of
@@ -67,7 +67,7 @@ class RuledCall:
             answer = await self._through_the_gate()
         except Refusal as refusal:
             step.finish(error=refusal)
-            return messages.tool_error(self._request, _for_the_client(refusal))
+            return messages.tool_error(self._request, str(refusal))
         except (MCPToolError, NotBegun, Unanswered) as failure:
             step.finish(error=failure)
             return self._with_notice(self._reply or messages.tool_error(self._request, self._lost(failure)))
@@ -92,6 +92,7 @@ class RuledCall:
     async def _through_the_gate(self) -> Any:
         if self._gating.enforced and (why := self._unjudgeable()):
             raise ActionBlocked(f"{self._tool.name} did not run: {why}.")
+        self._step.runs_when_asked_again()  # Nothing else has this connection.
         # A client that never gets the reply will send the call again, and that one is a repeat.
         self._exchange.on_abandoned = self._step.rewind
         try:
@@ -163,11 +164,3 @@ def _chosen(tool: Tool, arguments: Json) -> Json:
 
 def _is_error(reply: Reply) -> bool:
     return bool(getattr(reply, "result", {"isError": True}).get("isError"))
-
-
-def _for_the_client(refusal: Refusal) -> str:
-    """Nothing can run a held call later, as nothing else has this connection. So the client must."""
-    if not isinstance(refusal, ReviewRequired):
-        return str(refusal)
-    held = str(refusal).removesuffix(" Do not ask for it again.")
-    return f"{held} Once it is approved, call it again with the same arguments, and it will run."

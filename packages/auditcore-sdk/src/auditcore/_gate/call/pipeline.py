@@ -215,7 +215,7 @@ class GuardedWrite:
         return Finished(result, form, message=recall.message_of(ruling.earlier)).as_expected()
 
     async def _refuse(self, ruling: Ruling) -> Exception:
-        refusal, shown = refusals.refusal(self._site.journal.log, self._write.name, ruling)
+        refusal, shown = refusals.refusal(self._site.journal.log, self._write.name, ruling, self._site.place)
         if (request := self._requested()).is_edited:
             refusal.args = (f"{notice(request.described())} {refusal}",)
         self._site.step.report(error=refusal)

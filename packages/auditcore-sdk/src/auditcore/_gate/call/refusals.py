@@ -3,6 +3,7 @@
 from typing import Any
 from weakref import WeakSet
 
+from auditcore._capture.places import Place
 from auditcore._gate.call.facts import Fact
 from auditcore._gate.call.ruling import Ruling
 from auditcore._gate.declare.tools import Write
@@ -16,6 +17,8 @@ from auditcore._model.guarded import Review
 from auditcore._model.values import Withheld, decode
 
 _LONGEST_CHANGE_SHOWN = 4200
+_WAIT = "Do not ask for it again."
+_ASK_AGAIN = "Once it is approved, call it again with the same arguments."
 _warned: WeakSet[Write] = WeakSet()
 
 
@@ -23,12 +26,13 @@ class Paused(ActionBlocked):
     """It is approved, and can run once the pause is lifted."""
 
 
-def refusal(log: Log, tool: str, ruling: Ruling) -> tuple[Refusal, list[Fact]]:
+def refusal(log: Log, tool: str, ruling: Ruling, place: Place) -> tuple[Refusal, list[Fact]]:
     """The error, and the facts whose changes its message shows in full."""
     if ruling.decision == "held" and ruling.review:
+        advice = _ASK_AGAIN if any(p.runs_when_asked_again for p in place.outwards()) else _WAIT
         message = (
             f"{tool} has not run: it waits for a person's decision (review {ruling.review.id}), "
-            f"because {_for_the_model(ruling)}. Do not ask for it again."
+            f"because {_for_the_model(ruling)}. {advice}"
         )
         return ReviewRequired(message, ruling.review.id, ruling.action_id), []
     message = f"{tool} did not run: {(ruling.told or ruling.reason).rstrip('.')}."
