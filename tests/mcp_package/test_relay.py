@@ -156,6 +156,18 @@ def test_a_signal_ends_the_run_and_leaves_a_running_write_in_doubt(connect, bank
     assert statuses() == [("send", "in_doubt")]
 
 
+def test_an_edit_that_needs_a_user_or_a_model_stops_its_tool_and_says_why(connect, bank):
+    client = connect()
+    client.read()
+
+    rule_file("name: known, tools: send, sourced: [to]")
+
+    assert "the rule 'known' uses `sourced`" in refused(client.call("send", {"to": "billing"}))
+    assert "send is refused until the rule file is mended" in client.errors
+    assert "done" in said(client.pay())
+    assert (len(bank.effects), auditcore.reviews()) == (1, [])
+
+
 def test_rules_that_need_a_user_or_a_model_are_refused_by_name(start, bank):
     rules = rule_file(
         "name: agreed, tools: pay, after: user",

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from mcp_types import METHOD_NOT_FOUND, JSONRPCResponse
 
 from auditcore import ActionBlocked, Refusal
-from auditcore.adapter import Gating, NotBegun, OpenStep, Unanswered, Verbatim
+from auditcore.adapter import Gating, NotBegun, OpenStep, Unanswered, Verbatim, warn
 from auditcore_mcp._proxy.gate.functions import sending_with
 from auditcore_mcp._proxy.gate.outcomes import MCPToolError, rebuilt, value_of
 from auditcore_mcp._proxy.gate.tools import Tool
@@ -104,6 +104,9 @@ class RuledCall:
                 self._step.rewind()
 
     def _unjudgeable(self) -> str | None:
+        if why := self._gating.unjudgeable:
+            warn(f"{self._tool.name} is refused until the rule file is mended: {why}")
+            return f"{why}. A person must change the rule file"
         if self._gating.needs_conversation and self._exchange.conversation is None:
             return (
                 "it is judged by the calls before it, and this request belongs to no conversation. "
