@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from mcp_types import JSONRPCResponse
 
 import auditcore
+from auditcore_mcp._proxy.wire.servers import server_from
 from mcp_package.harness import HELLO, PAYMENT, Http, refused, rule_file, said, statuses, until
 
 TOKEN, CREDENTIAL = "the-proxys-own-token", "kept-for-the-server"
@@ -189,6 +191,26 @@ def test_credentials_reach_only_the_server(start, tmp_path):
     assert auditcore.runs(tmp_path / "log.db")[0].tool_calls
     kept = proxy.errors.encode() + b"".join(p.read_bytes() for p in tmp_path.glob("log.db*") if p.is_file())
     assert not [secret for secret in (CREDENTIAL, CREDENTIAL[::-1], TOKEN) if secret.encode() in kept]
+
+
+@pytest.mark.parametrize(
+    ("path", "header"),
+    [
+        ("", "Cookie: sid=${VALUE}; lang=en"),
+        ("", 'Authorization: Token token="${VALUE}", v=2'),
+        ("", "X-Shop: ${SHOP_TOKEN}"),
+        ("/${SHOP_TOKEN}", "X-Shop: north"),
+    ],
+)
+def test_a_credential_is_found_wherever_it_was_put(monkeypatch, path, header):
+    for name, value in {"VALUE": "31415926", "SHOP_TOKEN": "31415926", "TENANT": "northwind"}.items():
+        monkeypatch.setenv(name, value)
+    server = server_from([], f"http://127.0.0.1{path}/mcp", [header, "X-Tenant: ${TENANT}"])
+    result = {"said": ["31415926 is not valid for northwind"], "size": 314159265}
+
+    screened = server.screened(JSONRPCResponse(jsonrpc="2.0", id=1, result=result))
+
+    assert screened.result == {**result, "said": ["[credential] is not valid for northwind"]}
 
 
 def test_a_port_that_is_taken_is_named(start, bank):

@@ -4,7 +4,7 @@ import base64
 import json
 import os
 import re
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,10 @@ from mcp_types import JSONRPCMessage, jsonrpc_message_adapter
 
 from auditcore import InputError
 
-_SECRET_NAME = re.compile(r"auth|cookie|credential|key|passw|secret|signature|token", re.IGNORECASE)
+_SECRET_NAME = re.compile(
+    r"auth|cookie|credential|jwt|key|passw|secret|signature|token|(\b|_)(pat|sig)\b", re.IGNORECASE
+)
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _SHORTEST_SECRET = 8
 """A shorter one would be found in ordinary text."""
 _HEADER = re.compile(r"([!#$%&'*+.^_`|~\w-]+)\s*:\s*([ -~]*)", re.ASCII)
@@ -74,14 +77,13 @@ class Url:
             event_hooks={"response": [_require_admission]},
         )
         named = [*sent.items(), *url.params.multi_items()]
-        secrets = [value.rpartition(" ")[2] for name, value in named if _SECRET_NAME.search(name)]
+        secrets = [s for name, value in named if _SECRET_NAME.search(name) for s in _secrets_in(value)]
+        variables = _VARIABLE.findall(" ".join([text, *headers]))
+        secrets += [os.environ[name].strip() for name in variables if _SECRET_NAME.search(name)]
         if url.userinfo:
             secrets += [url.password, base64.b64encode(f"{url.username}:{url.password}".encode()).decode()]
-        self._secrets = [
-            json.dumps(secret, ensure_ascii=False)[1:-1]
-            for secret in secrets
-            if len(secret) >= _SHORTEST_SECRET
-        ]
+        secrets += [json.dumps(secret)[1:-1] for secret in secrets]  # As in a result that is JSON text.
+        self._secrets = sorted({s for s in secrets if len(s) >= _SHORTEST_SECRET}, key=len, reverse=True)
 
     @asynccontextmanager
     async def connect(self) -> AsyncIterator[Any]:
@@ -94,8 +96,15 @@ class Url:
         """Without the credentials, which a server may quote, as in an error."""
         if not self._secrets:
             return message
-        text = self.without_credentials(sent := message.model_dump_json(by_alias=True, exclude_unset=True))
-        return message if text == sent else jsonrpc_message_adapter.validate_json(text)
+        kept = self._screened(sent := message.model_dump(by_alias=True, exclude_unset=True))
+        return message if kept == sent else jsonrpc_message_adapter.validate_python(kept)
+
+    def _screened(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self._screened(name): self._screened(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self._screened, value))
+        return self.without_credentials(value) if isinstance(value, str) else value
 
     def without_credentials(self, text: str) -> str:
         for secret in self._secrets:
@@ -122,6 +131,13 @@ async def _require_admission(response: httpx2.Response) -> None:
         raise TurnedAway(f"the server refused the proxy's credentials (HTTP {status}): see --header")
 
 
+def _secrets_in(value: str) -> Iterator[str]:
+    """Those of `Bearer SECRET`, `a=SECRET; b=SECRET` and `Token token="SECRET"`."""
+    for item in re.split("[;,]", value):
+        yield (word := item.strip().rpartition(" ")[2])
+        yield word.partition("=")[2].strip('"')
+
+
 def _header(line: str) -> tuple[str, str]:
     if not (found := _HEADER.fullmatch(_expanded(line).strip())):
         raise InputError("--header takes one line of ASCII, such as 'Authorization: Bearer ${TOKEN}'")
@@ -136,4 +152,4 @@ def _expanded(text: str) -> str:
             raise InputError(f"the environment variable {found[1]} is not set")
         return os.environ[found[1]].strip()
 
-    return re.sub(r"\$\{(\w+)\}", value, text)
+    return _VARIABLE.sub(value, text)
