@@ -1,5 +1,7 @@
 """What counts as the same call, and what becomes of a write that gets no answer."""
 
+import re
+
 import pytest
 
 import auditcore
@@ -101,8 +103,10 @@ def test_reads_outlast_a_restart_only_in_a_named_conversation(connect, bank):
         client.leave()
     bank.set(budget=300)
 
-    assert "had not been read" in refused(connect().pay())
-    assert "was 5000 when it was read" in refused(connect(options=named).pay())
+    unnamed, resumed = connect(), connect(options=named)
+    assert "had not been read" in refused(unnamed.pay())
+    assert "was 5000 when it was read" in refused(resumed.pay())
+    assert ["--conversation" in client.errors for client in (unnamed, resumed)] == [True, False]
 
 
 def test_a_cancelled_write_is_in_doubt_and_the_server_is_told(connect, bank):
@@ -131,7 +135,10 @@ def test_a_write_with_no_answer_is_in_doubt_whatever_no_effect_says(connect, ban
     if "dies" in how:
         assert client.wait() == 2 and "has closed" in client.errors
     bank.set(send={})
-    assert "may or may not" in refused(connect(tools=ANY_ERROR).call("send", MAIL))
+    later = connect(tools=ANY_ERROR)
+    assert "may or may not" in refused(later.call("send", MAIL))
+    action = re.search(r"`auditcore resolve (\w+)`", later.errors)[1]
+    assert f"action {action} is in doubt" in client.errors
     assert bank.effects == [MAIL]
 
 
@@ -184,7 +191,9 @@ def test_a_call_runs_as_its_reviewer_changed_it_and_the_client_is_told(connect, 
     client.read()
     client.pay()
 
-    auditcore.approve(auditcore.reviews()[0].id, by="finance", arguments={"amount": 100})
+    review = re.search(r"`auditcore review approve (\w+)`", client.errors)[1]
+    assert "holds only in the connection that asked" in client.errors
+    auditcore.approve(review, by="finance", arguments={"amount": 100})
 
     for _ in range(2):
         assert "These arguments replaced yours" in said(client.pay())

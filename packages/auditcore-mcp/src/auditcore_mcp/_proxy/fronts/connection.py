@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Any
-from uuid import uuid4
 
 from mcp.shared.message import ServerMessageMetadata, SessionMessage
 from mcp_types import JSONRPCMessage, JSONRPCNotification, JSONRPCRequest, RequestId
@@ -28,10 +27,10 @@ async def uninterrupted(ending: Awaitable[object]) -> None:
 
 class Connection:
     def __init__(self, proxy: Proxy, conversation: str | None = None) -> None:
-        self._proxy, self._conversation = proxy, conversation or f"mcp-{uuid4().hex[:16]}"
         self._outgoing = asyncio.Queue[SessionMessage | None]()
         self._working: dict[asyncio.Task[None], Exchange] = {}
         self._link = Link(proxy.server, self._tell)
+        self._proxy, self._conversation = proxy, conversation or self._link.conversation
         self.server_has_left = self._link.failed
         self.on_exchange: Callable[[Exchange, Any], None] | None = None
         """Is shown each request, with the HTTP request that brought it."""

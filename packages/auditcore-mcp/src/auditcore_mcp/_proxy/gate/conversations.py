@@ -35,6 +35,7 @@ class Conversations:
             finally:
                 self._end(run)
             return
+        exchange.is_first_call = name not in self._open
         entry = self._open.get(name) or self._open.setdefault(name, _Open(self._begin(server, name)))
         entry.calls += 1
         if entry.expiry:

@@ -8,6 +8,7 @@ from mcp_types import METHOD_NOT_FOUND, JSONRPCResponse
 
 from auditcore import ActionBlocked, Refusal
 from auditcore.adapter import Gating, NotBegun, OpenStep, Unanswered, Verbatim, warn
+from auditcore_mcp._proxy.gate.advice import advise
 from auditcore_mcp._proxy.gate.functions import sending_with
 from auditcore_mcp._proxy.gate.outcomes import MCPToolError, rebuilt, value_of
 from auditcore_mcp._proxy.gate.tools import Tool
@@ -67,9 +68,11 @@ class RuledCall:
             answer = await self._through_the_gate()
         except Refusal as refusal:
             step.finish(error=refusal)
+            advise(name, self._gating, self._exchange, refusal)
             return messages.tool_error(self._request, str(refusal))
         except (MCPToolError, NotBegun, Unanswered) as failure:
             step.finish(error=failure)
+            advise(name, self._gating, self._exchange, failure)
             return self._with_notice(self._reply or messages.tool_error(self._request, self._lost(failure)))
         if self._reply:
             step.finish(error="the server answered with an error" if _is_error(self._reply) else None)

@@ -25,6 +25,8 @@ class Exchange:
     """The conversation of its connection or session, if it came in one."""
     headers: Mapping[str, str] | None = None
     """Those that the client sent, by their names in lower case."""
+    is_first_call: bool = False
+    """No tool call came before it in its conversation, in this process."""
     abandoned: bool = False
     """The client has not cancelled it, but can no longer get the reply."""
     on_abandoned: Callable[[], None] | None = None
@@ -37,6 +39,11 @@ class Exchange:
     def conversation(self) -> str | None:
         named = self.meta.get(CONVERSATION_KEY) or (self.headers or {}).get(CONVERSATION_HEADER.lower())
         return str(named) if named else self.connection
+
+    @property
+    def has_own_conversation(self) -> bool:
+        """Its conversation has no name that another connection could give, and so ends with this one."""
+        return self.conversation == self.link.conversation
 
     @property
     def identity(self) -> str | None:

@@ -53,6 +53,8 @@ class Link:
 
     def __init__(self, server: Server, tell: Tell | None = None) -> None:
         self.name = uuid4().hex
+        self.conversation = f"mcp-{self.name[:16]}"
+        """For a client that has this link to itself, and names none."""
         self._server, self._tell = server, tell
         self._asked: dict[Any, _Asked] = {}
         self._ids = count(1)
@@ -148,6 +150,8 @@ class Link:
             cause = getattr(metadata, "cause", None)
             unsent = failure is SessionNotFoundError or isinstance(cause, _UNSENT)
             why = str(cause) if isinstance(cause, TurnedAway) else reply.error.message
+            if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout):
+                why = f"the server {self._server.name} could not be reached ({type(cause).__name__})"
             asked.reply.set_exception((NotBegun if unsent else Unanswered)(why))
             return
         reply.id = asked.request.id

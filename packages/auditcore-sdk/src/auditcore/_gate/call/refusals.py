@@ -91,7 +91,8 @@ def warn_if_withheld(write: Write, outcome: Event) -> None:
         _warned.add(write)
         warn(
             f"the result of {write.name} cannot be stored whole, so a repeat in another process is refused. "
-            "Return plain data, or say what a repeat returns with writes(if_withheld=...)."
+            "It must be plain data with no secret, within the max_value_bytes setting. "
+            "A Python tool can instead say what a repeat returns, with writes(if_withheld=...)."
         )
 
 
