@@ -84,7 +84,9 @@ def called(params):
 
 def answer(request):
     method, params = request["method"], request.get("params", {})
-    if method == "initialize":
+    if method == "server/discover" and books().get("only_stateless"):
+        result = {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}}
+    elif method == "initialize" and not books().get("only_stateless"):
         about = {"name": "bank", "version": "1"}
         result = {"protocolVersion": params["protocolVersion"], "capabilities": {}, "serverInfo": about}
     elif method == "subscriptions/listen":
@@ -97,7 +99,8 @@ def answer(request):
     if "error" in result:
         return emit(id=request["id"], error=result["error"])
     if "io.modelcontextprotocol/protocolVersion" in params.get("_meta", {}):
-        result = {"resultType": "complete", **result}
+        cached = {"ttlMs": 0, "cacheScope": "private"} if method in ("server/discover", "tools/list") else {}
+        result = {"resultType": "complete", **cached, **result}
     return emit(id=request["id"], result=result)
 
 

@@ -49,3 +49,13 @@ def test_it_reads_every_page_and_overwrites_nothing(start, bank):
 
     assert start("--out", out, "--", *bank.command, command="init").wait() == 2
     assert (out.read_text(), bank.heard("tools/call")) == ("mine", [])
+    assert bank.heard("server/discover") == []
+
+
+def test_it_lists_a_server_that_takes_no_handshake(start, bank):
+    bank.set(only_stateless=True)
+
+    command = start("--out", out := Path("rules.yaml").absolute(), "--", *bank.command, command="init")
+
+    assert command.wait() == 0, command.errors
+    assert "look_up" in YAML(typ="safe").load(out)["tools"]

@@ -6,7 +6,8 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from mcp import Client
+from mcp import Client, MCPError
+from mcp_types import CONNECTION_CLOSED
 
 from auditcore import InputError
 from auditcore_mcp._proxy.gate.tools import Tool
@@ -28,22 +29,35 @@ _HEAD = """\
 
 
 async def listed_tools(server: Server) -> list[Tool]:
-    tools, cursor = list[Tool](), None
+    """The handshake comes first: asked the stateless way, an older server prints pages of errors."""
     try:
-        async with asyncio.timeout(_PATIENCE_SECONDS), Client(server.connect()) as client:
-            while True:
-                page = await client.list_tools(cursor=cursor)
-                tools += [Tool(tool.model_dump(by_alias=True, exclude_none=True)) for tool in page.tools]
-                if not (cursor := page.next_cursor):
-                    return tools
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            try:
+                return await _list(Client(server.connect(), mode="legacy"))
+            except Exception as error:
+                if not isinstance(cause := _cause(error), MCPError) or cause.code == CONNECTION_CLOSED:
+                    raise
+                return await _list(Client(server.connect()))
     except Exception as error:
-        cause: BaseException = error
-        while isinstance(cause, BaseExceptionGroup):
-            cause = cause.exceptions[0]
+        cause = _cause(error)
         why = server.without_credentials(str(cause)) or type(cause).__name__
         raise InputError(f"the server {server.name} did not list its tools: {why}") from None
     finally:
         await server.close()
+
+
+async def _list(client: Client) -> list[Tool]:
+    tools, cursor = list[Tool](), None
+    async with client:
+        while True:
+            page = await client.list_tools(cursor=cursor)
+            tools += [Tool(tool.model_dump(by_alias=True, exclude_none=True)) for tool in page.tools]
+            if not (cursor := page.next_cursor):
+                return tools
+
+
+def _cause(error: BaseException) -> BaseException:
+    return _cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
 
 
 def draft(tools: Sequence[Tool]) -> str:
