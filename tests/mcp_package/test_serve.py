@@ -172,6 +172,7 @@ def test_mistakes_are_explained_and_no_argument_names_a_file():
         assert "unknown status" in await ask.error("find_runs", status="broken")
         assert "limit" in await ask.error("find_runs", limit=5000)
         assert "nothing was checked" in await ask.error("check_rules", tool="absent")
+        assert "no argument 'label'. It takes: labels," in await ask.error("find_runs", label={"a": "b"})
         assert "Unknown tool" in await ask.error("approve")
 
     investigate(work)

@@ -23,8 +23,18 @@ _READS_ONLY = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 _LONGEST_ERROR = 4000
 
 
+class _Server(MCPServer):
+    async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
+        """The SDK would drop a misspelt filter, and the answer would seem to be filtered."""
+        for tool in await self.list_tools():
+            known = tool.input_schema["properties"]
+            if tool.name == name and (unknown := sorted(arguments.keys() - known.keys())):
+                raise ToolError(f"{name} has no argument {unknown[0]!r}. It takes: {', '.join(known)}")
+        return await super().call_tool(name, arguments, context)
+
+
 def build(reader: Reader, source: str | None, rules: str | None) -> MCPServer:
-    server = MCPServer(
+    server = _Server(
         "auditcore", instructions=_INSTRUCTIONS, version=auditcore.__version__, log_level="WARNING"
     )
     tools = Tools(reader, source, rules)
