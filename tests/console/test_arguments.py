@@ -89,6 +89,7 @@ def test_what_is_typed_reaches_the_tool_in_its_own_types(review):
 
 
 def test_a_number_that_could_be_read_two_ways_is_not_guessed_at(review):
-    for text in ("1,200", "1.200,50", "1 200", "$5", "", "nan", "1e999", "1_0"):
+    for text in ("1,200", "1.200", "1.200,50", "1 200", "$5", "", "nan", "1e999", "1_0"):
         assert list(fill(review, total=text)[1]) == ['argument.["total"]'], text
+    assert not any(fill(review, total=text)[1] for text in ("1.2000", "0.125", "1250.500", "1.20"))
     assert len(fill(review, urgent="maybe", rates="[1,")[1]) == 2

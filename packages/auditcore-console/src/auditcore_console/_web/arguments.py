@@ -17,6 +17,8 @@ Kind = Literal["text", "prose", "number", "decimal", "choice", "lines", "json", 
 _MOST_FIELDS = 30
 _LONGEST_LINE = 60
 _NUMBER = re.compile(r"[-+]?([0-9]{1,100}(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
+_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
+"""Much of the world writes twelve hundred as 1.200."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +46,9 @@ class Field:
             case "number" | "decimal":
                 if not _NUMBER.fullmatch(text := text.strip()) or not math.isfinite(float(text)):
                     raise ValueError("Write a number such as 1250.50, with no commas, spaces or currency.")
+                if _THOUSANDS.fullmatch(text):
+                    whole = text.replace(".", "")
+                    raise ValueError(f"This could be read two ways. Write {whole}, or for decimals {text}0.")
                 return text if self.kind == "decimal" else int(text) if _is_whole(text) else float(text)
             case "choice" if text not in self.choices:
                 raise ValueError("Choose one from the list.")
