@@ -14,6 +14,7 @@ from auditcore_console._jobs.reviews import required, said
 Finding = Literal["happened", "not_happened", "undone", "not_undone", "look_up"]
 Scope = Literal["everything", "tool", "resource", "model"]
 IN_EFFECT = ("committed", "undo_failed")
+_STILL_IN_DOUBT = "The tool has no lookup, or that could not tell. Look in the other system, and settle it."
 
 
 def find(desk: Desk, action_id: str) -> ActionStanding:
@@ -42,7 +43,10 @@ def settle(
     if not (possible := findings(action)):
         raise HTTPException(409, "This action does not need settling now. Someone may have been quicker.")
     if outcome == "look_up":
-        auditcore.resolve(action.id)
+        try:
+            auditcore.resolve(action.id)
+        except auditcore.ActionInDoubt as error:  # Its own advice is a command.
+            raise HTTPException(409, _STILL_IN_DOUBT) from error
     elif outcome in possible:
         told = required(reason)
         auditcore.resolve(action.id, outcome, result=result, by=person.id, reason=told, was=action.call.state)
@@ -71,6 +75,11 @@ def undo(desk: Desk, person: Person, action_id: str, *, reason: str | None) -> A
 def pause(person: Person, scope: Scope, name: str | None, *, reason: str | None) -> None:
     _require_operator(person)
     auditcore.pause(reason=required(reason), by=person.id, **_named(scope, name))
+
+
+def is_unknown_tool(desk: Desk, name: str) -> bool:
+    """A pause with a typo holds nothing, while its operator believes that the payments have stopped."""
+    return not set(name) & set("*?[") and not desk.reader.runs(tool=name, limit=1).items
 
 
 def unpause(person: Person, scope: Scope, name: str | None, *, reason: str | None) -> None:

@@ -74,7 +74,10 @@ def undo(request: Request, desk: TheDesk, person: Caller, action_id: str, typed:
 
 
 def _attention_page(request: Request, desk: TheDesk, **more: Any) -> Response:
-    return render(request, "attention.html", attention=desk.reader.attention(), address="/attention", **more)
+    found = desk.reader.attention()
+    tools = (pause.name or "" for pause in found.pauses if pause.scope == "tool")
+    unknown = [name for name in tools if operations.is_unknown_tool(desk, name)]
+    return render(request, "attention.html", attention=found, unknown=unknown, address="/attention", **more)
 
 
 def _action_page(request: Request, desk: TheDesk, action_id: str, **more: Any) -> Response:
