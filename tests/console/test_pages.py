@@ -1,6 +1,9 @@
 """What the pages tell a person. These need no browser."""
 
-from support.console import TOKEN, ask, faults
+import pytest
+
+import auditcore
+from support.console import TOKEN, ask, faults, hidden_fields
 
 
 def test_a_pause_of_a_misspelt_tool_says_that_it_may_hold_nothing(start, recwarn):
@@ -16,3 +19,29 @@ def test_a_lookup_that_cannot_tell_sends_nobody_to_a_terminal(start):
     faults.update({"refund", "lookup"})
     answer = client.post(f"/api/actions/{ask(5).action_id}/settle", json={"outcome": "look_up"})
     assert answer.status_code == 409 and "auditcore resolve" not in answer.text
+
+
+def test_an_edit_that_needs_more_people_leads_to_its_new_review_which_names_them_all(start):
+    client = start().client(TOKEN)
+    first = auditcore.approve(ask(500).review.id, by="ann", role="finance", arguments={"amount": 2000}).id
+    with pytest.raises(auditcore.ReviewRequired) as held:
+        auditcore.execute(first)
+    second = held.value.review_id
+    assert f'href="/reviews/{second}">Open the new review' in client.get(f"/reviews/{first}").text
+    for name in ("ann", "bob"):
+        auditcore.approve(second, by=name, role="finance")
+    auditcore.execute(second)
+    page = client.get(f"/reviews/{second}").text
+    assert "Approved by ann and bob" in page and page.count("four eyes") == 1
+    assert "by ann and bob" in client.get(f"/actions/{auditcore.review(second).action_id}").text
+
+
+def test_an_edit_that_was_changed_back_is_shown_and_can_be_approved(start):
+    client, review = start().client(TOKEN), ask(2000).review.id
+    auditcore.approve(review, by="ann", role="finance", arguments={"amount": 1500})
+    assert "chosen before the request was changed" in client.get(f"/reviews/{review}").text
+    auditcore.approve(review, by="bob", role="finance", arguments={"amount": 2000})
+    page = client.get(f"/reviews/{review}").text
+    assert "bob changed it back" in page
+    client.post(f"/reviews/{review}/approve", data=hidden_fields(page))
+    assert auditcore.review(review).state == "approved"

@@ -67,6 +67,13 @@ def look(desk: Desk, review_id: str) -> Review:
     return review
 
 
+def successor(desk: Desk, review: Review) -> Review | None:
+    """The review in which a superseded one's action was put to people again, in the same run."""
+    asked = (step.guard.review for step in desk.reader.run(review.run).steps if step.guard)
+    later = (r for r in asked if r and r.action_id == review.action_id and r.asked_at > review.asked_at)
+    return next(later, None)
+
+
 def approve(
     person: Person,
     review_id: str,

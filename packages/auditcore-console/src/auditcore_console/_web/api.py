@@ -27,7 +27,7 @@ class Reasoned(BaseModel):
 
 class Approval(Reasoned):
     arguments: dict[str, Any] | None = Field(
-        None, description="New values, by name. To agree with another's edit, send its `edited_arguments`."
+        None, description="New values, by name. To agree with another's edit, send the values that you saw."
     )
     role: str | None = Field(None, description="One of yours. By default, the first that the review awaits.")
 

@@ -100,6 +100,7 @@ def _review_page(request: Request, desk: TheDesk, person: Caller, review_id: str
         "review.html",
         review=review,
         action=action,
+        successor=reviews.successor(desk, review) if review.state == "superseded" else None,
         rights=reviews.rights(person, review),
         steps=desk.reader.conversation(review.id),
         mark=arguments.mark(review),

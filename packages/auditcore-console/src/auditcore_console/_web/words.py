@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
-from auditcore import Step
+from auditcore import Review, Step
 from auditcore.adapter import json_or_text, readable
 
 Path = tuple[str | int, ...]
@@ -83,6 +83,23 @@ def sentence(text: Any) -> str:
     """A message of the core's. It may begin with a name, so only a plain word gets a capital."""
     text = re.sub(r"^[a-z]+(?= )", lambda m: m[0].capitalize(), str(text).strip())
     return text if text.endswith((".", "?", "!")) else f"{text}."
+
+
+def deciders(review: Review) -> str:
+    """All who approved, and not only the last."""
+    agreed = review.approvers if review.state in ("approved", "executed") else ()
+    return " and ".join(approver.by for approver in agreed) or review.decided_by or ""
+
+
+def reasons(review: Review) -> list[tuple[str | None, str]]:
+    """Why it was held, in parts, each with the rule that gave it."""
+    found: list[tuple[str | None, str]] = []
+    rest = review.reason
+    for rule in reversed(review.rules):
+        before, named, why = rest.rpartition(f"the rule {rule!r}: ")
+        found.insert(0, (rule, why if named else ""))
+        rest = before.removesuffix("; ") if named else rest
+    return [(None, rest), *found] if rest else found
 
 
 def path_words(path: Path) -> str:
