@@ -45,3 +45,24 @@ def test_an_edit_that_was_changed_back_is_shown_and_can_be_approved(start):
     assert "bob changed it back" in page
     client.post(f"/reviews/{review}/approve", data=hidden_fields(page))
     assert auditcore.review(review).state == "approved"
+
+
+def test_an_unexpected_failure_keeps_the_headers_and_tells_nothing(start, monkeypatch):
+    console = start()
+    monkeypatch.setattr(console.app.state.desk.reader, "runs", lambda **_: {}["a secret"])
+    answer = console.client(TOKEN).get("/runs")
+    assert answer.status_code == 500 and "a secret" not in answer.text
+    assert "default-src 'none'" in answer.headers["content-security-policy"]
+
+
+def test_json_that_is_not_sent_as_json_is_told_the_header(start):
+    answer = (
+        start()
+        .client(TOKEN)
+        .post(
+            "/api/reviews/x/approve",
+            content=b'{"reason": "ok"}',
+            headers={"Content-Type": "application/x-www-form-urlencoded"},
+        )
+    )
+    assert answer.status_code == 422 and "Content-Type" in answer.json()["detail"]

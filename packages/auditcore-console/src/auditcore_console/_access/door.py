@@ -145,8 +145,12 @@ class Door:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
 
+        has_begun = False
+
         async def send_with_headers(message: Message) -> None:
+            nonlocal has_begun
             if message["type"] == "http.response.start":
+                has_begun = True
                 headers = MutableHeaders(scope=message)
                 for name, value in self._headers.items():
                     headers.setdefault(name, value)
@@ -157,7 +161,12 @@ class Door:
             answer = await self._access.admit(request)
         except HTTPException as refusal:
             answer = await self._explain(request, refusal)
-        return await (answer or self._app)(scope, receive, send_with_headers)
+        try:
+            await (answer or self._app)(scope, receive, send_with_headers)
+        except Exception as error:
+            if not has_begun:
+                await (await self._explain(request, error))(scope, receive, send_with_headers)
+            raise  # The server logs it.
 
 
 def session_of(request: Request) -> Session | None:

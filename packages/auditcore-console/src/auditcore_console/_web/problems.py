@@ -37,6 +37,8 @@ def problem_of(error: Exception) -> Problem:
     match error:
         case HTTPException():
             return Problem(error.status_code, str(error.detail))
+        case RequestValidationError(body=bytes()):
+            return Problem(422, "Send the body as JSON, with the header Content-Type: application/json.")
         case RequestValidationError():
             found = {str(entry["loc"][-1]): entry["msg"] for entry in error.errors()}
             return Problem(422, " ".join(f"{name}: {text}." for name, text in found.items()), found)
