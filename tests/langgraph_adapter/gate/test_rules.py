@@ -16,6 +16,7 @@ from langgraph.types import Command
 
 import auditcore
 from auditcore._gate.call import recall
+from auditcore._gate.declare.tools import Unmarked, defined
 from auditcore_langgraph import instrument
 from conformance.test_rules import AFFORDABLE, pays, plain_bank, rule_file
 from langgraph_adapter.test_other_peoples_apps import deep, of_the_payer, script_for, teams
@@ -249,3 +250,29 @@ def test_the_queue_runs_a_review_of_an_mcp_tool_that_was_loaded_before_the_run(t
         auditcore.execute(auditcore.approve(auditcore.reviews()[0].id, arguments={"account": "2"}).id)
 
     assert ledger.paid == ["2"]
+
+
+def test_a_tool_that_no_rule_names_is_copied_only_when_a_review_asks_for_it(monkeypatch):
+    def wire(amount: int) -> str:
+        """Send money."""
+        return f"sent {amount}"
+
+    def build():
+        script = Script(asks(call("wire", amount=5)), says("It waits."))
+        return instrument(create_agent(ScriptedModel(script), [tool(wire)]), rules="rules.yaml")
+
+    def copies():
+        return sum(found.name == "wire" for found in defined(Unmarked))
+
+    rule_file("name: other, tools: refund, forbid: true", tools="")
+    with pytest.warns(auditcore.AuditWarning, match="refund"):
+        _workers_app = build()
+    assert copies() == 0
+
+    rule_file("name: asked, tools: wire, review: true", tools="")
+    (_agents_app := build()).invoke(user("Pay"))
+    of_the_agent = copies()
+    monkeypatch.setattr(recall.calls, "get", lambda _: None)  # As in another process.
+
+    assert auditcore.execute(auditcore.approve(auditcore.reviews()[0].id).id) == "sent 5"
+    assert copies() > of_the_agent

@@ -3,13 +3,14 @@
 import inspect
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from langchain_core.runnables import Runnable
 from langchain_core.tools import BaseTool
 from langgraph.pregel import Pregel
 
-from auditcore.adapter import accepts, declaration, report_unmatched
+from auditcore.adapter import accepts, declaration, prepare_copy, report_unmatched
 from auditcore_langgraph._capture.watched_graph import unwatched
 from auditcore_langgraph._context.options import Graph, Options
 from auditcore_langgraph._gate.bodies import bodies, body_of
@@ -30,8 +31,7 @@ def prepare(graph: Graph, options: Options) -> None:
         for body in bodies(found):
             accepts(body, found.args_schema)
         if options.has_rules and not declaration(body_of(found)):
-            with suppress(Exception):  # One with no JSON Schema, say. It fails if a rule ever names it.
-                ruled(options, found)
+            prepare_copy(options, found, found.name, partial(ruled, options, found))
     if options.has_rules:
         report_unmatched(names, options.rules)
 

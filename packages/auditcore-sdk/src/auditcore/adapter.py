@@ -20,7 +20,7 @@ from auditcore._kit.options import Options
 from auditcore._kit.patches import patch
 from auditcore._kit.reader import Page, Reader
 from auditcore._kit.resuming import fetch_run
-from auditcore._kit.rules import report_ungated, report_unmatched, ruled_copy
+from auditcore._kit.rules import prepare_copy, report_ungated, report_unmatched, ruled_copy
 from auditcore._lint.plans.builder import Part, PlanBuilder, PlanTool
 from auditcore._lint.plans.callees import definition, find_calls
 from auditcore._log.reading.attention import ActionStanding, Attention
@@ -84,6 +84,7 @@ __all__ = [
     "page_asset",
     "patch",
     "pending_review",
+    "prepare_copy",
     "pricing_fields",
     "readable",
     "report_ungated",

@@ -1,7 +1,7 @@
 """A rule file over tools that have no decorator."""
 
 from collections.abc import Iterable
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from crewai import Agent, Crew
@@ -9,21 +9,20 @@ from crewai.tools.base_tool import BaseTool
 from crewai.utilities.string_utils import sanitize_tool_name
 
 from auditcore import ActionBlocked
-from auditcore.adapter import Options, Scope, accepts, declaration, report_unmatched, ruled_copy
+from auditcore.adapter import Options, Scope, accepts, declaration, prepare_copy, report_unmatched, ruled_copy
 from auditcore_crewai._apps import DELEGATION, body_of, options_of
 from auditcore_crewai._gate import mcp as _mcp
 from auditcore_crewai._gate.guard import guarded
 
 
 def prepare(app: Any) -> None:
-    """Make the guarded copies now: a process that only runs reviews finds them by name."""
+    """Prepare the guarded copies: a process that only runs reviews finds them by name."""
     if not (isinstance(app, Crew | Agent) and (options := options_of(app))):
         return
     for tool in _tools_of(app):
         accepts(body_of(tool), getattr(tool, "args_schema", None))
         if options.has_rules and not declaration(body_of(tool)):
-            with suppress(Exception):  # One with no JSON Schema, say. It fails if a rule ever names it.
-                ruled(options, tool)
+            prepare_copy(options, tool, sanitize_tool_name(tool.name), partial(ruled, options, tool))
     if options.has_rules and _shows_its_tools(app):
         report_unmatched(_names(tool.name for tool in _tools_of(app)), options.rules)
 

@@ -2,11 +2,13 @@
 
 import threading
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any, TypeVar
 from weakref import WeakSet
 
 from auditcore._capture.scopes import Scope
+from auditcore._gate.declare.registry import promise_tool
 from auditcore._gate.declare.ruled import usable_rules
 from auditcore._gate.declare.tools import STANDS_FOR, Read, Write, defined
 from auditcore._gate.decorators import by_rules
@@ -23,6 +25,7 @@ class _Copies(dict[Hashable, Any]):
     """Kept on a tool, to live as long as it does. A copy or a pickle of the tool does not inherit them."""
 
     owner: object = None
+    promise: Callable[[], None] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Copies, ()
@@ -50,13 +53,36 @@ def ruled_copy(
         return by_rules(name, rules)(function)
 
     with _mutex:
-        copies = vars(owner).get(_ATTRIBUTE)
-        if copies is None or copies.owner is not owner:
-            copies = vars(owner)[_ATTRIBUTE] = _Copies()
-            copies.owner = owner
-        if (name, key) not in copies:
+        if (name, key) not in (copies := _copies_of(owner)):
             copies[name, key] = guard(tool, decorator)
         return copies[name, key]  # type: ignore[no-any-return]
+
+
+def prepare_copy(options: Options, tool: object, name: str, make: Callable[[], object]) -> None:
+    """Let a process that only runs reviews find the `ruled_copy` of `tool`, which `make` makes.
+
+    That takes milliseconds. So unless the file names the tool now, it waits until a review asks for it.
+    """
+
+    def attempt() -> None:
+        with suppress(Exception):  # One with no JSON Schema, say. It fails when it is called.
+            make()
+
+    said = (rules := usable_rules(options.rules)) and rules.tool(name)
+    if said and (said.gated or said.options.reads):
+        attempt()
+        return
+    with _mutex:
+        _copies_of(tool).promise = attempt
+    promise_tool(name, attempt)
+
+
+def _copies_of(owner: object) -> _Copies:
+    copies: _Copies | None = vars(owner).get(_ATTRIBUTE)
+    if copies is None or copies.owner is not owner:
+        copies = vars(owner)[_ATTRIBUTE] = _Copies()
+        copies.owner = owner
+    return copies
 
 
 def report_unmatched(tool_names: Iterable[str], rules: str | None = None, *, so_far: bool = False) -> None:

@@ -1,8 +1,10 @@
 """Finding a function again by the name in the log."""
 
 import gc
-from collections.abc import Hashable
+import threading
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, TypeVar
+from weakref import WeakKeyDictionary
 
 from auditcore._gate.declare.ruled import rules_for, under
 from auditcore._gate.declare.tools import Read, Tool, Unmarked, Write, closure, defined, enclosed
@@ -12,6 +14,14 @@ if TYPE_CHECKING:
 
 NOT_FOUND = "which this process does not define as the recording one did, or defines more than once"
 _Kind = TypeVar("_Kind", Read, Write)
+_promised: WeakKeyDictionary[Callable[[], None], str] = WeakKeyDictionary()
+_mutex = threading.Lock()
+
+
+def promise_tool(name: str, define: Callable[[], None]) -> None:
+    """While the caller keeps `define`, it is called before each search for `name`."""
+    with _mutex:
+        _promised[define] = name
 
 
 def find_tool(
@@ -41,6 +51,10 @@ def find_tool(
     def one(tools: list[_Kind]) -> bool:
         return len(set(map(_make, tools))) == 1
 
+    with _mutex:
+        promised = [define for define, its_name in _promised.items() if its_name == name]
+    while promised:  # None may be kept from the collection below.
+        promised.pop()()
     if candidates() and not one(candidates()):
         gc.collect()
     return found[0] if one(found := candidates()) else None
