@@ -3,6 +3,7 @@
 import random
 import time
 from datetime import UTC, datetime
+from decimal import Decimal
 from itertools import count
 from zoneinfo import ZoneInfo
 
@@ -228,3 +229,20 @@ def test_a_store_that_does_not_exist_yet_is_empty_and_is_not_made(reader, tmp_pa
 def test_bad_questions(reader, ask, message):
     with pytest.raises(auditcore.InputError, match=message):
         ask(reader)
+
+
+def test_each_figure_adds_up_the_cost_of_its_calls():
+    @auditcore.writes(
+        "payee:{payee}", cost="amount", review=lambda action: action.arguments["payee"] == "new"
+    )
+    def wire(payee, amount):
+        return "sent"
+
+    reader = Reader()
+    for amount in (0.1, Decimal("0.20"), 3, float("inf")):
+        wire("known", amount)
+        reader.overview()
+    with pytest.raises(auditcore.ReviewRequired):
+        wire("new", 500)
+    figures = reader.overview().tools["wire"]
+    assert [figures[outcome].cost for outcome in ("ran", "held", "refused")] == [3.3, 500, 0]

@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import islice, pairwise
 from typing import Literal
 
-from auditcore._log.reading.outcomes import OUTCOMES
-from auditcore._log.reading.tally import NANO, SLOT_SECONDS, Key, Tally
+from auditcore._log.reading.outcomes import NANO, OUTCOMES
+from auditcore._log.reading.tally import SLOT_SECONDS, Key, Tally
 from auditcore._model.errors import InputError
 
 MOST_PERIODS = 1000
@@ -20,6 +20,8 @@ Unit = Literal["hour", "day"]
 class Figure:
     calls: int
     runs: int
+    cost: float
+    """The sum of the calls' own `cost`, in whatever unit their tools use."""
     filter: dict[str, str]
     """The arguments with which `Reader.runs` finds exactly those runs."""
 
@@ -109,6 +111,7 @@ def _figures(counts: Counter[Key], where: dict[str, str]) -> dict[str, Figure]:
         outcome: Figure(
             calls=counts[Key("calls", outcome, tool, rule)],
             runs=counts[Key("runs", outcome, tool, rule)],
+            cost=counts[Key("cost", outcome, tool, rule)] / NANO,
             filter={"outcome": outcome, **where},
         )
         for outcome in OUTCOMES

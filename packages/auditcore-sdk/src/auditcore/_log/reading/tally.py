@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 from auditcore._log.events import Event, Kind, Row
 from auditcore._log.log import Log
-from auditcore._log.reading.outcomes import Outcome, calls_in
+from auditcore._log.reading.outcomes import NANO, Outcome, calls_in
 from auditcore._log.reading.traces import UNREADABLE, step_from
 from auditcore._log.stores.queries import END
 from auditcore._model.pricing import fill_costs
@@ -21,7 +21,6 @@ from auditcore._model.trace import Trace
 
 SLOT_SECONDS = 900
 """Every time zone's hours begin with a slot."""
-NANO = 10**9
 _SLOT = SLOT_SECONDS * 10**6
 _SLOTS_IN_A_DAY = 96
 _SPANS = (1024, 256, 64, 16, 4, 1)
@@ -33,7 +32,7 @@ _EVENTS_AT_ONCE = 20_000
 class Key(NamedTuple):
     """With no outcome it is about whole runs."""
 
-    unit: Literal["runs", "calls", "nanodollars", "unpriced"]
+    unit: Literal["runs", "calls", "cost", "nanodollars", "unpriced"]
     outcome: Outcome | None = None
     tool: str | None = None
     rule: str | None = None
@@ -148,9 +147,11 @@ _COUNTED = frozenset({Kind.INTENT, Kind.VERDICT, Kind.REVIEW, Kind.STEP})
 
 def _calls(events: Sequence[Event]) -> dict[Key, int]:
     calls: Counter[Key] = Counter()
-    for outcome, tool, rules in calls_in(events):
-        calls.update({Key("calls", outcome), Key("calls", outcome, tool)})
-        calls.update(Key("calls", outcome, rule=rule) for rule in rules)
+    for outcome, tool, rules, cost in calls_in(events):
+        for part in {(None, None), (tool, None), *((None, rule) for rule in rules)}:
+            calls[Key("calls", outcome, *part)] += 1
+            if cost:
+                calls[Key("cost", outcome, *part)] += cost
     return {**calls, **{Key("runs", *key[1:]): 1 for key in calls}}
 
 
