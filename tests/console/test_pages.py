@@ -1,9 +1,12 @@
 """What the pages tell a person. These need no browser."""
 
+import threading
+
 import pytest
 
 import auditcore
-from support.console import TOKEN, ask, faults, hidden_fields
+from auditcore_console._jobs import desk
+from support.console import TOKEN, ask, faults, hidden_fields, wait_until
 
 
 def test_a_pause_of_a_misspelt_tool_says_that_it_may_hold_nothing(start, recwarn):
@@ -66,3 +69,29 @@ def test_json_that_is_not_sent_as_json_is_told_the_header(start):
         )
     )
     assert answer.status_code == 422 and "Content-Type" in answer.json()["detail"]
+
+
+def test_the_pages_say_so_until_the_store_exists(start):
+    client = start().client(TOKEN)
+    assert "There is no store yet at" in client.get("/").text
+    ask(5)
+    assert "There is no store" not in client.get("/").text
+
+
+def test_the_overview_says_that_it_is_counting_and_counts_once(start, monkeypatch):
+    console, counted, asked = start(), threading.Event(), []
+    client, reader = console.client(TOKEN), console.app.state.desk.reader
+    ask(5)
+
+    def slowly(since, overview=reader.overview, **options):
+        asked.append(since)
+        counted.wait(60)
+        return overview(since, **options)
+
+    monkeypatch.setattr(reader, "overview", slowly)
+    with monkeypatch.context() as patch:
+        patch.setattr(desk, "_PATIENCE_SECONDS", 0.01)
+        pages = [client.get("/overview").text for _ in range(2)]
+    counted.set()
+    assert all("Counting the runs" in page for page in pages) and asked.count("6d") == 1
+    wait_until(lambda: "By tool" in client.get("/overview").text)

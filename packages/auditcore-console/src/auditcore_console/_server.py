@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import socket
+import sys
 import threading
 import webbrowser
 from collections.abc import AsyncIterator
@@ -111,7 +112,8 @@ def server_for(app: FastAPI) -> uvicorn.Server:
 def serve(config: Config, listener: socket.socket, *, open_browser: bool) -> None:
     app = build(config)
     with suppress(auditcore.StoreError):  # A setting that is wrong stops it here. An outage may pass.
-        app.state.desk.reader.revision()
+        if store := app.state.desk.pulse().missing_store:
+            print(f"There is no store yet at {store}. AUDITCORE_STORE names another.", file=sys.stderr)
     link = config.url + ("/" if config.provider else f"/?{urlencode({'token': config.token})}")
     print(f"The console is at {link}", flush=True)
     if not config.has_tools:

@@ -38,7 +38,9 @@ def one(request: Request, desk: TheDesk, run_id: str) -> Response:
 def overview(request: Request, desk: TheDesk, period: Literal["24h", "7d", "30d"] = "7d") -> Response:
     # The hour or day that has begun is one of them.
     since = {"24h": "23h", "7d": "6d", "30d": "29d"}[period]
-    figures = desk.reader.overview(since, by="hour" if period == "24h" else "day")
+    figures = desk.overview(since, "hour" if period == "24h" else "day")
+    if figures is None:
+        return render(request, "overview.html", period=period, overview=None)
     spelling = "%a %H:%M" if period == "24h" else "%a %d %b"
     names = [f"{datetime.fromtimestamp(part.since):{spelling}}" for part in figures.periods]
     return render(

@@ -54,7 +54,8 @@
   async function refresh() {
     const latest = (await (await get("/api/version")).json()).version;
     const age = Date.now() - refreshedAt;
-    if (age < REFRESH_MS && (latest === version || "unhurried" in document.body.dataset)) return;
+    const isFresh = age < REFRESH_MS && (latest === version || "unhurried" in document.body.dataset);
+    if (isFresh && !document.querySelector("[data-unfinished]")) return;
     const page = new DOMParser().parseFromString(await (await get(address)).text(), "text/html");
     for (const part of all(document, "[data-live]")) {
       const fresh = page.getElementById(part.id);

@@ -174,6 +174,11 @@ class Reader:
             since=parse_time(since),
         )
 
+    def missing(self) -> str | None:
+        """The configured store's name, while it does not exist."""
+        log = self._open().log
+        return None if self._opened else log.store.name
+
     def revision(self) -> str:
         """It differs once anything more is stored. A review that expires, or a process that dies, is not."""
         return self._open().log.store.revision()
