@@ -112,7 +112,8 @@ def _require_key(log: Log, kind: Kind, review: Review, role: str | None) -> None
     if identity.settings.trust and (why := identity.trust.objection(key, role_for(kind), END)):
         raise _KeyRefused(f"cannot record {kind!s}: by {identity.settings.trust}, {why}", "forbidden", review)
     if not identity.trust.vouches(key, role):
-        message = f"the trust file does not let key {key} vouch for the role {role}"
+        advice = f'Its entry there needs vouches = ["{role}"]'
+        message = f"the trust file does not let key {key} vouch for the role {role}. {advice}"
         raise DecisionRefused(message, "forbidden", review)
 
 
