@@ -29,7 +29,7 @@ def main():
 
     print("\n2. Review the draft, and enforce it: `warn` becomes `block`, and `shadow: true` goes.")
     rules = Path("auditcore.yaml")
-    rules.write_text(rules.read_text().replace("else: warn", "else: block").replace("shadow: true\n", ""))
+    rules.write_text(rules.read_text().replace("else: warn", "else: block").replace("shadow: true", ""))
     auditcore.configure(rules=rules)
     for request in ("Refund 900 on A61", "Refund 50 on A62", "Refund 50 on A62"):
         print(f"\nCustomer: {request}\nAgent:    {shop.ask(request)}")

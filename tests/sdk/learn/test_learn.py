@@ -59,7 +59,7 @@ def what(draft):
 
 def enforce():
     file = Path("auditcore.yaml")
-    file.write_text(file.read_text().replace("else: warn", "else: block").replace("shadow: true\n", ""))
+    file.write_text(file.read_text().replace("else: warn", "else: block").replace("    shadow: true\n", ""))
     return rule_file(file)
 
 
@@ -70,7 +70,7 @@ def live(**functions):
 
 def test_it_finds_a_write_without_its_name_and_the_laws_but_no_coincidence(learn):
     draft = learn([refunding(n) for n in range(20)])
-    assert draft["shadow"] is True
+    assert [tool.pop("shadow") for tool in draft["tools"].values()] == [True, True]
     assert {rule["else"] for rule in draft["rules"]} == {"warn"}
     assert draft["tools"] == {
         "get_order": {"reads": "order:{order_id}"},
@@ -181,7 +181,8 @@ def test_a_list_of_ids_and_an_optional_argument(learn, cli):
         ]
 
     draft = learn([shipping(n) for n in range(12)])
-    assert draft["tools"]["send_all"] == {"writes": "send_all", "relies_on": {"parcel": "parcel:{ids[*]}"}}
+    relies_on = {"parcel": "parcel:{ids[*]}"}
+    assert draft["tools"]["send_all"] == {"writes": "send_all", "relies_on": relies_on, "shadow": True}
     assert what(draft) == [{"require": "state.parcel.all(r, r.packed == true)"}]
     assert cli("check", "runs.jsonl", "--format", "json").json["unknown"] == []
 
@@ -215,12 +216,12 @@ def test_nothing_of_a_customer_is_copied(learn):
 
 
 def test_a_personal_field_is_no_rule_even_if_customers_share_it(learn):
-    runs = [refunding(n, city="Bergen", kind="goods") for n in range(20)]
+    runs = [refunding(n, city="Bergen", diagnosis="asthma", kunde="Mueller", kind="goods") for n in range(20)]
     for run in runs:
-        run[3][2].update(city="Oslo", kind="gift")
+        run[3][2].update(city="Oslo", diagnosis="gout", kunde="Meier", kind="gift")
     learn(runs)
     text = Path("auditcore.yaml").read_text()
-    assert "Bergen" not in text
+    assert not re.search("Bergen|asthma|Mueller", text)
     assert 'state.order.kind == "goods"' in text
 
 

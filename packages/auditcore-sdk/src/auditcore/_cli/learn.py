@@ -32,7 +32,7 @@ def learn(
 ) -> None:
     """Draft a rule file from recorded runs, for a person to review.
 
-    The draft is in shadow mode, and its rules only warn.
+    Each tool starts in shadow mode, and each rule only warns.
     """
     from auditcore._ingest.sources import load_traces
     from auditcore._inputs.files import write_file

@@ -21,6 +21,18 @@ _PERSONAL = _OWNERS | frozenset(
     zip""".split()  # noqa: SIM905
 )
 _STAGES = frozenset({"phase", "stage", "state", "status"})
+_SORTS = _STAGES | {
+    "category",
+    "class",
+    "currency",
+    "kind",
+    "level",
+    "method",
+    "mode",
+    "source",
+    "tier",
+    "type",
+}
 
 
 @lru_cache(maxsize=4096)
@@ -36,11 +48,13 @@ def is_stage(names: Sequence[str]) -> bool:
 
 
 def may_copy(names: Sequence[str], value: Any, record: Any) -> bool:
-    """Whether the value of this field is a plain word that says nothing of a person."""
+    """Whether the value of this field is a plain word for its record's stage or sort."""
     if not isinstance(value, str):
         return isinstance(value, bool)
     said = [word for name in names for word in name_words(name)]
-    if said[-1:] == ["state"]:  # It may be part of an address.
+    if _SORTS.isdisjoint(said[-1:]):
+        return False
+    if said[-1] == "state":  # It may be part of an address.
         said += [key for key in record if key in ("city", "zip")] if isinstance(record, dict) else []
     personal = _PERSONAL - _OWNERS if is_stage(names) else _PERSONAL
     return len(value) <= 32 and bool(_WORD.fullmatch(value)) and personal.isdisjoint(said)

@@ -20,8 +20,7 @@ _HEAD = """\
 #      The gate calls a tool under `reads` a second time, so make sure that none of them has effects.
 #   2. See what it would have refused with `auditcore check`, and load it with instrument(app, rules=FILE).
 #   3. In each rule that you agree with, change `warn` to `block`, or to `review` to ask a person.
-#   4. Delete the next line. From then on a write is also refused if what it relies on is unread or stale.
-shadow: true
+#   4. Delete a tool's `shadow` line. It is then also refused if what it relies on is unread or stale.
 """
 _NOT_TEXT = frozenset({"true", "false", "null", "yes", "no", "on", "off", "y", "n"})
 
@@ -52,11 +51,11 @@ def _tools(draft: Draft) -> Iterator[str]:
         name, options = _scalar(tool.name, in_flow=True), [spelt(*pair) for pair in tool.options.items()]
         if tool.decorated:
             yield f"  {name}: {{}}  # Its decorator says what it {tool.kind.effect}s."
-        elif tool.kind.effect == "read":
-            yield f"  {name}: {{{', '.join(options)}}}"
-        else:
-            yield f"  {name}:  # Writes: {tool.kind.why}."
-            yield from (f"    {line}" for line in _write(tool, options, draft))
+            continue
+        writes = tool.kind.effect == "write"
+        yield f"  {name}:" + (f"  # Writes: {tool.kind.why}." if writes else "")
+        lines = _write(tool, options, draft) if writes else options
+        yield from (f"    {line}" for line in (*lines, "shadow: true"))
     for tool in draft.that(None):
         said = "".join(f"{{{spelt(*pair)}}}" for pair in tool.options.items())
         name, unsure = _scalar(tool.name, in_flow=True), "runs do not show whether it reads or writes."
