@@ -193,7 +193,7 @@ def test_two_who_decide_at_once_both_see_what_happened(postgres_store, start, is
     says(ann, "Someone changed this request after you opened it")
     assert auditcore.review(review).state == "pending"
     press(ann, "Approve as edited")
-    says(ann, "Approved by ann@example.com")
+    says(ann, "Approved by bob@example.com and ann@example.com")
     assert auditcore.review(review).edited_arguments["amount"] == 3000
 
 
