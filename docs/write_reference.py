@@ -106,7 +106,10 @@ def python() -> Iterator[str]:
         return item.final_target if item.is_alias else item
 
     yield "# Python"
-    yield "Every public name. Most programs need only the first few. What is not listed here may change."
+    yield (
+        "Every public name. Most programs need only the first few, and [the guides](../../README.md#manual) "
+        "show them in use. What is not listed here may change."
+    )
     yield "## The main names"
     yield from table(
         ("Name", "What it is for"),

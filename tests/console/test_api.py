@@ -157,6 +157,18 @@ def test_pauses_runs_figures_and_bundles(start):
     assert "actions.csv" in zipfile.ZipFile(io.BytesIO(bundle)).namelist()
 
 
+def test_a_runs_findings_lead_to_the_consoles_pages_and_give_no_command(start):
+    client = start().person()
+    review = ask(500).review
+    faults.add("refund")
+    ask(5, "A-2")
+    (doubt,) = Reader().attention().actions
+    for run, page in [(review.run, f"/reviews/{review.id}"), (doubt.run, f"/actions/{doubt.id}")]:
+        text = client.get(f"/runs/{run}").text
+        assert f'What to do:</b> <a href="{page}">' in text
+        assert not re.search("auditcore (review|resolve)", text)
+
+
 def test_no_link_changes_anything_and_no_odd_address_fails(store, start):
     client = start(has_tools=True).person()
     review = ask(500).review.id

@@ -56,7 +56,7 @@ class Watch:
         overdue_at = review.asked_at + self.overdue_seconds
         if review.expires_at:
             overdue_at = min(overdue_at, (review.asked_at + review.expires_at) / 2)
-        what = "A request to reverse an action" if review.purpose == "undo" else "An action"
+        what = "A request to undo an action" if review.purpose == "undo" else "An action"
         if time.time() >= overdue_at:
             stage, at = "overdue", overdue_at
             told = "still waits for a decision" if review.state == "pending" else "is approved, but not done"
@@ -77,7 +77,7 @@ class Watch:
         )
 
     def _of_action(self, action: ActionStanding) -> Notice | None:
-        if action.needs not in _OF_NEED:  # A request to reverse is a review.
+        if action.needs not in _OF_NEED:  # A request to undo is a review.
             return None
         kind, headline = _OF_NEED[action.needs]
         return Notice(

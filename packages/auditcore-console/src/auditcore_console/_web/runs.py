@@ -31,7 +31,12 @@ def search(request: Request, desk: TheDesk, wanted: Annotated[runs.Search, Query
 def one(request: Request, desk: TheDesk, run_id: str) -> Response:
     trace = runs.find(desk, run_id)
     calls = [step.guard for step in trace.steps if step.guard and (step.guard.state or step.guard.review)]
-    return render(request, "run.html", run=trace, calls=calls, view=Markup(run_html(trace)))
+    view = Markup(run_html(trace, page_of=_page_of))
+    return render(request, "run.html", run=trace, calls=calls, view=view, page_of=_page_of)
+
+
+def _page_of(call: Any) -> str:
+    return f"/reviews/{call.review.id}" if call.review and not call.state else f"/actions/{call.action_id}"
 
 
 @router.get("/overview")

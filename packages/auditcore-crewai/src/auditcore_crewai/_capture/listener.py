@@ -125,6 +125,7 @@ class AuditListener(BaseEventListener):
         crewai_event_bus.flush()
 
     def close(self) -> None:
+        """Stop recording."""
         self.flush()
         for kind in _EVENTS:
             crewai_event_bus.off(kind, self._deliver)

@@ -18,7 +18,7 @@ Pause = Callable[[Review], bool]
 def no_fallback(rules: Sequence[str]) -> str:
     return (
         f"the rule file says `else: fallback` for {', '.join(map(repr, rules))}, but no fallback model "
-        "was given, so a call is only blocked. Pass instrument(app, fallback=model)"
+        "was given, so a call is only refused. Pass instrument(app, fallback=model)"
     )
 
 

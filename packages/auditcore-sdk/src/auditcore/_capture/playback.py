@@ -35,6 +35,8 @@ class Departed(AuditError, RuntimeError):
 
 @dataclass(frozen=True)
 class Departure:
+    """The first place where today's code does not do what the recording has, and how."""
+
     step: int | None
     """The idx in the recording. None when today's code goes on past its end, or differs outside any step."""
     reason: str
@@ -42,6 +44,8 @@ class Departure:
 
 @dataclass(frozen=True)
 class Playback:
+    """What `playback` found when it ran today's code against a recorded run."""
+
     departure: Departure | None
     output: Any
     trace: Trace | None
@@ -49,6 +53,7 @@ class Playback:
 
     @property
     def matches(self) -> bool:
+        """Whether today's code did what the recording has."""
         return self.departure is None
 
 

@@ -193,6 +193,7 @@ class capture:
 
     @property
     def id(self) -> str:
+        """The run's id, as `auditcore show --run` takes it."""
         return self._opened().run_id
 
     @property

@@ -195,6 +195,8 @@ class Scope:
 
 
 class OpenStep(Scope):
+    """A step that has begun and not yet ended. Other steps can begin inside it."""
+
     def __init__(
         self,
         parent: Scope,
@@ -273,6 +275,7 @@ class OpenStep(Scope):
     def depends_on(
         self, source: "OpenStep | Step", resource: str | None = None, grade: str = "observed"
     ) -> None:
+        """Record that this step rests on an earlier one."""
         with self.observing():
             if source is not self and (step_id := self._id_of(source)):
                 self._record.rests_on(step_id, resource, grade)

@@ -215,7 +215,7 @@ def undo(
     reason: Reason = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
-    """Reverse one action with its undo function. Exits 1 if that fails or needs a person."""
+    """Undo one action, by its tool's undo function. Exits 1 if that fails or needs a person."""
     from auditcore._gate.recovery import undo as recovery
 
     with _users_code(app):

@@ -25,7 +25,9 @@ class ToolCall:
     """What a resource or a key can be made from."""
 
     arguments: Mapping[str, Any]
+    """The call's arguments, by name."""
     labels: Mapping[str, str] = field(default_factory=dict)
+    """The run's labels."""
     injected: Mapping[str, Any] = field(default_factory=dict)
     """What the framework passed, by parameter name."""
 

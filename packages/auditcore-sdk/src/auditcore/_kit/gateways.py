@@ -50,6 +50,8 @@ class GatewayRules:
 
 @dataclass(frozen=True, kw_only=True)
 class Gating:
+    """How the gate treats one tool behind a gateway."""
+
     reads: bool
     enforced: bool
     """The gate may refuse its calls: it is gated, and not in shadow mode."""

@@ -36,6 +36,8 @@ _Item = TypeVar("_Item", RunSummary, Review)
 
 @dataclass(frozen=True, kw_only=True)
 class Page(Generic[_Item]):
+    """One part of a long list."""
+
     items: list[_Item]
     next: str | None
     """Give it as `after` for the next page. None on the last."""
@@ -184,6 +186,7 @@ class Reader:
         return self._open().log.store.revision()
 
     def close(self) -> None:
+        """Let go of the store."""
         with self._mutex, suppress(InputError):
             if self._opened and self._opened.log is not current_log():
                 self._opened.log.store.close()

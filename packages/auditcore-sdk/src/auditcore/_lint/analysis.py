@@ -82,6 +82,7 @@ class PlanAnalysis:
         return self.status != "clean" if strict else any(f.severity != "note" for f in self.findings)
 
     def node(self, idx: int) -> PlanNode:
+        """The plan's node with this `idx`."""
         return self._nodes[idx]
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 REDACTED_MARK = "[redacted "
+"""How the placeholder for a redacted secret begins, inside a text."""
 MARK = re.compile(r"\[redacted \w+ [0-9a-f]{16}\]")
 Span = tuple[int, int]
 

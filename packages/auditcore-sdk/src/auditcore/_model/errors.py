@@ -57,7 +57,9 @@ class Refusal(AuditError, RuntimeError):
     def __init__(self, message: str, status: str = "blocked", action_id: str | None = None) -> None:
         super().__init__(message)
         self.status = status
+        """The step's status: `held` if the call waits for a person, and `blocked` if it was refused."""
         self.action_id = action_id
+        """The action that it concerns, if there is one."""
 
 
 class ActionBlocked(Refusal):
@@ -70,6 +72,7 @@ class ReviewRequired(Refusal):
     def __init__(self, message: str, review_id: str = "", action_id: str | None = None) -> None:
         super().__init__(message, "held", action_id)
         self.review_id = review_id
+        """What `approve`, `reject` and `execute` take."""
 
 
 class ActionInDoubt(Refusal):

@@ -26,6 +26,8 @@ class Rule(NamedTuple):
     why: str = ""
     advice: str = ""
     """Of a lint, whatever the finding: what can go wrong, and what to do."""
+    fix_on_page: str = ""
+    """In place of a `fix` that gives commands, for a reader whose host has a page with buttons for them."""
 
     @property
     def level(self) -> Level:
@@ -153,16 +155,23 @@ RUN_CHECKS = {
     "loop": Rule("low", "{what} went round in a loop", "Find why it made no progress, and cap its retries."),
 }
 _SETTLE = "Ask the outside system what happened, then record it with `auditcore resolve {action}`."
+_SETTLE_ON_PAGE = "Ask the outside system what happened, then record its answer."
 _NO_RECORD = "This source has no record of the gate's decision on it. Check the step."
 RULES = {
     **LINTS,
     **RUN_CHECKS,
-    "in_doubt": Rule("high", "{what} is in doubt: it may or may not have taken effect", _SETTLE),
-    "undo_in_doubt": Rule("high", "The undo of {what} is in doubt", _SETTLE),
+    "in_doubt": Rule(
+        "high",
+        "{what} is in doubt: it may or may not have taken effect",
+        _SETTLE,
+        fix_on_page=_SETTLE_ON_PAGE,
+    ),
+    "undo_in_doubt": Rule("high", "The undo of {what} is in doubt", _SETTLE, fix_on_page=_SETTLE_ON_PAGE),
     "undo_failed": Rule(
         "high",
         "{what} could not be undone, and still stands",
         "Fix the cause and undo it again, or do that by hand and run `auditcore resolve {action}`.",
+        fix_on_page="Fix the cause and undo it again, or do that by hand and record it.",
     ),
     "shadow": Rule(
         "high",
@@ -203,6 +212,7 @@ RULES = {
         "medium",
         "{what} is held for a person's decision",
         "Run `auditcore review approve {review}` or `auditcore review reject {review}`.",
+        fix_on_page="Approve or reject it.",
     ),
     "review_approved": Rule(
         "medium", "{what} is approved, and has not run yet", "Resume the run, or execute it."
@@ -241,6 +251,7 @@ RULES = {
         "high",
         "{what} no longer holds, and a person must undo it",
         "The tool has no `undo`. Do it by hand, then record that with `auditcore resolve {action}`.",
+        fix_on_page="The tool has no undo. Do it by hand, then record that.",
     ),
     "undone": Rule("medium", "{what} was undone", "Confirm that the undo took effect."),
     "log_not_verified": Rule(

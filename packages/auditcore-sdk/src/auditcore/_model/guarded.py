@@ -13,7 +13,9 @@ class Outcome:
     """What a `lookup` found out. It returns None when the outside system cannot say."""
 
     happened: bool
+    """Whether the action took effect."""
     result: Any = None
+    """If it did: what a repeat of the call returns."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,28 +69,45 @@ class Review:
     """A request for a person's decision on one action."""
 
     id: str
+    """What `approve`, `reject` and `execute` take."""
     action_id: str
+    """The action that waits for the decision."""
     state: ReviewState
+    """Where it stands, such as `pending`, `approved`, `rejected` or `executed`."""
     purpose: Literal["act", "undo"]
-    """`undo`: the action no longer holds and has no `undo`, so a person must reverse it."""
+    """`undo`: the action no longer holds and has no `undo`, so a person must undo it."""
     tool: str
+    """The name of the tool whose call was held."""
     arguments: Any
+    """The arguments that the agent gave."""
     reason: str
+    """Why the call was held."""
     evidence: tuple[Evidence, ...]
+    """The values that the call relies on, as the agent saw them and as the gate found them."""
     run: str
+    """The id of the run that made the call."""
     conversation: str | None
+    """That run's conversation."""
     labels: dict[str, str]
+    """That run's labels."""
     asked_at: float
+    """In seconds since the epoch, like the other times."""
     expires_at: float | None = None
+    """When it expires, if the tool has a `review_ttl`."""
     decided_by: str | None = None
+    """The name that was given with the decision."""
     decided_at: float | None = None
+    """When it was decided."""
     decided_with_key: str | None = None
+    """The id of the key that signed the decision."""
     note: str | None = None
+    """The reason that the reviewer gave."""
     approvers: tuple[Approver, ...] = ()
     """Where a rule asks for a role or for several people: those who have approved so far."""
     awaits: str | None = None
     """Who has yet to, in words."""
     needs: tuple[Need, ...] = ()
+    """The roles and numbers of people that the rules ask for."""
     rules: tuple[str, ...] = ()
     """The names of the rules that held it."""
     edited_arguments: dict[str, Any] | None = None

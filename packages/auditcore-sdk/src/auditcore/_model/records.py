@@ -20,15 +20,20 @@ class Action:
     """Something that an agent does to the world."""
 
     type: str
+    """The tool's name, or your own word for this kind of action."""
     arguments: dict[str, Any] = field(default_factory=dict)
+    """The call's arguments, by name."""
     cost: Any = 0.0
+    """What it spends, in your own unit. For a write, the argument that `cost=` names."""
     _: KW_ONLY
     id: str | None = field(default=None, compare=False)
     """Set by the gate: an idempotency key for the outside system."""
     labels: Mapping[str, str] = field(default_factory=dict, compare=False)
+    """The run's labels."""
 
 
 Policy = Callable[[Any, Action], Any]
+"""A function `(state, action)` that returns `(ok, reason)`: whether the action may run on that state."""
 
 
 @dataclass
@@ -51,6 +56,7 @@ class Report:
     evidence: dict[str, Any] = field(default_factory=dict)
 
     def digest(self) -> str:
+        """The SHA-256 of its content."""
         return digest_of(encode(self))
 
 
@@ -81,6 +87,7 @@ class CompoundReport:
 
     @classmethod
     def of(cls, reports: Iterable[Report | None], *, score: bool = True, risk: Risk | None = None) -> Self:
+        """Put reports together. `score` keeps the highest of their scores, and `risk` adds the run's."""
         present = [report for report in reports if report]
         highest = max((report.score for report in present), default=None) if score else None
         compound = cls(present, highest)
@@ -88,9 +95,11 @@ class CompoundReport:
         return compound
 
     def by_stage(self) -> dict[str, Report]:
+        """The reports, by the stage that each is about."""
         return {report.stage: report for report in self.reports}
 
     def digest(self) -> str:
+        """The SHA-256 of its content."""
         return digest_of(_without_no_score(encode(self)))
 
 
@@ -101,6 +110,8 @@ def _without_no_score(compound: dict[str, Any]) -> dict[str, Any]:
 
 @dataclass
 class DataSpan:
+    """The part of a `DecisionRecord` that says what the decision read."""
+
     inputs: dict[str, Any] = field(default_factory=dict)
     retrieved: list[Any] = field(default_factory=list)
     snapshot: DependencySnapshot = field(default_factory=DependencySnapshot)
@@ -109,6 +120,8 @@ class DataSpan:
 
 @dataclass
 class ModelSpan:
+    """The part of a `DecisionRecord` that says which model decided, and why."""
+
     model_id: str = ""
     decision_basis: str = ""
     output: Any = None
@@ -127,6 +140,8 @@ class HarnessSpan:
 
 @dataclass
 class DecisionRecord:
+    """What one `audit` block recorded: the data that it read, the model, and the action."""
+
     action_type: str
     data: DataSpan = field(default_factory=DataSpan)
     model: ModelSpan = field(default_factory=ModelSpan)
@@ -154,6 +169,7 @@ class DecisionRecord:
         return {**self._body(), "record_id": self.record_id}
 
     def digest(self) -> str:
+        """The SHA-256 of the record as it is stored, without its `record_id`."""
         return digest_of(self._body())
 
     def _body(self) -> dict[str, Any]:
@@ -243,6 +259,8 @@ def record_from(stored: Mapping[str, Any], *, signed: bool) -> DecisionRecord:
 
 
 class FixAction(StrEnum):
+    """What a verdict asks for. `ROLLBACK`: only the snapshot passes the policy. `BLOCK`: that fails too."""
+
     ALLOW = "allow"
     ROLLBACK = "rollback"
     BLOCK = "block"
@@ -254,8 +272,12 @@ class Verdict:
     """Whether a recorded decision still holds, and what to do about it."""
 
     action: FixAction
+    """What to do: let it stand, refuse or undo it, or ask a person."""
     justified: bool
+    """Whether the policy passed on live state."""
     reason: str
+    """Why, for a person to read."""
     record_id: str = ""
+    """The record that was judged."""
     _subject: Action | None = field(default=None, compare=False, repr=False, kw_only=True)
     _evidence: tuple[Evidence, ...] = field(default=(), compare=False, repr=False, kw_only=True)

@@ -22,7 +22,8 @@ class Adapter(Protocol):
     @property
     def version(self) -> str: ...
 
-    def to_steps(self, source: Any) -> Iterable[Step]: ...
+    def to_steps(self, source: Any) -> Iterable[Step]:
+        """The source's steps, each with the edges to what it rests on."""
 
 
 def adapter_id(adapter: Adapter) -> str:
@@ -63,7 +64,9 @@ def _decision(idx: int, item: Any) -> Step:
 
 
 own_record_v1: Adapter = OwnRecord()
+"""An `adapter` for `analyze_run`: each decision record is a step that rests on the one before it."""
 tau_bench_prior_db_reads_v1: Adapter = PriorReads()
+"""An `adapter` for `analyze_run`: each write of a tau-bench run rests on the reads before it."""
 _NAMED = {adapter_id(adapter): adapter for adapter in (own_record_v1, tau_bench_prior_db_reads_v1)}
 
 

@@ -35,15 +35,18 @@ class Decision:
         self._acted = False
 
     def read(self, /, **inputs: Any) -> Self:
+        """Record the inputs that the decision used."""
         self.record.data.inputs.update(detached(inputs))
         return self
 
     def model(self, model_id: str, decision_basis: str = "", output: Any = None) -> Self:
+        """Record which model decided, why, and what it answered."""
         span = self.record.model
         span.model_id, span.decision_basis, span.output = model_id, decision_basis, detached(output)
         return self
 
     def act(self, action: Action) -> Self:
+        """Record the action. It does not run it. A later `act` takes its place."""
         span = self.record.harness
         if self._acted:
             self.record.earlier_actions.append(Action(span.action_type, span.arguments, span.cost))
@@ -52,6 +55,7 @@ class Decision:
         return self
 
     def attach(self, report: Report) -> Self:
+        """Add an auditor's report to the stage that it names."""
         if report.stage not in _STAGES:
             raise InputError(
                 f"a report has the unknown stage {report.stage!r}; {suggestion(report.stage, _STAGES)}"
@@ -108,6 +112,7 @@ class StoreSink:
 
 
 default_sink = StoreSink()
+"""Where `audit` puts a record unless you pass `sink=`: signed, in the configured store."""
 
 
 @contextmanager

@@ -36,6 +36,7 @@ class Auditor:
     name = ""
 
     def assess(self, subject: Any) -> Report:
+        """Judge one stage of a decision."""
         raise NotImplementedError
 
 
@@ -68,6 +69,7 @@ class DataAuditor(Auditor):
         self._shapes = found.reads | found.snapshots | named
 
     def assess(self, subject: DependencySnapshot, *, now: float | None = None) -> Report:
+        """Judge a snapshot."""
         fresh = self._freshness(subject, now)
         if not (self._shapes and isinstance(subject.state, Mapping)):
             return fresh
@@ -117,6 +119,7 @@ class ModelAuditor(Auditor):
         self._fitted = _loaded(fitted)
 
     def assess(self, subject: ModelSpan | DecisionRecord) -> Report:
+        """Judge a record's `model`."""
         if not isinstance(subject, DecisionRecord):
             return self._by_record(subject) or self._by_basis(subject)
         report = self.assess(subject.model)
@@ -156,12 +159,15 @@ def _unsourced(record: DecisionRecord) -> list[str]:
 
 
 class HarnessAuditor(Auditor):
+    """Flags an action whose cost is above `cost_cap`."""
+
     stage, name = "harness", "static-cost-cap"
 
     def __init__(self, *, cost_cap: float | None = None) -> None:
         self.cost_cap = cost_cap
 
     def assess(self, subject: Action) -> Report:
+        """Judge an action's cost."""
         cap, cost = self.cost_cap, subject.cost
         evidence = {"cost": cost, "cost_cap": cap}
         if cap is None or cost <= cap:

@@ -30,11 +30,13 @@ from auditcore._model.values import canonical_json, encode
 
 @runtime_checkable
 class Rail(Protocol):
+    """The outside system behind an `ActionGate`, such as a bank."""
+
     def commit(self, action: Action) -> Any:
         """Do it, and return a receipt."""
 
     def compensate(self, receipt: Any) -> Any:
-        """Reverse what the receipt is for."""
+        """Undo what the receipt is for."""
 
 
 class ReferenceLedger:
@@ -47,6 +49,7 @@ class ReferenceLedger:
         self._mutex = threading.Lock()
 
     def commit(self, action: Action) -> str:
+        """Take the action's cost from the balance, and return a receipt."""
         with self._mutex:
             self.balance -= action.cost or 0
             self._issued += 1
@@ -54,6 +57,7 @@ class ReferenceLedger:
         return receipt
 
     def compensate(self, receipt: str) -> None:
+        """Put back what the receipt is for."""
         with self._mutex:
             if receipt not in self._open:
                 raise InputError(f"the ledger has no open payment with the receipt {receipt!r}")
@@ -62,6 +66,8 @@ class ReferenceLedger:
 
 @dataclass
 class GateOutcome:
+    """What an `ActionGate` made of a verdict. `executed` is one word for it, such as `rolled_back`."""
+
     fix: FixAction
     executed: str
     detail: str = ""
@@ -75,6 +81,7 @@ class ActionGate:
         self._by_receipt: dict[str, str] = {}
 
     def commit(self, action: Action) -> Any:
+        """Carry out the action on the rail, record that, and return the receipt. A second call acts again."""
         with _site(action) as site:
             log = site.journal.log
             if pause := next(
@@ -115,7 +122,7 @@ class ActionGate:
             return GateOutcome(fix, "committed" if fix is FixAction.ALLOW else "held", verdict.reason)
         if receipt is None:
             return GateOutcome(
-                fix, "compensation_unavailable", f"There is no receipt to reverse. {verdict.reason}"
+                fix, "compensation_unavailable", f"There is no receipt to undo. {verdict.reason}"
             )
         log = current_log()
         compensate = partial(self._compensate, log, fix, verdict, receipt)
@@ -128,7 +135,7 @@ class ActionGate:
         if attempt is None:
             return GateOutcome(fix, "refused", "The receipt is not known to be that of the verdict's action.")
         if attempt.state == "undone":
-            return GateOutcome(fix, "already_compensated", "It was reversed earlier.")
+            return GateOutcome(fix, "already_compensated", "It was undone earlier.")
         if not attempt.in_effect:
             return GateOutcome(
                 fix, "refused", f"Action {attempt.id} is {attempt.state}: see `auditcore resolve`."

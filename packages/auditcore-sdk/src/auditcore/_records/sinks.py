@@ -27,6 +27,7 @@ class MemorySink:
         self._mutex = threading.Lock()
 
     def append(self, record: DecisionRecord) -> DecisionRecord:
+        """Link the record to the one before it, and keep it."""
         with self._mutex:
             seal(record, self.records[-1].record_id if self.records else None)
             self.records.append(record)
@@ -43,6 +44,7 @@ class FileSink:
             self._file.check()
 
     def append(self, record: DecisionRecord) -> DecisionRecord:
+        """Sign the record, and add it to the file."""
         record._conceal = self._file.identity.redactor.conceal
         self._file.append(lambda previous: seal(record, previous))
         record.signed = True

@@ -102,6 +102,7 @@ class AuditReport:
         return as_document(self._content)
 
     def to_pdf(self, path: StrPath) -> NoReturn:
+        """Always raises `InputError`. For a PDF, print the page that `to_html` writes."""
         raise InputError(f"{path}: there is no PDF report. The HTML report prints: use to_html(path)")
 
     def __str__(self) -> str:

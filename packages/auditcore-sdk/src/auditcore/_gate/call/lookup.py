@@ -11,7 +11,7 @@ from auditcore._log.log import Log
 from auditcore._log.payloads import Sequel
 from auditcore._log.reading.actions import Attempt
 from auditcore._model.display import display
-from auditcore._model.errors import describe
+from auditcore._model.errors import cause_of, describe
 from auditcore._model.guarded import Outcome
 from auditcore._model.values import detached
 
@@ -22,6 +22,9 @@ async def look_up(runner: Runner, log: Log, attempt: Attempt) -> str | None:
         return "its undo was cut short, so it must be resolved as undone or not undone"
     try:
         call = recall.recall(attempt.intent)
+    except Exception as error:
+        return f"no lookup could be asked: {cause_of(error)}"
+    try:
         if (lookup := call.write.lookup) is None:
             return f"{call.write.name} has no lookup"
         if call.lacks:

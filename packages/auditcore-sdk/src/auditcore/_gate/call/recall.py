@@ -88,7 +88,7 @@ def recall(event: Event) -> Recalled:
         raise InputError(f"the content of action {event.action} was erased")
     if call.rail:
         raise InputError(
-            f"action {event.action} went through an ActionGate, whose enforce_post_commit reverses it"
+            f"action {event.action} went through an ActionGate, whose enforce_post_commit undoes it"
         )
     rules = None
     with suppress(InputError):

@@ -52,9 +52,7 @@ async def execute_in(
     log = await runner.io(existing_log)
     asked, review = await runner.io(lambda: find_review(log, review_id))
     if review.purpose == "undo":
-        raise InputError(
-            f"review {review.id} asks a person to reverse an action; then use `resolve --undone`"
-        )
+        raise InputError(f"review {review.id} asks a person to undo an action; then use `resolve --undone`")
     if review.state == "pending":
         raise ReviewRequired(f"review {review.id} has not been approved", review.id, review.action_id)
     if review.state not in ("approved", "executed"):

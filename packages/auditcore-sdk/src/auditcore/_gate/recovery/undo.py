@@ -23,7 +23,7 @@ from auditcore._model.values import detached, find_withheld
 
 
 def undo(action_id: str, *, by: str | None = None, reason: str | None = None) -> bool:
-    """Reverse one action with its `undo`. Returns false if it had been undone already.
+    """Undo one action, by calling the `undo` of its tool. Returns false if it had been undone already.
 
     If its `undo` raises, so does this, and it can be tried again. If it has none, a person is asked, and
     ReviewRequired is raised.

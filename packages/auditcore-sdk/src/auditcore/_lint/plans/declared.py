@@ -152,6 +152,7 @@ class _DeclaredPlan:
 
 
 declared_plan_v1 = _DeclaredPlan()
+"""The default `adapter` of `analyze_plan`: the plan is linted as it is written."""
 
 
 def _step(node: PlanNode, declared: _Node) -> Step:

@@ -31,6 +31,8 @@ class ActionStanding:
 
 @dataclass(frozen=True, kw_only=True)
 class Attention:
+    """The actions that need a person, and the pauses that are in force."""
+
     actions: list[ActionStanding]
     """The one that has waited longest first."""
     pauses: list[Pause]

@@ -43,6 +43,8 @@ class Alert:
 
 @dataclass(frozen=True)
 class Health:
+    """What `auditcore status` reports of a store."""
+
     source: str
     events: int
     open_reviews: int

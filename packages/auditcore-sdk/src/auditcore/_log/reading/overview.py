@@ -18,6 +18,8 @@ Unit = Literal["hour", "day"]
 
 @dataclass(frozen=True, kw_only=True)
 class Figure:
+    """A count of guarded calls, and of the runs that made them."""
+
     calls: int
     runs: int
     cost: float
@@ -42,6 +44,8 @@ class Period:
 
 @dataclass(frozen=True, kw_only=True)
 class Overview:
+    """A period's figures: in all, for each day or hour, by tool and by rule."""
+
     total: Period
     periods: list[Period]
     tools: dict[str, dict[str, Figure]]

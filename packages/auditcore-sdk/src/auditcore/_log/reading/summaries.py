@@ -16,6 +16,8 @@ from auditcore._model.trace import Trace
 
 @dataclass(frozen=True, kw_only=True)
 class RunSummary:
+    """One run as a list shows it, without its steps."""
+
     id: str
     started_at: float
     status: str

@@ -42,6 +42,8 @@ class Finding:
     story: Story | None = None
     has_commands: bool = True
     """Whether the backticks in `action` are ours, and not a user's."""
+    action_on_page: str = ""
+    """What to do on a host's own page for the action or its review, if `action` gives commands."""
     number: int = 0
 
     def action_parts(self, limit: int | None = 1200) -> list[str]:
@@ -85,7 +87,8 @@ def findings_of(
 def _found(case: str, detail: object, words: Mapping[str, object] | None = None, **place: Any) -> Finding:
     rule = RULES[case]
     title, action = (template.format_map(words or {}) for template in (rule.title, rule.fix))
-    return Finding(rule.severity, case.partition("/")[0], title, str(detail), action, **place)
+    name = case.partition("/")[0]
+    return Finding(rule.severity, name, title, str(detail), action, action_on_page=rule.fix_on_page, **place)
 
 
 def _case_of(story: Story) -> str | None:

@@ -48,6 +48,8 @@ def headline(check: Check) -> str:
     ]
     if stopped := _calls(finding for finding in check.violations if finding.fails):
         parts.append(f"{plural(stopped, 'call')} ran that would have been refused or held.")
+    elif check.violations:
+        parts.append("A warning does not fail it, nor does a call that was stopped or approved.")
     if check.lifted:
         parts.append(f"{plural(len(check.lifted), 'violation')} of the older file would be allowed.")
     if unsure := _calls(check.unknown):

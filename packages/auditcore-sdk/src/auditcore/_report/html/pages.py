@@ -4,6 +4,7 @@ import base64
 import hashlib
 import shlex
 from collections import Counter
+from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from markupsafe import Markup
 
 from auditcore._model.display import display
 from auditcore._model.effects import Effects
+from auditcore._model.guarded import GuardedCall
 from auditcore._model.trace import Trace
 from auditcore._model.words import VERDICTS, word
 from auditcore._rank.analysis import TRIAGE, analyze_together
@@ -50,7 +52,7 @@ class Listed(NamedTuple):
     graph: Graph | None
 
 
-def report_page(content: Content, template: str = "report.html") -> str:
+def report_page(content: Content, template: str = "report.html", **context: Any) -> str:
     effects, cards, room, places = Effects(), _MOST_CARDS, values.Room(), Places()
     listed, ids = [], anchors("run", (run_name(run.analysis.trace) for run in content.runs))
     for place, run in enumerate(content.by_urgency[:_MOST_LISTED]):
@@ -73,12 +75,14 @@ def report_page(content: Content, template: str = "report.html") -> str:
         rules=Counter(rule for one in listed for rule in dict.fromkeys(f.rule for f in one.run.findings)),
         plan_graph=_plan_graph(content),
         places=places,
+        **context,
         room=room,
     )
 
 
-def run_view(trace: Trace) -> str:
-    return report_page(Content(LogCheck("unchecked", ""), analyze_together([trace])), "run.html")
+def run_view(trace: Trace, page_of: Callable[[GuardedCall], str] | None) -> str:
+    content = Content(LogCheck("unchecked", ""), analyze_together([trace]))
+    return report_page(content, "run.html", page_of=page_of)
 
 
 def plan_page(report: PreReport) -> str:
@@ -161,6 +165,7 @@ def _environment() -> Environment:
         style=style,
         script=script,
         policy=Markup(policy),
+        page_of=None,
         OUTCOMES=OUTCOMES,
         TRIAGE=TRIAGE,
         VERDICTS=VERDICTS,

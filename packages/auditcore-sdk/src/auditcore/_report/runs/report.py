@@ -48,6 +48,7 @@ class AnalysisReport:
 
     @property
     def findings(self) -> list[Finding]:
+        """What looks wrong in the run."""
         return self._analysis.findings
 
     @property

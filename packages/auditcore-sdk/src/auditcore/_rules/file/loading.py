@@ -161,7 +161,7 @@ class _Compiler:
                 cause = f"a rule has one test, and this has {' and '.join(tests)}; make a rule of each"
                 raise document.error((*place, tests[1]), cause)
             if rule.review and rule.otherwise in ("block", "fallback"):
-                cause = "a review that is not yet given holds the call; use `forbid: true` to block it"
+                cause = "a review that is not yet given holds the call; use `forbid: true` to refuse it"
                 raise document.error((*place, "else"), cause)
         with self._noting():
             tools = self._globs((*place, "tools"), rule.tools)

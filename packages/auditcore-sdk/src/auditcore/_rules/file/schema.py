@@ -106,6 +106,7 @@ class Review(_Described):
     """Who must approve."""
 
     role: _Text | None = None
+    """The role that each approver must have, such as `finance`."""
     people: Annotated[int, Field(ge=1)] = 1
     """How many different people."""
 
@@ -118,6 +119,7 @@ class Rule(_Described):
     )
 
     name: _Text
+    """What refusals and reports call it. A `limit` keeps its total under this name."""
     tools: _Names
     """Names or globs."""
     when: _Cel | None = None
@@ -129,6 +131,7 @@ class Rule(_Described):
     not_after: Earlier | None = None
     """That call has not run, and is not in doubt."""
     limit: Limit | None = None
+    """A cap on the number of calls, or on a sum over them."""
     sourced: _Names | None = None
     """Arguments whose values must come from the user, the system prompt, a label or a trusted record."""
     usual: _Names | None = None
@@ -144,7 +147,7 @@ class Rule(_Described):
     )
     """What a failed test does. Default: block, or review for `usual`.
 
-    `fallback` blocks, and hands the run to the fallback model.
+    `fallback` refuses the call, and hands the run to the fallback model.
     """
     message: _Text | None = None
     """What a refusal tells the model. Default: the rule's name."""
@@ -163,6 +166,7 @@ class RuleFile(_Described):
     model_config = ConfigDict(title="auditcore rules")
 
     json_schema: str | None = Field(None, alias="$schema")
+    """For editors: where the JSON Schema is. auditcore does not read it."""
     shadow: bool = False
     """Every rule only warns."""
     fitted: _Text | None = None
@@ -170,6 +174,7 @@ class RuleFile(_Described):
     tools: Annotated[dict[str, Annotated[Tool, _or_empty({})]], _or_empty({})] = Field(default={})
     """By name or glob."""
     rules: Annotated[list[Rule], _or_empty([])] = Field(default=[])
+    """A call must pass each one that names its tool."""
 
 
 def json_schema() -> dict[str, Any]:
