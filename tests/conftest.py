@@ -31,6 +31,13 @@ pytest_plugins = ["support.browser", "support.postgres"]
 SHARED = Path(__file__).parents[2] / "shared"
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "browser" in item.fixturenames or item.path.parent == Path(__file__).with_name("docs"):
+            item.add_marker("pages")
+
+
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, monkeypatch):
     """Each test, and each process that it starts, has its own working folder, store and key."""

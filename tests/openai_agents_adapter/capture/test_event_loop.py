@@ -24,7 +24,7 @@ def test_the_paused_run_is_read_in_a_thread(monkeypatch):
         on_the_loop.append(on_event_loop())
         return traces.read_trace(log, run)
 
-    for module in ("auditcore._capture.scopes", "auditcore._kit.resuming"):
+    for module in ("auditcore._capture.run_state", "auditcore._kit.resuming"):
         monkeypatch.setattr(f"{module}.read_trace", read_trace)
     asyncio.run(Runner.run(app, state))
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from auditcore import AuditReport, DependencyEdge, Step, Trace, Withheld, analyze_run, configure, runs
@@ -153,9 +155,8 @@ class TestStaleRead:
 
     def test_the_page_shows_what_changed(self):
         run = chat(self.START, call("modify_order", id="AB12345", item="IT99902"), self.REFUND)
-        table = (
-            AuditReport.from_source(run).to_html().partition("Written at step 4")[2].partition("</table>")[0]
-        )
+        page = AuditReport.from_source(run).to_html()
+        table = re.search(r"Written at <a [^>]+>step 4</a>.*?</table>", page, re.DOTALL)[0]
         assert "IT55501" in table and "IT99902" in table
 
     def test_a_value_that_the_other_write_used_up(self):
