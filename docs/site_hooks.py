@@ -29,7 +29,7 @@ def _listing(path: str) -> str:
     given = ROOT / path
     files = sorted(filter(Path.is_file, given.iterdir())) if given.is_dir() else [given]
     shown = (f"`````{f.suffix[1:]} title={f.name!r}\n{f.read_text(encoding='utf-8')}\n`````" for f in files)
-    return "\n\n".join([f"# `{path}`", *shown])
+    return "\n\n".join(["---\nsearch: {exclude: true}\n---", f"# `{path}`", *shown])
 
 
 def on_files(files: Files, config) -> Files:
