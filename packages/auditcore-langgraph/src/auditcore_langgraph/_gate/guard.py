@@ -79,7 +79,7 @@ def _has_async_body(tool: BaseTool) -> bool:
     return bool(tool.coroutine) if hasattr(tool, "coroutine") else type(tool)._arun is not BaseTool._arun
 
 
-class _Failed(ToolException):
+class ToolFailed(ToolException):
     """A tool has answered with an error message. `no_effect` finds that message's fields here."""
 
     def __init__(self, message: ToolMessage) -> None:
@@ -192,7 +192,7 @@ class _Foreign:
         token = self._returned.set(returned)
         try:
             yield returned
-        except _Failed:  # The gate has seen it as a failure. The model gets the message as it was.
+        except ToolFailed:  # The gate has seen it as a failure. The model gets the message as it was.
             if not returned:
                 raise
         finally:
@@ -208,7 +208,7 @@ class _Foreign:
 
     def _of_message(self, message: ToolMessage) -> Any:
         if self._is_write and message.status == "error":
-            raise _Failed(message)
+            raise ToolFailed(message)
         return message
 
     def _response(self, data: Any, returned: list[Any]) -> Any:
@@ -228,7 +228,7 @@ class _Ruled(_Foreign):
     def _of_message(self, message: ToolMessage) -> Any:
         """As a run with no gate records it, so that a rule means the same live as it did in `check`."""
         if message.status == "error":
-            raise _Failed(message)
+            raise ToolFailed(message)
         return message.content
 
     @contextmanager
@@ -252,7 +252,7 @@ class _Ruled(_Foreign):
         try:
             yield
         except ToolException as error:
-            if isinstance(error, _Failed):
+            if isinstance(error, ToolFailed):
                 mark_answer(error, vars(error)["content"])
             elif self._answers_with_errors:
                 mark_answer(error, str(error))

@@ -213,6 +213,8 @@ def are_resolved() -> bool:
 
 def names_a_rule_file() -> bool:
     """Whether the `rules` setting is given. Asking is no first use, so it fixes no path."""
+    if are_resolved():
+        return bool(settings().rules)
     with suppress(InputError):  # Broken settings are reported by the gate.
         given = _configured.get("rules") or os.environ.get(_VARIABLES["rules"])
         return bool(given or _from_pyproject(_home or Path.cwd()).get("rules"))
