@@ -7,6 +7,8 @@ from random import Random
 import pytest
 
 import auditcore
+from auditcore._log.opening import current_log
+from auditcore._rank.live import LiveRun
 from auditcore.adapter import Options, open_run
 from support.chats import call, chat, says, user
 from support.fitting import STORED, order, shop_run
@@ -142,6 +144,18 @@ def test_a_callback_that_hangs_or_raises_harms_no_agent_and_misses_nothing():
         has_ended.set()
         assert [told.get(timeout=60), told.get(timeout=60)] == [(0,), (2,)]
     assert run.trace.status == "ok"
+
+
+def test_a_resumed_run_that_ends_before_the_first_look_repeats_no_finding():
+    status = auditcore.reads("job", name="get_status")(lambda: "waiting")
+    with auditcore.capture("polling") as run:
+        for _ in range(3):
+            status()
+
+    def news(known):
+        return [finding.rule for finding in LiveRun(current_log(), run.id, None, known=known)._take_news()]
+
+    assert (news(()), news(run.trace.attrs["step_ids"])) == (["loop"], [])
 
 
 def test_a_callback_of_the_wrong_shape_is_refused_at_once():

@@ -83,14 +83,15 @@ class LiveRun:
     def _catch_up(self) -> None:
         tail = self._tail
         self._unread.extend(tail.read())
+        # A resumed run may have ended before the first look, and what it had found before is still no news.
+        while self._unread and (self._known or not tail.has_ended):
+            if isinstance(item := self._unread.popleft(), str):
+                self._stepwise.tell(item)
+            else:
+                found = self._stepwise.take(item)
+                self._note(found, tail.step_ids, is_news=tail.step_ids[item.idx] not in self._known)
         if not tail.has_ended:
             self._whole = None
-            while self._unread:
-                if isinstance(item := self._unread.popleft(), str):
-                    self._stepwise.tell(item)
-                else:
-                    found = self._stepwise.take(item)
-                    self._note(found, tail.step_ids, is_news=tail.step_ids[item.idx] not in self._known)
         elif self._whole_at != tail.position:
             # Only now are all steps there, in the order in which they began, with what became of each action.
             self._whole = analyze(read_trace(self._log, self.id), fitted=self._fitted)
