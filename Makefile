@@ -12,7 +12,7 @@ NODE_PACKAGES := tests/mcp_package/node/node_modules
 # The tests start many processes, which would each compile the frameworks again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo console test test-pages node-packages mcp-conformance reference docs floors snapshots lint format bench faults kills fuzz picture dist check-dist
+.PHONY: demo console test test-slow node-packages mcp-conformance reference docs floors snapshots lint format bench faults kills fuzz picture dist check-dist
 
 demo: | $(UV)
 	$(MAIN) python examples/end_to_end.py
@@ -23,10 +23,10 @@ console: | $(UV)
 test: | $(UV)
 	$(CREWAI) pytest -q -n 2 $(NEEDS_CREWAI)
 	$(MCP) pytest -q -n 2 $(NEEDS_MCP)
-	$(MAIN) pytest -q -n 2 -m "not pages"
+	$(MAIN) pytest -q -n 2 -m "not slow"
 
-test-pages: | $(UV)
-	$(MAIN) pytest -q -n 2 -m pages
+test-slow: | $(UV)
+	$(MAIN) pytest -q -n 2 -m slow
 
 reference: | $(UV)
 	$(MAIN) --group docs python docs/write_reference.py

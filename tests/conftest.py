@@ -29,13 +29,22 @@ hypothesis_settings.load_profile("seeded")
 pytest_plugins = ["support.browser", "support.postgres"]
 
 SHARED = Path(__file__).parents[2] / "shared"
+SLOW = (
+    "tests/docs/*",
+    "test_demo.py",
+    "test_example.py",
+    "test_action.py",
+    "test_pytest_plugin.py",
+    "langgraph_adapter/test_server.py",
+    "release/test_limits.py",
+)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "browser" in item.fixturenames or item.path.parent == Path(__file__).with_name("docs"):
-            item.add_marker("pages")
+        if "browser" in item.fixturenames or any(map(item.path.match, SLOW)):
+            item.add_marker("slow")
 
 
 @pytest.fixture(autouse=True)

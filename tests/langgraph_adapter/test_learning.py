@@ -21,7 +21,7 @@ from support.scripts import Script, asks, call, says
 
 def enforced(before="", after=""):
     file = Path("auditcore.yaml")
-    text = file.read_text().replace("else: warn", "else: block").replace("shadow: true\n", "")
+    text = file.read_text().replace("else: warn", "else: block").replace("shadow: true", "")
     file.write_text(before + text + after)
     return str(file)
 
