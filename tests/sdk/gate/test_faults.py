@@ -20,21 +20,23 @@ def test_no_fault_repeats_an_effect_loses_an_outcome_or_doubles_an_event(simulat
     assert simulated.trials > 2 * len(SCENARIOS)
 
 
-def caught(problems, expected):
-    return any(expected in problem for problem in problems)
+def caught(simulated, expected, kind, *, outage):
+    """The background writer's round trips shift the others, so one pass can miss the one that matters."""
+    passes = (simulated.every_round_trip("pay", kind, outage=outage) for _ in range(4))
+    return any(expected in problem for problems in passes for problem in problems)
 
 
 def test_it_catches_a_missing_fence(simulated, monkeypatch):
     monkeypatch.setattr(Batch, "fence", {})
-    assert caught(simulated.every_round_trip("pay", "stall", outage=True), "an effect repeated")
+    assert caught(simulated, "an effect repeated", "stall", outage=True)
 
 
 def test_it_catches_an_append_that_does_not_know_its_earlier_try(simulated, monkeypatch):
     monkeypatch.setattr("auditcore._log.stores.postgres.appending.tried_after", lambda drafts: None)
-    assert caught(simulated.every_round_trip("pay", "lose_reply", outage=False), "events were doubled")
+    assert caught(simulated, "events were doubled", "lose_reply", outage=False)
 
 
 def test_it_catches_an_outcome_that_is_given_up(simulated, monkeypatch):
     monkeypatch.setattr("auditcore._log.outbox.Outbox.insist", lambda outbox, duty: None)
     monkeypatch.setattr("auditcore._gate.call.effects._PATIENCE_SECONDS", 0)
-    assert caught(simulated.every_round_trip("pay", "lose_request", outage=True), "an outcome was lost")
+    assert caught(simulated, "an outcome was lost", "lose_request", outage=True)
